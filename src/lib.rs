@@ -1,1 +1,22 @@
+//! Streams Parquet text and tensor columns through GPU stages into Parquet that training code reads.
 
+mod batch;
+mod cancel;
+mod cli;
+mod engine;
+mod error;
+mod gpu;
+mod inspect;
+mod job;
+mod limits;
+mod pipeline;
+mod plan;
+mod sink;
+mod source;
+mod stages;
+mod store;
+
+/// Runs the `rocpipe` command with this process's arguments.
+pub fn main() -> std::process::ExitCode {
+    cli::main()
+}

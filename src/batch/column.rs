@@ -1,0 +1,103 @@
+//! A column's flat values, on the host or on a device.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_buffer::Buffer;
+
+use super::{DType, Element, Layout};
+use crate::error::Result;
+use crate::gpu::{DeviceSlice, Slot};
+
+/// Values in host memory. Clones share them. Text is valid UTF-8, held as `U8`.
+#[derive(Clone, Debug)]
+pub struct HostColumn {
+    pub layout: Arc<Layout>,
+    pub dtype: DType,
+    /// Exactly `layout.values()` elements, aligned for `dtype`.
+    pub bytes: Buffer,
+}
+
+impl HostColumn {
+    pub fn new(layout: impl Into<Arc<Layout>>, dtype: DType, bytes: Buffer) -> Self {
+        let layout = layout.into();
+        debug_assert_eq!(bytes.len(), layout.values() * dtype.size());
+        Self { layout, dtype, bytes }
+    }
+
+    pub fn from_vec<T: Element>(layout: impl Into<Arc<Layout>>, values: Vec<T>) -> Self {
+        Self::new(layout, T::DTYPE, bytes::Bytes::from_owner(OwnedValues(values)).into())
+    }
+
+    /// All values. `T` must be the column's type (`u8` for `Bool`).
+    pub fn values<T: Element>(&self) -> &[T] {
+        debug_assert!(T::DTYPE == self.dtype || (T::DTYPE, self.dtype) == (DType::U8, DType::Bool));
+        // An empty buffer's address need not be aligned.
+        if self.bytes.is_empty() { &[] } else { bytemuck::cast_slice(&self.bytes) }
+    }
+
+    /// One row's values; empty for a null row.
+    pub fn row<T: Element>(&self, row: usize) -> &[T] {
+        &self.values()[self.layout.range(row)]
+    }
+
+    /// A run of rows, sharing the values.
+    pub fn slice(&self, rows: Range<usize>) -> Result<Self> {
+        let size = self.dtype.size();
+        let start = self.layout.offsets()[rows.start] as usize;
+        let layout = self.layout.select(rows.map(Some))?;
+        let bytes = self.bytes.slice_with_length(start * size, layout.values() * size);
+        Ok(Self::new(layout, self.dtype, bytes))
+    }
+
+    /// A copy of these rows, in this order, with `None` for a null row.
+    pub fn select(&self, rows: impl Iterator<Item = Option<usize>> + Clone) -> Result<Self> {
+        let size = self.dtype.size();
+        let layout = self.layout.select(rows.clone())?;
+        let mut bytes = arrow_buffer::MutableBuffer::with_capacity(layout.values() * size);
+        for range in rows.flatten().map(|row| self.layout.range(row)) {
+            bytes.extend_from_slice(&self.bytes[range.start * size..range.end * size]);
+        }
+        Ok(Self::new(layout, self.dtype, bytes.into()))
+    }
+}
+
+struct OwnedValues<T>(Vec<T>);
+
+impl<T: Element> AsRef<[u8]> for OwnedValues<T> {
+    fn as_ref(&self) -> &[u8] {
+        bytemuck::cast_slice(&self.0)
+    }
+}
+
+/// Values in a slot's arena, good until the slot is given back.
+#[derive(Clone)]
+pub struct DeviceColumn {
+    pub layout: Arc<Layout>,
+    pub dtype: DType,
+    /// Exactly `layout.values()` elements, starting on a 16-byte boundary.
+    pub bytes: DeviceSlice<u8>,
+}
+
+impl DeviceColumn {
+    pub fn new<T: Element>(layout: impl Into<Arc<Layout>>, values: DeviceSlice<T>) -> Self {
+        let layout = layout.into();
+        debug_assert_eq!(values.len(), layout.values());
+        Self { layout, dtype: T::DTYPE, bytes: values.cast() }
+    }
+
+    pub fn upload(column: &HostColumn, slot: &mut Slot) -> Result<Self> {
+        Ok(Self { layout: column.layout.clone(), dtype: column.dtype, bytes: slot.upload_buffer(&column.bytes)? })
+    }
+
+    pub fn download(&self, slot: &mut Slot) -> Result<HostColumn> {
+        Ok(HostColumn::new(self.layout.clone(), self.dtype, slot.download(self.bytes)?))
+    }
+}
+
+/// A column still in its file's encoding, for a device to decode.
+pub trait EncodedColumn: Send {
+    /// `None` when the data is not what the device's decoder handles, damaged data included. The engine then loads
+    /// the batch again through the host's decoder, which has the last word.
+    fn decode(&self, slot: &mut Slot) -> Result<Option<DeviceColumn>>;
+}

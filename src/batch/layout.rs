@@ -1,0 +1,165 @@
+//! Where each row of a column lies among its flat values.
+
+use std::ops::Range;
+
+use arrow_buffer::{NullBuffer, NullBufferBuilder};
+
+use crate::error::{Error, Result};
+
+/// The most values a column of one batch holds, so that kernels and Arrow lists index it with 32 bits.
+pub const MAX_VALUES: usize = i32::MAX as usize - (1 << 16);
+
+/// The rows of a column: their extents, shapes and nulls.
+///
+/// A layout always lives on the host, wherever the values are, so shapes are checked by one piece of code for every
+/// back end. Rows are contiguous from offset 0, and a null row holds no values.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Layout {
+    offsets: Vec<u32>,
+    nulls: Option<NullBuffer>,
+    rank: usize,
+    /// `rank` axes a row, kept only from rank 2 up: below that the offsets tell the shape.
+    axes: Vec<u32>,
+}
+
+impl Layout {
+    /// Rows of one axis: text, tokens or vectors. `offsets` starts at 0, and null rows are empty.
+    pub fn lists(offsets: Vec<u32>, nulls: Option<NullBuffer>) -> Self {
+        debug_assert!(offsets[0] == 0 && offsets.is_sorted());
+        let layout = Self { offsets, nulls: nulls.filter(|nulls| nulls.null_count() > 0), rank: 1, axes: Vec::new() };
+        debug_assert!((0..layout.rows()).all(|row| layout.is_valid(row) || layout.range(row).is_empty()));
+        layout
+    }
+
+    /// Rows that all have `shape`, which is empty for scalars.
+    pub fn uniform(rows: usize, shape: &[usize], nulls: Option<&NullBuffer>) -> Result<Self> {
+        let mut builder = LayoutBuilder::new(shape.len(), rows);
+        for row in 0..rows {
+            if nulls.is_none_or(|nulls| nulls.is_valid(row)) { builder.push(shape) } else { builder.push_null() }
+        }
+        builder.finish()
+    }
+
+    pub fn rows(&self) -> usize {
+        self.offsets.len() - 1
+    }
+
+    pub fn rank(&self) -> usize {
+        self.rank
+    }
+
+    /// The number of values in all rows.
+    pub fn values(&self) -> usize {
+        self.offsets[self.rows()] as usize
+    }
+
+    pub fn offsets(&self) -> &[u32] {
+        &self.offsets
+    }
+
+    /// `None` when no row is null.
+    pub fn nulls(&self) -> Option<&NullBuffer> {
+        self.nulls.as_ref()
+    }
+
+    pub fn is_valid(&self, row: usize) -> bool {
+        self.nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row))
+    }
+
+    pub fn range(&self, row: usize) -> Range<usize> {
+        self.offsets[row] as usize..self.offsets[row + 1] as usize
+    }
+
+    /// The length of one axis of a row; 0 for a null row.
+    pub fn axis(&self, row: usize, axis: usize) -> usize {
+        debug_assert!(axis < self.rank);
+        if self.rank == 1 { self.range(row).len() } else { self.axes[row * self.rank + axis] as usize }
+    }
+
+    pub fn shape(&self, row: usize) -> Vec<usize> {
+        (0..self.rank).map(|axis| self.axis(row, axis)).collect()
+    }
+
+    /// The layout of these rows, in this order, with `None` for a null row.
+    pub fn select(&self, rows: impl Iterator<Item = Option<usize>>) -> Result<Self> {
+        let mut builder = LayoutBuilder::new(self.rank, rows.size_hint().0);
+        let mut shape = vec![0; self.rank];
+        for row in rows {
+            match row.filter(|&row| self.is_valid(row)) {
+                Some(row) => {
+                    shape.iter_mut().enumerate().for_each(|(axis, len)| *len = self.axis(row, axis));
+                    builder.push(&shape);
+                }
+                None => builder.push_null(),
+            }
+        }
+        builder.finish()
+    }
+}
+
+/// Builds a [`Layout`] a row at a time.
+pub struct LayoutBuilder {
+    offsets: Vec<u32>,
+    nulls: NullBufferBuilder,
+    rank: usize,
+    axes: Vec<u32>,
+    values: usize,
+}
+
+impl LayoutBuilder {
+    pub fn new(rank: usize, rows: usize) -> Self {
+        let mut offsets = Vec::with_capacity(rows + 1);
+        offsets.push(0);
+        Self { offsets, nulls: NullBufferBuilder::new(rows), rank, axes: Vec::new(), values: 0 }
+    }
+
+    pub fn push(&mut self, shape: &[usize]) {
+        debug_assert_eq!(shape.len(), self.rank);
+        let len = shape.iter().fold(1usize, |product, &axis| product.saturating_mul(axis));
+        self.values = self.values.saturating_add(len);
+        // A count that does not fit is refused by `finish`.
+        self.offsets.push(self.values as u32);
+        self.nulls.append_non_null();
+        if self.rank > 1 {
+            self.axes.extend(shape.iter().map(|&axis| axis as u32));
+        }
+    }
+
+    pub fn push_null(&mut self) {
+        self.offsets.push(self.values as u32);
+        self.nulls.append_null();
+        if self.rank > 1 {
+            self.axes.resize(self.axes.len() + self.rank, 0);
+        }
+    }
+
+    pub fn finish(mut self) -> Result<Layout> {
+        if self.values > MAX_VALUES {
+            return Err(Error::TooLarge { bytes: (self.values as u64).saturating_mul(4) });
+        }
+        Ok(Layout { offsets: self.offsets, nulls: self.nulls.finish(), rank: self.rank, axes: self.axes })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn selecting_keeps_shapes_and_empties_null_rows() {
+        let mut builder = LayoutBuilder::new(2, 3);
+        builder.push(&[2, 3]);
+        builder.push_null();
+        builder.push(&[1, 5]);
+        let picked = builder.finish().unwrap().select([Some(2), None, Some(1), Some(0)].into_iter()).unwrap();
+        assert_eq!(picked.offsets(), [0, 5, 5, 5, 11]);
+        assert_eq!((picked.shape(0), picked.shape(3)), (vec![1, 5], vec![2, 3]));
+        assert_eq!((0..4).map(|row| picked.is_valid(row)).collect::<Vec<_>>(), [true, false, false, true]);
+    }
+
+    #[test]
+    fn offsets_never_wrap() {
+        assert!(matches!(Layout::uniform(3, &[1 << 30], None), Err(Error::TooLarge { .. })));
+        assert!(matches!(Layout::uniform(1, &[usize::MAX, 2], None), Err(Error::TooLarge { .. })));
+    }
+}

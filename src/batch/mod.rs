@@ -1,0 +1,243 @@
+//! A run of rows from one input file, on its way through the stages.
+//!
+//! A [`Batch`] holds one entry for each column of the plan. A column that a stage reads or makes is flat values and a
+//! [`Layout`], as a [`HostColumn`], a [`DeviceColumn`] or both. One that only passes through stays an Arrow array.
+//! Dropping a row only clears its place in a mask, and the sink compacts.
+
+mod column;
+mod dtype;
+pub mod import;
+mod layout;
+mod rows;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef};
+
+pub use column::{DeviceColumn, EncodedColumn, HostColumn};
+pub use dtype::{DType, Declared, Element, TensorType};
+pub use layout::{Layout, LayoutBuilder, MAX_VALUES};
+pub use rows::{BadRow, Origin, Tally};
+
+use crate::error::{Error, Result};
+use crate::gpu::{HostBuf, HostPool, Slot};
+
+/// A column's index in the plan and in each batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ColumnId(pub usize);
+
+/// The forms in which a batch has one column.
+#[derive(Default)]
+struct Forms {
+    arrow: Option<ArrayRef>,
+    encoded: Option<Box<dyn EncodedColumn>>,
+    host: Option<HostColumn>,
+    device: Option<DeviceColumn>,
+}
+
+pub struct Batch {
+    origin: Origin,
+    columns: Vec<Forms>,
+    keep: Vec<bool>,
+    bad_rows: Vec<BadRow>,
+    tally: Tally,
+    pool: HostPool,
+    room: usize,
+}
+
+impl Batch {
+    /// A batch with no columns yet.
+    pub fn new(rows: usize, origin: Origin, pool: &HostPool) -> Self {
+        Self {
+            origin,
+            columns: Vec::new(),
+            keep: vec![true; rows],
+            bad_rows: Vec::new(),
+            tally: Tally { rows_in: rows as u64, ..Tally::default() },
+            pool: pool.clone(),
+            room: usize::MAX,
+        }
+    }
+
+    pub fn rows(&self) -> usize {
+        self.keep.len()
+    }
+
+    pub fn origin(&self) -> &Origin {
+        &self.origin
+    }
+
+    pub fn pool(&self) -> &HostPool {
+        &self.pool
+    }
+
+    /// Caps the bytes of any one column made from here on.
+    pub fn set_room(&mut self, bytes: usize) {
+        self.room = bytes;
+    }
+
+    /// Call before making a column that can dwarf its input. A single row always has room.
+    pub fn check_room(&self, bytes: usize) -> Result<()> {
+        if bytes > self.room && self.rows() > 1 { Err(Error::TooLarge { bytes: bytes as u64 }) } else { Ok(()) }
+    }
+
+    /// A reused buffer for a new column's values, if there is room.
+    pub fn buffer(&self, bytes: usize) -> Result<HostBuf> {
+        self.check_room(bytes)?;
+        self.pool.take(bytes)
+    }
+
+    /// A run of the rows of a batch that was just loaded on the host. Counters go with the first row.
+    pub fn slice(&self, rows: Range<usize>) -> Result<Self> {
+        let mut part = Self::new(rows.len(), self.origin.slice(rows.clone()), &self.pool);
+        for (index, forms) in self.columns.iter().enumerate() {
+            let sliced = part.forms_mut(ColumnId(index));
+            sliced.arrow = forms.arrow.as_ref().map(|array| array.slice(rows.start, rows.len()));
+            sliced.host = forms.host.as_ref().map(|column| column.slice(rows.clone())).transpose()?;
+        }
+        for bad in &self.bad_rows {
+            let row = (bad.row - self.origin.first_row) as usize;
+            if rows.contains(&row) {
+                part.reject(row - rows.start, bad.reason, bad.cause.clone());
+            }
+        }
+        if rows.start == 0 {
+            part.tally.counters = self.tally.counters.clone();
+        }
+        Ok(part)
+    }
+}
+
+/// Columns.
+impl Batch {
+    pub fn put_arrow(&mut self, id: ColumnId, array: ArrayRef) {
+        debug_assert_eq!(array.len(), self.rows());
+        *self.forms_mut(id) = Forms { arrow: Some(array), ..Forms::default() };
+    }
+
+    pub fn put_encoded(&mut self, id: ColumnId, column: Box<dyn EncodedColumn>) {
+        *self.forms_mut(id) = Forms { encoded: Some(column), ..Forms::default() };
+    }
+
+    pub fn put_host(&mut self, id: ColumnId, column: HostColumn) {
+        debug_assert_eq!(column.layout.rows(), self.rows());
+        *self.forms_mut(id) = Forms { host: Some(column), ..Forms::default() };
+    }
+
+    pub fn put_device(&mut self, id: ColumnId, column: DeviceColumn) {
+        debug_assert_eq!(column.layout.rows(), self.rows());
+        *self.forms_mut(id) = Forms { device: Some(column), ..Forms::default() };
+    }
+
+    /// A column whose kind is `Arrow`.
+    pub fn arrow(&self, id: ColumnId) -> Result<ArrayRef> {
+        self.find(id, "an Arrow array", |forms| forms.arrow.clone())
+    }
+
+    /// The engine puts what a host stage or the sink reads on the host first.
+    pub fn host(&self, id: ColumnId) -> Result<HostColumn> {
+        self.find(id, "on the host", |forms| forms.host.clone())
+    }
+
+    /// The engine puts what a device stage reads on the device first.
+    pub fn device(&self, id: ColumnId) -> Result<DeviceColumn> {
+        self.find(id, "on the device", |forms| forms.device.clone())
+    }
+
+    /// The column's host values, if it has them without a download.
+    pub fn host_copy(&self, id: ColumnId) -> Option<&HostColumn> {
+        self.columns.get(id.0)?.host.as_ref()
+    }
+
+    pub fn layout(&self, id: ColumnId) -> Result<Arc<Layout>> {
+        self.find(id, "decoded", |forms| {
+            let on_device = forms.device.as_ref().map(|column| &column.layout);
+            on_device.or(forms.host.as_ref().map(|column| &column.layout)).cloned()
+        })
+    }
+
+    /// Decodes every encoded column on the device. False if one needs the host's decoder.
+    pub fn decode(&mut self, slot: &mut Slot) -> Result<bool> {
+        for forms in &mut self.columns {
+            if let Some(encoded) = forms.encoded.take() {
+                forms.device = encoded.decode(slot)?;
+                if forms.device.is_none() {
+                    return Ok(false);
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    pub fn upload(&mut self, id: ColumnId, slot: &mut Slot) -> Result<()> {
+        if let Forms { host: Some(column), device: device @ None, .. } = self.forms_mut(id) {
+            *device = Some(DeviceColumn::upload(column, slot)?);
+        }
+        Ok(())
+    }
+
+    pub fn download(&mut self, id: ColumnId, slot: &mut Slot) -> Result<()> {
+        if let Some(Forms { host: None, device: Some(column), .. }) = self.columns.get(id.0) {
+            self.check_room(column.bytes.len())?;
+            self.columns[id.0].host = Some(column.download(slot)?);
+        }
+        Ok(())
+    }
+
+    /// Frees a column that nothing reads any more.
+    pub fn remove(&mut self, id: ColumnId) {
+        *self.forms_mut(id) = Forms::default();
+    }
+
+    fn forms_mut(&mut self, id: ColumnId) -> &mut Forms {
+        if self.columns.len() <= id.0 {
+            self.columns.resize_with(id.0 + 1, Forms::default);
+        }
+        &mut self.columns[id.0]
+    }
+
+    fn find<T>(&self, id: ColumnId, form: &str, get: impl FnOnce(&Forms) -> Option<T>) -> Result<T> {
+        self.columns.get(id.0).and_then(get).ok_or_else(|| Error::Internal(format!("column {} is not {form}", id.0)))
+    }
+}
+
+/// Dropped rows and counts.
+impl Batch {
+    /// For each row, whether it is still on its way to the output.
+    pub fn keep(&self) -> &[bool] {
+        &self.keep
+    }
+
+    /// Drops a row on purpose. A row is counted once, under its first reason.
+    pub fn drop_row(&mut self, row: usize, reason: &'static str) {
+        if std::mem::replace(&mut self.keep[row], false) {
+            *self.tally.dropped.entry(reason).or_default() += 1;
+        }
+    }
+
+    /// Marks a row as bad, unless it is already dropped. The caller goes on and gives it a null; the engine then
+    /// fails the run or drops the row, as `on_error` says.
+    pub fn reject(&mut self, row: usize, reason: &'static str, cause: String) {
+        if self.keep[row] {
+            let place = self.origin.place(row);
+            self.bad_rows.push(BadRow { row: self.origin.first_row + row as u64, place, reason, cause });
+            self.drop_row(row, reason);
+        }
+    }
+
+    pub fn bad_rows(&self) -> &[BadRow] {
+        &self.bad_rows
+    }
+
+    /// Adds to a counter of the summary.
+    pub fn count(&mut self, counter: &'static str, amount: u64) {
+        if amount > 0 {
+            *self.tally.counters.entry(counter).or_default() += amount;
+        }
+    }
+
+    pub fn tally(&self) -> &Tally {
+        &self.tally
+    }
+}

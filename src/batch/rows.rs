@@ -1,0 +1,67 @@
+//! What a batch knows of its rows: where they came from, and which are dropped and why.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::Arc;
+
+/// Where a batch's rows are in their input file.
+#[derive(Clone, Debug)]
+pub struct Origin {
+    /// The file as messages name it.
+    pub file: Arc<str>,
+    /// The index in the file, from 0, of the batch's first row.
+    pub first_row: u64,
+    /// For text formats, each row's line, from 1.
+    pub lines: Option<Vec<u64>>,
+}
+
+impl Origin {
+    /// "row 12" or "line 13".
+    pub fn place(&self, row: usize) -> String {
+        match &self.lines {
+            Some(lines) => format!("line {}", lines[row]),
+            None => format!("row {}", self.first_row + row as u64),
+        }
+    }
+
+    pub(super) fn slice(&self, rows: Range<usize>) -> Self {
+        let first_row = self.first_row + rows.start as u64;
+        Self { file: self.file.clone(), first_row, lines: self.lines.as_ref().map(|lines| lines[rows].to_vec()) }
+    }
+}
+
+/// A row that could not be processed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct BadRow {
+    /// Its index in the input file, from 0.
+    pub row: u64,
+    /// As [`Origin::place`] spells it.
+    pub place: String,
+    /// A short snake_case name: its key in `rows_dropped`.
+    pub reason: &'static str,
+    pub cause: String,
+}
+
+/// The counts of one batch, or the sum over many.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Tally {
+    pub rows_in: u64,
+    /// Tokens made for the rows that were kept.
+    pub tokens: u64,
+    /// Rows by reason, bad rows included.
+    pub dropped: BTreeMap<&'static str, u64>,
+    /// What readers and stages count for the summary, by snake_case name.
+    pub counters: BTreeMap<&'static str, u64>,
+}
+
+impl Tally {
+    pub fn add(&mut self, other: &Self) {
+        self.rows_in += other.rows_in;
+        self.tokens += other.tokens;
+        for (sums, more) in [(&mut self.dropped, &other.dropped), (&mut self.counters, &other.counters)] {
+            for (&name, count) in more {
+                *sums.entry(name).or_default() += count;
+            }
+        }
+    }
+}

@@ -1,0 +1,12 @@
+//! `rocpipe check`.
+
+use std::process::ExitCode;
+
+use crate::error::{Error, Result};
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args) -> Result<ExitCode> {
+    Err(Error::Usage("`check` is not available".into()))
+}

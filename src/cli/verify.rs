@@ -1,0 +1,12 @@
+//! `rocpipe verify`.
+
+use std::process::ExitCode;
+
+use crate::error::{Error, Result};
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_args: Args) -> Result<ExitCode> {
+    Err(Error::Usage("`verify` is not available".into()))
+}

@@ -1,0 +1,1 @@
+//! Moves batches through the plan.

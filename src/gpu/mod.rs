@@ -1,0 +1,1 @@
+//! All GPU FFI.

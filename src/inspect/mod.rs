@@ -1,0 +1,1 @@
+//! A look at an input or an output.

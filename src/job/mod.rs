@@ -1,0 +1,1 @@
+//! Which parts to do, and their commits.

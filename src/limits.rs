@@ -1,0 +1,1 @@
+//! Hard limits on what an input may hold.

@@ -1,0 +1,1 @@
+//! A pipeline file to a checked plan.

@@ -1,0 +1,106 @@
+//! A pipeline file's text, with the mistakes and settings found while reading it.
+
+use std::cell::RefCell;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+use toml::de::DeTable;
+
+use super::{Settings, Table};
+use crate::error::{Error, Result, printable};
+
+/// A value and the bytes of the file that spell it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Located<T> {
+    pub value: T,
+    pub span: Range<usize>,
+}
+
+#[derive(PartialEq)]
+struct Mistake {
+    span: Range<usize>,
+    title: String,
+    hint: String,
+}
+
+pub struct Document<'a> {
+    path: &'a Path,
+    text: &'a str,
+    root: DeTable<'a>,
+    mistakes: RefCell<Vec<Mistake>>,
+    settings: RefCell<Settings>,
+}
+
+impl<'a> Document<'a> {
+    /// `path` is where the text came from: relative paths start from its folder.
+    pub fn parse(path: &'a Path, text: &'a str) -> Result<Self> {
+        let mut document =
+            Self { path, text, root: DeTable::new(), mistakes: RefCell::default(), settings: RefCell::default() };
+        match DeTable::parse(text) {
+            Ok(root) => document.root = root.into_inner(),
+            Err(error) => document.mistake(error.span().unwrap_or(0..0), "this is not valid TOML", error.message()),
+        }
+        document.check()?;
+        Ok(document)
+    }
+
+    pub fn root(&self) -> Table<'_> {
+        Table::new(self, &self.root, 0..0, String::new())
+    }
+
+    /// Records a mistake: what is wrong, and the way out.
+    pub fn mistake(&self, span: Range<usize>, title: impl AsRef<str>, hint: impl AsRef<str>) {
+        let mistake = Mistake { span, title: printable(title.as_ref()), hint: printable(hint.as_ref()) };
+        let mut mistakes = self.mistakes.borrow_mut();
+        if !mistakes.contains(&mistake) {
+            mistakes.push(mistake);
+        }
+    }
+
+    /// Fails with every mistake so far, in the order of the file.
+    pub fn check(&self) -> Result<()> {
+        let mut mistakes = self.mistakes.borrow_mut();
+        mistakes.sort_by_key(|mistake| mistake.span.start);
+        let reports: Vec<String> = mistakes.iter().map(|mistake| self.render(mistake)).collect();
+        if reports.is_empty() { Ok(()) } else { Err(Error::Pipeline(reports.join("\n\n"))) }
+    }
+
+    /// A path as the file spells it, made usable: `~` is the home folder, and relative is relative to the file.
+    pub fn resolve(&self, spelled: &str) -> PathBuf {
+        let below_home = if spelled == "~" { Some("") } else { spelled.strip_prefix("~/") };
+        match (below_home, std::env::home_dir()) {
+            (Some(rest), Some(home)) => home.join(rest),
+            _ => self.path.parent().unwrap_or(Path::new("")).join(spelled),
+        }
+    }
+
+    pub fn settings(&self) -> Settings {
+        self.settings.borrow().clone()
+    }
+
+    pub(super) fn record(&self, key: String, value: String) {
+        self.settings.borrow_mut().insert(key, value);
+    }
+
+    fn render(&self, mistake: &Mistake) -> String {
+        let path = self.path.display().to_string();
+        let annotation = AnnotationKind::Primary.span(mistake.span.clone()).label(&mistake.hint);
+        let snippet = Snippet::source(self.text).path(&path).annotation(annotation);
+        Renderer::plain().render(&[Level::ERROR.primary_title(&mistake.title).element(snippet)])
+    }
+}
+
+/// How a file's contents stand among the [`Settings`].
+pub fn content_hash(bytes: &[u8]) -> String {
+    format!("xxh3:{:032x}", twox_hash::XxHash3_128::oneshot(bytes))
+}
+
+/// "did you mean `text`?", if one of `known` is close to `name`.
+pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> Option<String> {
+    let distance = |other: &str| strsim::damerau_levenshtein(&name.to_lowercase(), &other.to_lowercase());
+    let nearest = known.into_iter().min_by_key(|other| distance(other))?;
+    let close =
+        distance(nearest) <= name.chars().count().div_ceil(3) || nearest.contains(name) || name.contains(nearest);
+    close.then(|| format!("did you mean `{nearest}`?"))
+}

@@ -1,0 +1,210 @@
+//! The columns that exist at a point of the pipeline: the input's fields, and what earlier stages made.
+
+use std::collections::BTreeMap;
+
+use arrow_schema::{DataType, FieldRef, SchemaRef};
+
+use super::{ColumnInfo, ColumnKind, Document, InputColumn, Located, Pins, Table, suggestion};
+use crate::batch::{ColumnId, DType, Declared, TensorType, import};
+
+/// Lookups report their own mistakes, and return `None` after one.
+pub struct Scope<'a> {
+    document: &'a Document<'a>,
+    /// `None` when no input could be read, which has been reported.
+    schema: Option<SchemaRef>,
+    /// The file that `schema` is from.
+    file: String,
+    declared: BTreeMap<String, Declared>,
+    columns: Vec<ColumnInfo>,
+    inputs: Vec<InputColumn>,
+    /// The outputs of stages that failed to build. Naming one is no further mistake.
+    broken: Vec<String>,
+    reads: Vec<ColumnId>,
+    writes: Vec<ColumnId>,
+    /// Earlier resolutions of names such as a Hub model's. A stage obeys the ones here and adds its own.
+    pub pins: Pins,
+}
+
+enum Found {
+    Made(ColumnId),
+    Field(Vec<String>, FieldRef),
+}
+
+/// For stages and the sink.
+impl Scope<'_> {
+    /// The column name under the required `key`.
+    pub fn name(table: &Table, key: &str) -> Option<Located<String>> {
+        table.required_item(key)?.located()
+    }
+
+    pub fn text(&mut self, name: &Located<String>) -> Option<ColumnId> {
+        let found = match self.find(name)? {
+            Found::Field(path, field) if import::is_text(&field) => {
+                return Some(self.load(name, path, ColumnKind::Text));
+            }
+            Found::Field(_, field) => field.data_type().to_string(),
+            Found::Made(_) => "a stage's numbers".to_owned(),
+        };
+        self.mistake(name, format!("column `{}` is not text", name.value), format!("it holds {found}"))
+    }
+
+    /// A numeric column of any rank. Tokens are a vector of integers.
+    pub fn tensor(&mut self, name: &Located<String>) -> Option<(ColumnId, TensorType)> {
+        match self.find(name)? {
+            Found::Made(id) => match self.read(id).clone() {
+                ColumnKind::Tensor(tensor) => Some((id, tensor)),
+                _ => Some((id, TensorType::vector(DType::I32, None))),
+            },
+            Found::Field(path, field) => match import::tensor_type(&field, &self.declaration(&name.value)) {
+                Ok(tensor) => Some((self.load(name, path, ColumnKind::Tensor(tensor.clone())), tensor)),
+                Err(hint) => self.mistake(name, format!("column `{}` is not a tensor", name.value), hint),
+            },
+        }
+    }
+
+    /// A stage's output, or an input field as an untouched Arrow array.
+    pub fn any(&mut self, name: &Located<String>) -> Option<ColumnId> {
+        match self.find(name)? {
+            Found::Made(id) => {
+                self.read(id);
+                Some(id)
+            }
+            Found::Field(path, field) => Some(self.load(name, path, ColumnKind::Arrow(field))),
+        }
+    }
+
+    /// A new column, which the stage being built will put in every batch.
+    pub fn define(&mut self, name: &Located<String>, kind: ColumnKind) -> Option<ColumnId> {
+        if name.value.is_empty() {
+            return self.mistake(name, "a column needs a name", "this one is empty");
+        }
+        if self.names().contains(&name.value.as_str()) {
+            return self.mistake(name, format!("there is already a column `{}`", name.value), "choose another name");
+        }
+        let id = self.push(name, kind);
+        self.writes.push(id);
+        Some(id)
+    }
+
+    pub fn column(&self, id: ColumnId) -> &ColumnInfo {
+        &self.columns[id.0]
+    }
+
+    /// The input's fields that no stage reads, then every stage's outputs.
+    pub fn default_outputs(&self) -> Vec<String> {
+        let is_read = |name: &str| self.inputs.iter().any(|input| input.path == [name]);
+        self.names().into_iter().filter(|name| !is_read(name)).map(str::to_owned).collect()
+    }
+}
+
+/// For the code that builds a plan.
+impl<'a> Scope<'a> {
+    pub fn new(document: &'a Document<'a>, schema: Option<SchemaRef>, file: String, pins: Pins) -> Self {
+        Self {
+            document,
+            schema,
+            file,
+            declared: BTreeMap::new(),
+            columns: Vec::new(),
+            inputs: Vec::new(),
+            broken: Vec::new(),
+            reads: Vec::new(),
+            writes: Vec::new(),
+            pins,
+        }
+    }
+
+    /// Gives an input field the meaning that `[input.tensors]` states.
+    pub fn declare(&mut self, name: &Located<String>, declared: Declared) {
+        if self.find(name).is_some() {
+            self.declared.insert(name.value.clone(), declared);
+        }
+    }
+
+    /// Excuses later uses of `output`, and of names that start with it, after its stage failed to build.
+    pub fn excuse(&mut self, output: String) {
+        self.broken.push(output);
+    }
+
+    /// The columns looked up and defined since the last call.
+    pub fn take_uses(&mut self) -> (Vec<ColumnId>, Vec<ColumnId>) {
+        (std::mem::take(&mut self.reads), std::mem::take(&mut self.writes))
+    }
+
+    pub fn finish(self) -> (Vec<ColumnInfo>, Vec<InputColumn>, Pins) {
+        (self.columns, self.inputs, self.pins)
+    }
+
+    fn made(&self) -> impl Iterator<Item = ColumnId> {
+        (0..self.columns.len()).map(ColumnId).filter(|&id| self.inputs.iter().all(|input| input.id != id))
+    }
+
+    fn names(&self) -> Vec<&str> {
+        let fields = self.schema.iter().flat_map(|schema| schema.fields()).map(|field| field.name().as_str());
+        fields.chain(self.made().map(|id| self.column(id).name.as_str())).collect()
+    }
+
+    fn find(&self, name: &Located<String>) -> Option<Found> {
+        if let Some(id) = self.made().find(|&id| self.column(id).name == name.value) {
+            return Some(Found::Made(id));
+        }
+        if let Some((path, field)) = find_field(self.schema.as_ref()?.fields(), &name.value) {
+            return Some(Found::Field(path, field));
+        }
+        if self.broken.iter().any(|output| name.value.starts_with(output)) {
+            return None;
+        }
+        let names = self.names();
+        let nearest = suggestion(&name.value, names.iter().copied()).map_or(String::new(), |hint| format!("; {hint}"));
+        let title = format!("no column `{}` in {}", name.value, self.file);
+        self.mistake(name, title, format!("the columns are {}{nearest}", names.join(", ")))
+    }
+
+    /// The column that holds the field at `path` as `kind`, added if this is its first use.
+    fn load(&mut self, name: &Located<String>, path: Vec<String>, kind: ColumnKind) -> ColumnId {
+        let loaded = self.inputs.iter().find(|input| input.path == path && self.column(input.id).kind == kind);
+        let id = loaded.map(|input| input.id).unwrap_or_else(|| {
+            let id = self.push(name, kind);
+            self.inputs.push(InputColumn { id, path, declared: self.declaration(&name.value) });
+            id
+        });
+        self.read(id);
+        id
+    }
+
+    fn read(&mut self, id: ColumnId) -> &ColumnKind {
+        if !self.reads.contains(&id) {
+            self.reads.push(id);
+        }
+        &self.column(id).kind
+    }
+
+    fn push(&mut self, name: &Located<String>, kind: ColumnKind) -> ColumnId {
+        self.columns.push(ColumnInfo { name: name.value.clone(), kind });
+        ColumnId(self.columns.len() - 1)
+    }
+
+    fn declaration(&self, name: &str) -> Declared {
+        self.declared.get(name).cloned().unwrap_or_default()
+    }
+
+    fn mistake<T>(&self, name: &Located<String>, title: impl AsRef<str>, hint: impl AsRef<str>) -> Option<T> {
+        self.document.mistake(name.span.clone(), title, hint);
+        None
+    }
+}
+
+/// The field that a dotted name leads to. A field whose own name has the dots wins.
+fn find_field(fields: &[FieldRef], name: &str) -> Option<(Vec<String>, FieldRef)> {
+    if let Some(field) = fields.iter().find(|field| field.name() == name) {
+        return Some((vec![name.to_owned()], field.clone()));
+    }
+    fields.iter().find_map(|parent| {
+        let DataType::Struct(children) = parent.data_type() else { return None };
+        let (mut path, field) = find_field(children, name.strip_prefix(parent.name().as_str())?.strip_prefix('.')?)?;
+        path.insert(0, parent.name().clone());
+        // A null parent makes the field null.
+        let nullable = field.is_nullable() || parent.is_nullable();
+        Some((path, field.as_ref().clone().with_nullable(nullable).into()))
+    })
+}

@@ -1,0 +1,46 @@
+//! What an op implements.
+
+use std::sync::Arc;
+
+use super::{Scope, Table};
+use crate::batch::Batch;
+use crate::error::Result;
+use crate::gpu::{Gpu, Slot};
+
+/// Builds a stage from its `[[stage]]` table. `None` only after a mistake was reported.
+pub type Build = fn(&Table, &mut Scope) -> Option<Box<dyn Stage>>;
+
+/// One step of a pipeline. Many threads call it at once, each with a batch of its own.
+///
+/// A null input gives a null output. A row that the stage cannot take goes to [`Batch::reject`] and gets a null too.
+pub trait Stage: Send + Sync {
+    /// Reads host columns and puts host columns. This code defines the op.
+    fn run(&self, batch: &mut Batch) -> Result<()>;
+
+    fn placement(&self) -> Placement {
+        Placement::Anywhere
+    }
+
+    /// Compiles kernels and uploads constants, once for each device. Not called for [`Placement::Host`].
+    fn on_device(&self, gpu: &Arc<Gpu>) -> Result<Box<dyn DeviceStage>> {
+        Err(crate::error::Error::Internal(format!("a host stage was placed on {}", gpu.info().label)))
+    }
+
+    /// Facts for `check`, the summary and this stage's object in `--json`, such as `("engine", "native")`.
+    fn details(&self) -> Vec<(&'static str, String)> {
+        Vec::new()
+    }
+}
+
+/// A stage made ready for one device.
+pub trait DeviceStage: Send + Sync {
+    /// Reads device columns and puts device or host columns, with the results of [`Stage::run`].
+    fn run(&self, batch: &mut Batch, slot: &mut Slot) -> Result<()>;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Placement {
+    Anywhere,
+    /// On the CPU even in a GPU run, for a reason that the user is told.
+    Host(String),
+}

@@ -1,0 +1,220 @@
+//! Typed access to one table of a pipeline file.
+//!
+//! A getter that meets a wrong value reports it and returns `None` or the default, so read every key before the first
+//! `?` and the user sees all mistakes at once. Each value read is recorded among the run's settings, except through
+//! [`Table::unrecorded`].
+
+use std::fmt::Display;
+use std::ops::Range;
+use std::path::PathBuf;
+
+use serde::de::{DeserializeOwned, IntoDeserializer};
+use toml::Spanned;
+use toml::de::{DeTable, DeValue};
+
+use super::{Document, Located, content_hash, suggestion};
+
+pub struct Table<'a> {
+    document: &'a Document<'a>,
+    entries: &'a DeTable<'a>,
+    span: Range<usize>,
+    /// The dotted key that leads here.
+    name: String,
+}
+
+impl<'a> Table<'a> {
+    pub(super) fn new(document: &'a Document<'a>, entries: &'a DeTable<'a>, span: Range<usize>, name: String) -> Self {
+        Self { document, entries, span, name }
+    }
+
+    pub fn document(&self) -> &'a Document<'a> {
+        self.document
+    }
+
+    /// Reports each key that is not one of `known`.
+    pub fn allow(&self, known: &[&str]) {
+        for key in self.entries.keys().filter(|key| !known.contains(&key.get_ref().as_ref())) {
+            let hint = suggestion(key.get_ref(), known.iter().copied())
+                .unwrap_or_else(|| format!("the keys here are {}", known.join(", ")));
+            self.document.mistake(key.span(), format!("unknown key `{}`", key.get_ref()), hint);
+        }
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &'a str> + use<'a> {
+        self.entries.keys().map(|key| key.get_ref().as_ref())
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.entries.contains_key(key)
+    }
+
+    /// Where `key`'s value is, or the table if it has none.
+    pub fn span(&self, key: &str) -> Range<usize> {
+        self.entries.get(key).map_or(self.span.clone(), Spanned::span)
+    }
+
+    pub fn mistake(&self, key: &str, title: impl AsRef<str>, hint: impl AsRef<str>) {
+        self.document.mistake(self.span(key), title, hint);
+    }
+
+    /// The value of `key`, not yet given a type.
+    pub fn item(&self, key: &str) -> Option<Item<'a>> {
+        let value = self.entries.get(key)?;
+        Some(Item { document: self.document, value, key: key.to_owned(), name: self.dotted(key) })
+    }
+
+    /// As [`Table::item`], and a missing key is a mistake.
+    pub fn required_item(&self, key: &str) -> Option<Item<'a>> {
+        if !self.has(key) {
+            self.mistake(key, format!("`{key}` is missing"), format!("add `{key} = …` here"));
+        }
+        self.item(key)
+    }
+
+    pub fn optional<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+        self.item(key)?.get()
+    }
+
+    pub fn required<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+        self.required_item(key)?.get()
+    }
+
+    /// For a key that does not affect results, or that the caller records in another form.
+    pub fn unrecorded<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
+        self.item(key)?.unrecorded()
+    }
+
+    /// Spelling out the default is the same setting as leaving the key out.
+    pub fn or<T: DeserializeOwned + PartialEq>(&self, key: &str, default: T) -> T {
+        self.unrecorded::<T>(key).filter(|value| *value != default).and_then(|_| self.optional(key)).unwrap_or(default)
+    }
+
+    /// One of a few words. The first is the default.
+    pub fn choice<T: Copy>(&self, key: &str, choices: &[(&str, T)]) -> T {
+        let word: String = self.or(key, choices[0].0.to_owned());
+        self.pick(key, &word, choices).unwrap_or(choices[0].1)
+    }
+
+    /// What `word`, the value of `key`, stands for.
+    pub fn pick<T: Copy>(&self, key: &str, word: &str, choices: &[(&str, T)]) -> Option<T> {
+        let found = choices.iter().find(|(name, _)| *name == word);
+        if found.is_none() {
+            let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
+            let nearest = suggestion(word, names.iter().copied()).map_or(String::new(), |hint| format!("; {hint}"));
+            self.mistake(key, format!("unknown {key} `{word}`"), format!("use one of {}{nearest}", names.join(", ")));
+        }
+        found.map(|(_, value)| *value)
+    }
+
+    /// A required path. It is not recorded: record what the file holds, with [`Table::record_content`].
+    pub fn path(&self, key: &str) -> Option<PathBuf> {
+        Some(self.document.resolve(&self.required_item(key)?.unrecorded::<String>()?))
+    }
+
+    /// Reads the file that the required `key` names, and records its contents.
+    pub fn read(&self, key: &str) -> Option<(PathBuf, Vec<u8>)> {
+        let path = self.path(key)?;
+        let bytes = std::fs::read(&path)
+            .map_err(|error| self.mistake(key, format!("cannot read {}", path.display()), error.to_string()))
+            .ok()?;
+        self.record_content(key, &bytes);
+        Some((path, bytes))
+    }
+
+    pub fn record_content(&self, key: &str, bytes: &[u8]) {
+        self.record(key, content_hash(bytes));
+    }
+
+    /// Adds a setting that affects results.
+    pub fn record(&self, key: &str, value: impl Display) {
+        self.document.record(self.dotted(key), value.to_string());
+    }
+
+    fn dotted(&self, key: &str) -> String {
+        if self.name.is_empty() { key.to_owned() } else { format!("{}.{key}", self.name) }
+    }
+}
+
+/// A value in a table or a list, for keys that take more than one form.
+pub struct Item<'a> {
+    document: &'a Document<'a>,
+    value: &'a Spanned<DeValue<'a>>,
+    /// The nearest key, for messages.
+    key: String,
+    name: String,
+}
+
+impl<'a> Item<'a> {
+    pub fn mistake(&self, title: impl AsRef<str>, hint: impl AsRef<str>) {
+        self.document.mistake(self.value.span(), title, hint);
+    }
+
+    pub fn is_text(&self) -> bool {
+        self.value.get_ref().is_str()
+    }
+
+    pub fn is_list(&self) -> bool {
+        self.value.get_ref().is_array()
+    }
+
+    pub fn is_table(&self) -> bool {
+        self.value.get_ref().is_table()
+    }
+
+    pub fn get<T: DeserializeOwned>(&self) -> Option<T> {
+        let value = self.unrecorded()?;
+        // Through JSON, so that quoting and spacing make no other setting. JSON has no infinities.
+        let canonical = match self.value.get_ref().as_float() {
+            Some(_) => self.unrecorded::<f64>()?.to_string(),
+            None => self.unrecorded::<serde_json::Value>()?.to_string(),
+        };
+        self.document.record(self.name.clone(), canonical);
+        Some(value)
+    }
+
+    pub fn located<T: DeserializeOwned>(&self) -> Option<Located<T>> {
+        Some(Located { value: self.get()?, span: self.value.span() })
+    }
+
+    pub fn unrecorded<T: DeserializeOwned>(&self) -> Option<T> {
+        T::deserialize(self.value.clone().into_deserializer())
+            .map_err(|error| self.wrong_type(plain_words(error.message())))
+            .ok()
+    }
+
+    pub fn table(&self) -> Option<Table<'a>> {
+        let Some(entries) = self.value.get_ref().as_table() else {
+            self.wrong_type(format!("expected a table, found {}", self.value.get_ref().type_str()));
+            return None;
+        };
+        Some(Table::new(self.document, entries, self.value.span(), self.name.clone()))
+    }
+
+    /// A list's entries, numbered from 1 among the settings.
+    pub fn list(&self) -> Option<Vec<Item<'a>>> {
+        let Some(entries) = self.value.get_ref().as_array() else {
+            self.wrong_type(format!("expected a list, found {}", self.value.get_ref().type_str()));
+            return None;
+        };
+        let item =
+            |(value, number)| Item { value, key: self.key.clone(), name: format!("{}.{number}", self.name), ..*self };
+        Some(entries.iter().zip(1..).map(item).collect())
+    }
+
+    fn wrong_type(&self, hint: String) {
+        self.mistake(format!("`{}` has a wrong value", self.key), hint);
+    }
+}
+
+/// Serde names Rust's types, which mean nothing in a pipeline file.
+fn plain_words(message: &str) -> String {
+    const WORDS: [(&[&str], &str); 4] = [
+        (&["usize", "u64", "u32"], "a whole number, 0 or more"),
+        (&["i64", "i32"], "a whole number"),
+        (&["f64", "f32"], "a number"),
+        (&["a sequence"], "a list"),
+    ];
+    let Some((found, expected)) = message.rsplit_once(", expected ") else { return message.to_owned() };
+    let plain = WORDS.iter().find(|(types, _)| types.contains(&expected)).map_or(expected, |(_, plain)| plain);
+    format!("expected {plain}, found {}", found.split_once(": ").map_or(found, |(_, value)| value))
+}

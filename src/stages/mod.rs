@@ -1,0 +1,3 @@
+//! The ops.
+
+pub mod tokenize;

@@ -1,0 +1,12 @@
+//! Tests of the real binary. They are one program, because each would otherwise link Arrow anew.
+
+mod gpu;
+mod inputs;
+mod job;
+mod outputs;
+mod pages;
+mod pipeline;
+mod stages;
+mod support;
+mod tokenize;
+mod tokenize_gpu;

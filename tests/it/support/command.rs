@@ -1,0 +1,86 @@
+//! Running a program and judging how it ended.
+
+use std::ffi::OsStr;
+use std::process::{Child, Command, Output, Stdio};
+
+/// A call of the binary, made by [`super::Scratch::rocpipe`].
+pub struct Rocpipe(pub(super) Command);
+
+impl Rocpipe {
+    pub fn args<S: AsRef<OsStr>>(mut self, args: impl IntoIterator<Item = S>) -> Self {
+        self.0.args(args);
+        self
+    }
+
+    pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
+        self.0.env(name, value);
+        self
+    }
+
+    pub fn envs(mut self, variables: impl IntoIterator<Item = (String, String)>) -> Self {
+        self.0.envs(variables);
+        self
+    }
+
+    /// Cuts the input into batches of about this many bytes.
+    pub fn batch_bytes(self, bytes: usize) -> Self {
+        self.env("ROCPIPE_BATCH_BYTES", bytes.to_string())
+    }
+
+    pub fn spawn(mut self) -> Child {
+        self.0.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().expect("the binary starts")
+    }
+
+    pub fn finish(self) -> Outcome {
+        self.spawn().wait_with_output().unwrap().into()
+    }
+
+    #[track_caller]
+    pub fn succeeds(self) -> Outcome {
+        self.finish().exited(0)
+    }
+
+    #[track_caller]
+    pub fn fails(self, code: i32) -> Outcome {
+        self.finish().exited(code)
+    }
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    /// `None` if a signal killed it.
+    pub code: Option<i32>,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl From<Output> for Outcome {
+    fn from(output: Output) -> Self {
+        let text = |bytes| String::from_utf8(bytes).expect("the output is UTF-8");
+        Self { code: output.status.code(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+}
+
+impl Outcome {
+    /// Also checks that nothing panicked on the way.
+    #[track_caller]
+    pub fn exited(self, code: i32) -> Self {
+        assert_eq!(self.code, Some(code), "stdout:\n{}\nstderr:\n{}", self.stdout, self.stderr);
+        assert!(!self.stderr.contains("panicked") && !self.stderr.contains("internal error"), "{}", self.stderr);
+        self
+    }
+
+    /// Checks that stderr has each of `parts`.
+    #[track_caller]
+    pub fn says(self, parts: &[&str]) -> Self {
+        for part in parts {
+            assert!(self.stderr.contains(part), "expected {part:?} in:\n{}", self.stderr);
+        }
+        self
+    }
+
+    #[track_caller]
+    pub fn json(&self) -> serde_json::Value {
+        serde_json::from_str(&self.stdout).unwrap_or_else(|error| panic!("{error} in:\n{}", self.stdout))
+    }
+}

@@ -1,0 +1,20 @@
+//! What all tests share: a scratch folder, the binary, and Parquet through the stock reader and writer.
+
+mod command;
+pub mod data;
+mod scratch;
+
+use std::path::PathBuf;
+
+pub use command::{Outcome, Rocpipe};
+pub use scratch::Scratch;
+
+/// The path in an environment variable that an ignored test needs.
+pub fn needed(variable: &str) -> PathBuf {
+    std::env::var_os(variable).unwrap_or_else(|| panic!("this test needs {variable}; see .ci/run")).into()
+}
+
+/// A path in the repository.
+pub fn repository(path: &str) -> PathBuf {
+    PathBuf::from(env!("CARGO_MANIFEST_DIR")).join(path)
+}

@@ -1,0 +1,83 @@
+//! A folder that lasts for one test.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use arrow_array::{RecordBatch, RecordBatchReader};
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::file::properties::WriterProperties;
+
+use super::{Outcome, Rocpipe, needed};
+
+pub struct Scratch(tempfile::TempDir);
+
+impl Scratch {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) -> PathBuf {
+        let path = self.path(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(&path, contents).unwrap();
+        path
+    }
+
+    pub fn write_parquet(&self, name: &str, rows: &RecordBatch) {
+        self.write_parquet_with(name, rows, WriterProperties::default());
+    }
+
+    pub fn write_parquet_with(&self, name: &str, rows: &RecordBatch, properties: WriterProperties) {
+        let mut writer = ArrowWriter::try_new(Vec::new(), rows.schema(), Some(properties)).unwrap();
+        writer.write(rows).unwrap();
+        self.write(name, writer.into_inner().unwrap());
+    }
+
+    /// A whole file, through the stock reader.
+    #[track_caller]
+    pub fn read_parquet(&self, name: impl AsRef<Path>) -> RecordBatch {
+        let path = self.path(name);
+        let file = File::open(&path).unwrap_or_else(|error| panic!("{}: {error}", path.display()));
+        let reader = ParquetRecordBatchReaderBuilder::try_new(file).unwrap().build().unwrap();
+        let schema = reader.schema();
+        arrow_select::concat::concat_batches(&schema, &reader.collect::<Result<Vec<_>, _>>().unwrap()).unwrap()
+    }
+
+    /// The files below `folder`, relative to it and sorted. None if there is no such folder.
+    pub fn files(&self, folder: &str) -> Vec<String> {
+        let root = self.path(folder);
+        let entries = walkdir::WalkDir::new(&root).sort_by_file_name().into_iter().flatten();
+        let files = entries.filter(|entry| entry.file_type().is_file());
+        files.map(|entry| entry.path().strip_prefix(&root).unwrap().to_str().unwrap().to_owned()).collect()
+    }
+
+    /// The binary, started in this folder, with a kernel cache that all tests share.
+    pub fn rocpipe(&self, args: &[&str]) -> Rocpipe {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_rocpipe"));
+        command.current_dir(self.0.path()).args(args).env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
+        Rocpipe(command)
+    }
+
+    /// `rocpipe run pipeline.toml --json` on `device`, with `pipeline` as that file.
+    pub fn run_on(&self, device: &str, pipeline: &str) -> Rocpipe {
+        self.write("pipeline.toml", pipeline);
+        self.rocpipe(&["run", "pipeline.toml", "--json", "--device", device])
+    }
+
+    pub fn run(&self, pipeline: &str) -> Rocpipe {
+        self.run_on("cpu", pipeline)
+    }
+
+    /// Runs a Python script in this folder, and checks that it succeeds.
+    #[track_caller]
+    pub fn python(&self, script: &Path, args: &[&str]) -> Outcome {
+        let mut command = Command::new(needed("ROCPIPE_TEST_PYTHON"));
+        Outcome::from(command.arg(script).args(args).current_dir(self.0.path()).output().unwrap()).exited(0)
+    }
+}
