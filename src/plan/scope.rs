@@ -17,6 +17,7 @@ pub struct Scope<'a> {
     declared: BTreeMap<String, Declared>,
     columns: Vec<ColumnInfo>,
     inputs: Vec<InputColumn>,
+    vocabularies: BTreeMap<ColumnId, TokenLookup>,
     /// The outputs of stages that failed to build. Naming one is no further mistake.
     broken: Vec<String>,
     reads: Vec<ColumnId>,
@@ -24,6 +25,9 @@ pub struct Scope<'a> {
     /// Earlier resolutions of names such as a Hub model's. A stage obeys the ones here and adds its own.
     pub pins: Pins,
 }
+
+/// A token's id, from its text.
+type TokenLookup = Box<dyn Fn(&str) -> Option<u32>>;
 
 enum Found {
     Made(ColumnId),
@@ -86,6 +90,15 @@ impl Scope<'_> {
         Some(id)
     }
 
+    /// Lets later tables name the tokens of a column by their text.
+    pub fn set_vocabulary(&mut self, id: ColumnId, lookup: impl Fn(&str) -> Option<u32> + 'static) {
+        self.vocabularies.insert(id, Box::new(lookup));
+    }
+
+    pub fn token_id(&self, id: ColumnId, text: &str) -> Option<u32> {
+        self.vocabularies.get(&id)?(text)
+    }
+
     pub fn column(&self, id: ColumnId) -> &ColumnInfo {
         &self.columns[id.0]
     }
@@ -107,6 +120,7 @@ impl<'a> Scope<'a> {
             declared: BTreeMap::new(),
             columns: Vec::new(),
             inputs: Vec::new(),
+            vocabularies: BTreeMap::new(),
             broken: Vec::new(),
             reads: Vec::new(),
             writes: Vec::new(),
