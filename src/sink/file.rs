@@ -1,0 +1,128 @@
+//! One Parquet file: row groups in order, then the footer.
+
+use std::io::{self, BufWriter, Write};
+use std::sync::Arc;
+
+use parquet::arrow::{ARROW_SCHEMA_META_KEY, encode_arrow_schema};
+use parquet::file::metadata::{FileMetaData, KeyValue, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData};
+
+use super::group::{Chunk, GroupEncoder, RowGroup, Threads, cannot_encode};
+use super::rows::Rows;
+use crate::error::{Error, Result};
+
+const MAGIC: &[u8] = b"PAR1";
+const FORMAT_VERSION: i32 = 1;
+/// In the form that parquet-java parses.
+const CREATED_BY: &str = concat!("rocpipe version ", env!("CARGO_PKG_VERSION"));
+
+/// Fewer bytes than this wait for more rows: each row group costs a dictionary, and readers a request.
+pub const SMALL_GROUP_BYTES: usize = 1 << 20;
+/// The size of the groups that are put together from smaller runs of rows.
+pub const GROUP_BYTES: usize = 8 << 20;
+/// What a waiting run of rows costs besides its values, for each column.
+const RUN_OVERHEAD: usize = 512;
+
+/// An output file. Headers and small pieces are gathered; anything larger goes straight through.
+pub struct Output(BufWriter<Box<dyn Write + Send>>);
+
+impl Output {
+    const GATHERED_BYTES: usize = 64 << 10;
+
+    pub fn new(file: Box<dyn Write + Send>) -> Self {
+        Self(BufWriter::with_capacity(Self::GATHERED_BYTES, file))
+    }
+
+    pub fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        self.0.write_all(bytes).map_err(refused)
+    }
+
+    pub fn finish(mut self) -> Result<()> {
+        self.0.flush().map_err(refused)
+    }
+}
+
+/// The file's errors already name it.
+fn refused(error: io::Error) -> Error {
+    error.downcast::<Error>().unwrap_or_else(|error| Error::Output(error.to_string()))
+}
+
+pub struct ParquetFile {
+    encoder: Arc<GroupEncoder>,
+    output: Output,
+    position: i64,
+    groups: Vec<RowGroupMetaData>,
+    waiting: Vec<Rows>,
+    waiting_bytes: usize,
+}
+
+impl ParquetFile {
+    pub fn new(encoder: Arc<GroupEncoder>, mut output: Output) -> Result<Self> {
+        output.write(MAGIC)?;
+        Ok(Self { encoder, output, position: MAGIC.len() as i64, groups: vec![], waiting: vec![], waiting_bytes: 0 })
+    }
+
+    /// Adds rows that are not yet encoded. Only a copy of them outlives the call.
+    pub fn push(&mut self, rows: Rows) -> Result<()> {
+        if rows.len() == 0 {
+            return Ok(());
+        }
+        let bytes = rows.bytes();
+        self.waiting_bytes += bytes + rows.columns.len() * RUN_OVERHEAD;
+        if bytes < SMALL_GROUP_BYTES && self.waiting_bytes < GROUP_BYTES {
+            self.waiting.push(rows.copy()?);
+            return Ok(());
+        }
+        self.waiting.push(rows);
+        self.flush()
+    }
+
+    pub fn append(&mut self, group: RowGroup) -> Result<()> {
+        self.flush()?;
+        self.write_group(group)
+    }
+
+    /// Returns the number of rows.
+    pub fn finish(mut self) -> Result<u64> {
+        self.flush()?;
+        let rows = self.groups.iter().map(RowGroupMetaData::num_rows).sum();
+        let schema = KeyValue::new(ARROW_SCHEMA_META_KEY.to_owned(), encode_arrow_schema(self.encoder.schema()));
+        let descriptor = self.encoder.descriptor().clone();
+        let file = FileMetaData::new(FORMAT_VERSION, rows, Some(CREATED_BY.into()), Some(vec![schema]), descriptor, None);
+        let mut footer = Vec::new();
+        let metadata = ParquetMetaData::new(file, self.groups);
+        ParquetMetaDataWriter::new(&mut footer, &metadata).finish().map_err(cannot_encode)?;
+        self.output.write(&footer)?;
+        self.output.finish()?;
+        Ok(rows as u64)
+    }
+
+    fn flush(&mut self) -> Result<()> {
+        if self.waiting.is_empty() {
+            return Ok(());
+        }
+        self.waiting_bytes = 0;
+        let group = self.encoder.encode(&std::mem::take(&mut self.waiting), Threads::All)?;
+        self.write_group(group)
+    }
+
+    fn write_group(&mut self, group: RowGroup) -> Result<()> {
+        let mut builder = RowGroupMetaData::builder(self.encoder.descriptor().clone())
+            .set_num_rows(group.rows as i64)
+            .set_total_byte_size(group.chunks.iter().map(|chunk| chunk.metadata.uncompressed_size()).sum())
+            .set_file_offset(self.position);
+        for Chunk { metadata, pieces } in group.chunks {
+            pieces.iter().try_for_each(|piece| self.output.write(piece))?;
+            let data = metadata.data_page_offset();
+            let dictionary = metadata.dictionary_page_offset();
+            let shift = self.position - dictionary.unwrap_or(data);
+            self.position += metadata.compressed_size();
+            let placed = metadata
+                .into_builder()
+                .set_data_page_offset(data + shift)
+                .set_dictionary_page_offset(dictionary.map(|offset| offset + shift));
+            builder = builder.add_column_metadata(placed.build().map_err(cannot_encode)?);
+        }
+        self.groups.push(builder.build().map_err(cannot_encode)?);
+        Ok(())
+    }
+}

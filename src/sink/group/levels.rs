@@ -1,0 +1,112 @@
+//! Repetition and definition levels, written as runs. Their cost is by the list, not by the value.
+
+use std::ops::Range;
+
+use arrow_schema::{DataType, Field};
+
+use super::header::put_varint;
+use crate::batch::Layout;
+
+/// The definition levels of a column of nested lists whose items are never null.
+#[derive(Clone, Debug)]
+pub struct Nesting {
+    /// For each depth, the level of a list that is there and empty.
+    empty: Vec<u8>,
+    /// The level of a value.
+    value: u8,
+}
+
+impl Nesting {
+    pub fn of(mut field: &Field) -> Self {
+        let mut empty = Vec::new();
+        let mut level = u8::from(field.is_nullable());
+        while let DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) =
+            field.data_type()
+        {
+            empty.push(level);
+            level += 1 + u8::from(item.is_nullable());
+            field = item;
+        }
+        Self { empty, value: level }
+    }
+
+    /// Appends both kinds of level for `rows`, as a version 1 page has them. Returns how many there are of each.
+    pub fn encode(&self, layout: &Layout, rows: Range<usize>, out: &mut Vec<u8>) -> usize {
+        let mut levels = Levels { nesting: self, repetition: Runs::default(), definition: Runs::default() };
+        let mut shape = vec![0; layout.rank()];
+        for row in rows {
+            if layout.is_valid(row) {
+                shape.iter_mut().enumerate().for_each(|(axis, len)| *len = layout.axis(row, axis));
+                levels.list(&shape, 0, 0);
+            } else {
+                levels.entry(0, 0);
+            }
+        }
+        levels.repetition.finish(out);
+        levels.definition.finish(out)
+    }
+}
+
+struct Levels<'a> {
+    nesting: &'a Nesting,
+    repetition: Runs,
+    definition: Runs,
+}
+
+impl Levels<'_> {
+    /// One list at `depth`, whose first entry repeats at level `start`.
+    fn list(&mut self, shape: &[usize], depth: usize, start: u8) {
+        let within = depth as u8 + 1;
+        let len = shape[depth];
+        if len == 0 {
+            self.entry(start, self.nesting.empty[depth]);
+        } else if depth + 1 == shape.len() {
+            self.repetition.push(start, 1);
+            self.repetition.push(within, len - 1);
+            self.definition.push(self.nesting.value, len);
+        } else {
+            self.list(shape, depth + 1, start);
+            (1..len).for_each(|_| self.list(shape, depth + 1, within));
+        }
+    }
+
+    fn entry(&mut self, repetition: u8, definition: u8) {
+        self.repetition.push(repetition, 1);
+        self.definition.push(definition, 1);
+    }
+}
+
+/// Parquet's run-length encoding, for levels that fit a byte.
+#[derive(Default)]
+struct Runs {
+    bytes: Vec<u8>,
+    level: u8,
+    open: usize,
+    total: usize,
+}
+
+impl Runs {
+    fn push(&mut self, level: u8, count: usize) {
+        if level != self.level && count > 0 {
+            self.close();
+            self.level = level;
+        }
+        self.open += count;
+        self.total += count;
+    }
+
+    fn close(&mut self) {
+        if self.open > 0 {
+            put_varint(&mut self.bytes, (self.open as u64) << 1);
+            self.bytes.push(self.level);
+            self.open = 0;
+        }
+    }
+
+    fn finish(mut self, out: &mut Vec<u8>) -> usize {
+        self.close();
+        out.extend_from_slice(&(self.bytes.len() as u32).to_le_bytes());
+        out.extend_from_slice(&self.bytes);
+        self.total
+    }
+}

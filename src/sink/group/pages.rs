@@ -1,0 +1,172 @@
+//! Column chunks whose pages are a batch's own bytes.
+//!
+//! A tensor page is `PLAIN`: its levels, then a slice of the values. A token chunk starts with the dictionary
+//! 0, 1, 2, …, so that an id is its own index, and a page of 16-bit indices is again a slice of the values.
+
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use arrow_schema::Field;
+use bytes::Bytes;
+use parquet::basic::Encoding;
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::schema::types::ColumnDescPtr;
+use rayon::prelude::*;
+
+use super::bits::{GROUP, Packer};
+use super::header::{PageKind, header, put_varint};
+use super::levels::Nesting;
+use super::{Chunk, Codec, PAGE_BYTES, Threads, cannot_encode};
+use crate::batch::{DType, HostColumn};
+use crate::error::Result;
+use crate::gpu::HostPool;
+
+/// Encodes one list column of the output.
+pub struct PageEncoder {
+    descriptor: ColumnDescPtr,
+    nesting: Nesting,
+    codec: Codec,
+    /// Set for tokens.
+    vocabulary: Option<usize>,
+    dictionary: OnceLock<Result<Page>>,
+    pool: HostPool,
+}
+
+/// How a chunk's values are stored.
+#[derive(Clone, Copy)]
+enum Values {
+    Plain,
+    /// 16-bit ids, in a chunk too small to pay for a dictionary.
+    Widened,
+    ShortIds,
+    PackedIds(Packer),
+}
+
+#[derive(Clone)]
+struct Page {
+    /// The header, then the body as stored.
+    pieces: Vec<Bytes>,
+    uncompressed: usize,
+    levels: usize,
+}
+
+impl PageEncoder {
+    pub fn new(field: &Field, descriptor: ColumnDescPtr, vocabulary: Option<usize>, codec: Codec) -> Self {
+        let nesting = Nesting::of(field);
+        Self { descriptor, nesting, codec, vocabulary, dictionary: OnceLock::new(), pool: HostPool::pageable() }
+    }
+
+    /// One chunk of all the rows of `runs`, which hold one type.
+    pub fn encode(&self, runs: &[HostColumn], threads: Threads) -> Result<Chunk> {
+        let values = self.choose(runs);
+        let cuts: Vec<_> = runs.iter().flat_map(|run| cut_pages(run).map(move |rows| (run, rows))).collect();
+        let encode = |(run, rows)| self.data_page(run, rows, values);
+        let pages: Result<Vec<Page>> = match threads {
+            Threads::All if self.codec != Codec::None => cuts.into_par_iter().map(encode).collect(),
+            _ => cuts.into_iter().map(encode).collect(),
+        };
+        let dictionary = match values {
+            Values::Plain | Values::Widened => None,
+            _ => Some(self.dictionary.get_or_init(|| self.dictionary_page()).clone()?),
+        };
+        self.chunk(dictionary, pages?)
+    }
+
+    fn choose(&self, runs: &[HostColumn]) -> Values {
+        let Some(vocabulary) = self.vocabulary else { return Values::Plain };
+        let ids: usize = runs.iter().map(|run| run.layout.values()).sum();
+        let pays = |width: usize| ids * (32 - width) > vocabulary * 32;
+        if runs[0].dtype == DType::U16 {
+            return if pays(16) { Values::ShortIds } else { Values::Widened };
+        }
+        let packer = Packer::new(vocabulary, self.codec != Codec::None);
+        packer.filter(|packer| pays(packer.width)).map_or(Values::Plain, Values::PackedIds)
+    }
+
+    fn dictionary_page(&self) -> Result<Page> {
+        let entries = self.vocabulary.unwrap_or(0);
+        let body: Vec<u8> = (0..entries as u32).flat_map(u32::to_le_bytes).collect();
+        self.page(PageKind::Dictionary { entries }, vec![body.into()])
+    }
+
+    fn data_page(&self, column: &HostColumn, rows: Range<usize>, values: Values) -> Result<Page> {
+        let offsets = column.layout.offsets();
+        let range = offsets[rows.start] as usize..offsets[rows.end] as usize;
+        let size = column.dtype.size();
+        let raw = || Bytes::from(column.bytes.slice_with_length(range.start * size, range.len() * size));
+        let mut prefix = Vec::new();
+        let levels = self.nesting.encode(&column.layout, rows, &mut prefix);
+        let (encoding, mut body) = match values {
+            Values::Plain => (Encoding::PLAIN, vec![raw()]),
+            Values::Widened => {
+                let ids = column.values::<u16>()[range].iter();
+                (Encoding::PLAIN, vec![ids.flat_map(|&id| u32::from(id).to_le_bytes()).collect()])
+            }
+            Values::ShortIds => {
+                start_indices(&mut prefix, 16, range.len());
+                let missing = range.len().next_multiple_of(GROUP) - range.len();
+                (Encoding::RLE_DICTIONARY, vec![raw(), Bytes::from_static(&[0; 2 * GROUP]).slice(..2 * missing)])
+            }
+            Values::PackedIds(packer) => {
+                start_indices(&mut prefix, packer.width, range.len());
+                let mut packed = self.pool.take(packer.packed_len(range.len()))?;
+                packer.pack(&column.values()[range], &mut packed);
+                (Encoding::RLE_DICTIONARY, vec![Bytes::from_owner(packed)])
+            }
+        };
+        body.insert(0, prefix.into());
+        self.page(PageKind::Data { levels, encoding }, body)
+    }
+
+    fn page(&self, kind: PageKind, body: Vec<Bytes>) -> Result<Page> {
+        let uncompressed = total_len(&body);
+        let mut pieces = self.codec.store(body)?;
+        pieces.insert(0, header(kind, uncompressed, total_len(&pieces))?.into());
+        let levels = if let PageKind::Data { levels, .. } = kind { levels } else { 0 };
+        Ok(Page { uncompressed: pieces[0].len() + uncompressed, pieces, levels })
+    }
+
+    fn chunk(&self, dictionary: Option<Page>, data: Vec<Page>) -> Result<Chunk> {
+        let mut encodings = vec![Encoding::PLAIN, Encoding::RLE];
+        encodings.extend(dictionary.as_ref().map(|_| Encoding::RLE_DICTIONARY));
+        let metadata = ColumnChunkMetaData::builder(self.descriptor.clone())
+            .set_compression(self.codec.parquet())
+            .set_encodings(encodings)
+            .set_dictionary_page_offset(dictionary.as_ref().map(|_| 0))
+            .set_data_page_offset(dictionary.as_ref().map_or(0, |page| total_len(&page.pieces)) as i64);
+        let pages: Vec<Page> = dictionary.into_iter().chain(data).collect();
+        let sum = |count: fn(&Page) -> usize| pages.iter().map(count).sum::<usize>() as i64;
+        let metadata = metadata
+            .set_num_values(sum(|page| page.levels))
+            .set_total_uncompressed_size(sum(|page| page.uncompressed))
+            .set_total_compressed_size(sum(|page| total_len(&page.pieces)))
+            .build()
+            .map_err(cannot_encode)?;
+        Ok(Chunk { metadata, pieces: pages.into_iter().flat_map(|page| page.pieces).collect() })
+    }
+}
+
+/// Runs of whole rows with at most [`PAGE_BYTES`] of values, or one larger row.
+fn cut_pages(column: &HostColumn) -> impl Iterator<Item = Range<usize>> {
+    let offsets = column.layout.offsets();
+    let page_values = PAGE_BYTES / column.dtype.size();
+    let mut next = 0;
+    std::iter::from_fn(move || {
+        let start = next;
+        let ends = offsets.get(start + 1..).filter(|ends| !ends.is_empty())?;
+        next += ends.partition_point(|&end| (end - offsets[start]) as usize <= page_values).max(1);
+        Some(start..next)
+    })
+}
+
+/// The bit width, then the header of one bit-packed run that holds all of the page's indices.
+fn start_indices(out: &mut Vec<u8>, width: usize, ids: usize) {
+    out.push(width as u8);
+    if ids > 0 {
+        put_varint(out, (ids.div_ceil(GROUP) as u64) << 1 | 1);
+    }
+}
+
+fn total_len(pieces: &[Bytes]) -> usize {
+    pieces.iter().map(Bytes::len).sum()
+}

@@ -1,0 +1,37 @@
+//! Column chunks from the `parquet` crate's own writer, for every column that has no faster way.
+
+use std::sync::Arc;
+
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::{FieldRef, Schema};
+use bytes::Bytes;
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::ArrowWriterOptions;
+use parquet::errors::Result;
+use parquet::file::properties::{EnabledStatistics, WriterProperties};
+
+use super::{Chunk, Codec};
+
+/// One chunk for each leaf of `field`, cut out of a file of one row group that is made in memory.
+pub fn encode(field: &FieldRef, arrays: &[&ArrayRef], codec: Codec) -> Result<Vec<Chunk>> {
+    let properties = WriterProperties::builder()
+        .set_compression(codec.parquet())
+        .set_statistics_enabled(EnabledStatistics::Chunk)
+        .set_offset_index_disabled(true)
+        .set_max_row_group_row_count(None)
+        .build();
+    let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
+    let schema = Arc::new(Schema::new([field.clone()]));
+    let mut file = Vec::new();
+    let mut writer = ArrowWriter::try_new_with_options(&mut file, schema.clone(), options)?;
+    for &array in arrays {
+        writer.write(&RecordBatch::try_new(schema.clone(), vec![array.clone()])?)?;
+    }
+    let metadata = writer.close()?;
+    let file = Bytes::from(file);
+    let chunks = metadata.row_groups().iter().flat_map(|group| group.columns()).map(|chunk| {
+        let (start, len) = chunk.byte_range();
+        Chunk { metadata: chunk.clone(), pieces: vec![file.slice(start as usize..(start + len) as usize)] }
+    });
+    Ok(chunks.collect())
+}

@@ -1,0 +1,127 @@
+//! Output rows in memory: the kept rows of a batch, a run of packed rows, or a run of shuffled ones.
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, BooleanArray, UInt32Array, make_array};
+use arrow_data::ArrayData;
+use arrow_schema::DataType;
+
+use super::group::cannot_encode;
+use super::schema::arrow_type;
+use crate::batch::{DType, HostColumn, LayoutBuilder};
+use crate::error::{Error, Result};
+
+/// One column for each output field, of equal lengths.
+pub struct Rows {
+    pub columns: Vec<Column>,
+}
+
+pub enum Column {
+    Arrow(ArrayRef),
+    Flat(HostColumn),
+}
+
+impl Rows {
+    pub fn len(&self) -> usize {
+        match &self.columns[0] {
+            Column::Arrow(array) => array.len(),
+            Column::Flat(column) => column.layout.rows(),
+        }
+    }
+
+    /// About the memory that these rows use, not counting the rest of any buffer that they are cut from.
+    pub fn bytes(&self) -> usize {
+        let bytes = |column: &Column| match column {
+            Column::Arrow(array) => array.to_data().get_slice_memory_size().unwrap_or(array.get_buffer_memory_size()),
+            Column::Flat(column) => column.bytes.len() + size_of_val(column.layout.offsets()),
+        };
+        self.columns.iter().map(bytes).sum()
+    }
+
+    /// A copy that holds on to no pool buffer.
+    pub fn copy(&self) -> Result<Self> {
+        let all: Vec<u32> = (0..self.len() as u32).collect();
+        Ok(Self { columns: self.columns.iter().map(|column| column.select(&all)).collect::<Result<_>>()? })
+    }
+}
+
+impl Column {
+    /// A stage's column. Scalars become an Arrow array, so that they get statistics.
+    pub fn made(column: HostColumn) -> Result<Self> {
+        if column.layout.rank() > 0 {
+            return Ok(Self::Flat(column));
+        }
+        let values: ArrayRef = match (column.dtype, arrow_type(column.dtype)) {
+            (DType::Bool, _) => {
+                let flags: Vec<bool> = column.bytes.iter().map(|&byte| byte != 0).collect();
+                std::sync::Arc::new(BooleanArray::from(flags))
+            }
+            (_, Some(data_type)) => {
+                let data = ArrayData::builder(data_type).len(column.layout.values()).add_buffer(column.bytes);
+                make_array(data.align_buffers(true).build().map_err(cannot_encode)?)
+            }
+            (dtype, None) => return Err(Error::Internal(format!("a stage made {dtype} scalars"))),
+        };
+        // A null row holds no value, so the rows after it have to move.
+        let layout = &column.layout;
+        let places: UInt32Array =
+            (0..layout.rows()).map(|row| layout.is_valid(row).then(|| layout.offsets()[row])).collect();
+        Ok(Self::Arrow(arrow_select::take::take(&values, &places, None).map_err(cannot_encode)?))
+    }
+
+    /// A copy of these rows.
+    pub fn select(&self, rows: &[u32]) -> Result<Self> {
+        match self {
+            Self::Flat(column) => Ok(Self::Flat(column.select(rows.iter().map(|&row| Some(row as usize)))?)),
+            Self::Arrow(array) => {
+                let rows = UInt32Array::from(rows.to_vec());
+                Ok(Self::Arrow(arrow_select::take::take(array, &rows, None).map_err(cannot_encode)?))
+            }
+        }
+    }
+
+    pub fn arrow(&self) -> Result<&ArrayRef> {
+        match self {
+            Self::Arrow(array) => Ok(array),
+            Self::Flat(_) => Err(Error::Internal("a flat column was taken for an Arrow array".into())),
+        }
+    }
+
+    /// The column as flat values. Of Arrow arrays, only lists of floats with no null item have that form.
+    pub fn flat(&self) -> Option<HostColumn> {
+        match self {
+            Self::Flat(column) => Some(column.clone()),
+            Self::Arrow(array) => flat_floats(array),
+        }
+    }
+}
+
+fn flat_floats(array: &ArrayRef) -> Option<HostColumn> {
+    let (items, offsets): (_, Vec<usize>) = match array.data_type() {
+        DataType::List(_) => {
+            let list = array.as_list::<i32>();
+            (list.values(), list.offsets().iter().map(|&offset| offset as usize).collect())
+        }
+        DataType::LargeList(_) => {
+            let list = array.as_list::<i64>();
+            (list.values(), list.offsets().iter().map(|&offset| offset as usize).collect())
+        }
+        DataType::FixedSizeList(_, width) => {
+            (array.as_fixed_size_list().values(), (0..=array.len()).map(|row| row * *width as usize).collect())
+        }
+        _ => return None,
+    };
+    let floats = [DType::F16, DType::F32, DType::F64];
+    let dtype = floats.into_iter().find(|&dtype| arrow_type(dtype).as_ref() == Some(items.data_type()))?;
+    let items = items.slice(offsets[0], offsets[array.len()] - offsets[0]).to_data();
+    let mut layout = LayoutBuilder::new(1, array.len());
+    for (row, ends) in offsets.windows(2).enumerate() {
+        if array.is_valid(row) { layout.push(&[ends[1] - ends[0]]) } else { layout.push_null() }
+    }
+    let layout = layout.finish().ok()?;
+    // Null rows that hold values would have to be cut out.
+    if items.null_count() > 0 || layout.values() != items.len() {
+        return None;
+    }
+    let bytes = items.buffers()[0].slice_with_length(items.offset() * dtype.size(), items.len() * dtype.size());
+    Some(HostColumn::new(layout, dtype, bytes))
+}
