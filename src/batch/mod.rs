@@ -159,13 +159,11 @@ impl Batch {
 
     /// Decodes every encoded column on the device. False if one needs the host's decoder.
     pub fn decode(&mut self, slot: &mut Slot) -> Result<bool> {
-        for forms in &mut self.columns {
-            if let Some(encoded) = forms.encoded.take() {
-                forms.device = encoded.decode(slot)?;
-                if forms.device.is_none() {
-                    return Ok(false);
-                }
-            }
+        for index in 0..self.columns.len() {
+            let Some(encoded) = self.columns[index].encoded.take() else { continue };
+            let Some(column) = encoded.decode(slot)? else { return Ok(false) };
+            self.count("text_bytes_decoded_on_device", column.bytes.len() as u64);
+            self.put_device(ColumnId(index), column);
         }
         Ok(true)
     }

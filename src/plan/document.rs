@@ -68,11 +68,12 @@ impl<'a> Document<'a> {
 
     /// A path as the file spells it, made usable: `~` is the home folder, and relative is relative to the file.
     pub fn resolve(&self, spelled: &str) -> PathBuf {
-        let below_home = if spelled == "~" { Some("") } else { spelled.strip_prefix("~/") };
-        match (below_home, std::env::home_dir()) {
-            (Some(rest), Some(home)) => home.join(rest),
-            _ => self.path.parent().unwrap_or(Path::new("")).join(spelled),
-        }
+        let (base, rest) = expand_home(self.folder(), spelled);
+        base.join(rest)
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(Path::new(""))
     }
 
     pub fn settings(&self) -> Settings {
@@ -89,6 +90,12 @@ impl<'a> Document<'a> {
         let snippet = Snippet::source(self.text).path(&path).annotation(annotation);
         Renderer::plain().render(&[Level::ERROR.primary_title(&mistake.title).element(snippet)])
     }
+}
+
+/// `spelled` and the folder that it starts from: the home folder for `~`, else `base`.
+pub fn expand_home<'a>(base: &Path, spelled: &'a str) -> (PathBuf, &'a str) {
+    let below_home = if spelled == "~" { Some("") } else { spelled.strip_prefix("~/") };
+    std::env::home_dir().zip(below_home).unwrap_or_else(|| (base.to_owned(), spelled))
 }
 
 /// How a file's contents stand among the [`Settings`].

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 
 use arrow_schema::FieldRef;
 
-pub use document::{Document, Located, content_hash, suggestion};
+pub use document::{Document, Located, content_hash, expand_home, suggestion};
 pub use scope::Scope;
 pub use stage::{Build, DeviceStage, Placement, Stage};
 pub use table::{Item, Table};

@@ -136,8 +136,8 @@ impl<'a> Scope<'a> {
     }
 
     /// Excuses later uses of `output`, and of names that start with it, after its stage failed to build.
-    pub fn excuse(&mut self, output: String) {
-        self.broken.push(output);
+    pub fn excuse(&mut self, output: Option<String>) {
+        self.broken.extend(output);
     }
 
     /// The columns looked up and defined since the last call.

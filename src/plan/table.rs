@@ -7,6 +7,7 @@
 use std::fmt::Display;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use serde::de::{DeserializeOwned, IntoDeserializer};
 use toml::Spanned;
@@ -69,6 +70,13 @@ impl<'a> Table<'a> {
             self.mistake(key, format!("`{key}` is missing"), format!("add `{key} = …` here"));
         }
         self.item(key)
+    }
+
+    /// The table under `key`. One that is left out has no keys.
+    pub fn table_or_empty(&self, key: &str) -> Table<'a> {
+        static EMPTY: LazyLock<DeTable<'static>> = LazyLock::new(DeTable::new);
+        let empty = || Table::new(self.document, &EMPTY, self.span(key), self.dotted(key));
+        self.item(key).and_then(|item| item.table()).unwrap_or_else(empty)
     }
 
     pub fn optional<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
@@ -147,6 +155,10 @@ pub struct Item<'a> {
 impl<'a> Item<'a> {
     pub fn mistake(&self, title: impl AsRef<str>, hint: impl AsRef<str>) {
         self.document.mistake(self.value.span(), title, hint);
+    }
+
+    pub fn span(&self) -> Range<usize> {
+        self.value.span()
     }
 
     pub fn is_text(&self) -> bool {
