@@ -1,0 +1,90 @@
+//! Compiled kernels on disk, so that only a machine's first run pays for the compiler.
+//!
+//! An entry is its checksum and its bytes, in a file named by the hash of all that went into it. The cache only saves
+//! time: an entry that is damaged, or cannot be read or written, is made again.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+use std::{env, fs};
+
+use tempfile::NamedTempFile;
+use twox_hash::XxHash3_128;
+
+use crate::error::Result;
+
+/// Each version of the format has its own folder, so none ever reads another's files.
+const FOLDER: &str = "rocpipe/kernels-v1";
+
+pub struct Cache {
+    folder: Option<PathBuf>,
+}
+
+impl Cache {
+    /// The cache under `XDG_CACHE_HOME`, or else `~/.cache`.
+    pub fn of_user() -> Cache {
+        let named = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|root| root.is_absolute());
+        let root = named.or_else(|| Some(env::home_dir()?.join(".cache")));
+        Cache { folder: root.map(|root| root.join(FOLDER)) }
+    }
+
+    pub fn get_or_make(&self, key: &[&str], make: impl FnOnce() -> Result<Vec<u8>>) -> Result<Vec<u8>> {
+        let name = format!("{:032x}", XxHash3_128::oneshot(key.join("\0").as_bytes()));
+        if let Some(bytes) = self.read(&name) {
+            return Ok(bytes);
+        }
+        let bytes = make()?;
+        _ = self.write(&name, &bytes);
+        Ok(bytes)
+    }
+
+    fn read(&self, name: &str) -> Option<Vec<u8>> {
+        let entry = fs::read(self.folder.as_ref()?.join(name)).ok()?;
+        let (sum, bytes) = entry.split_first_chunk()?;
+        (*sum == checksum(bytes)).then(|| bytes.to_vec())
+    }
+
+    fn write(&self, name: &str, bytes: &[u8]) -> io::Result<()> {
+        let Some(folder) = &self.folder else { return Ok(()) };
+        fs::create_dir_all(folder)?;
+        let mut file = NamedTempFile::new_in(folder)?;
+        file.write_all(&checksum(bytes))?;
+        file.write_all(bytes)?;
+        file.persist(folder.join(name))?;
+        Ok(())
+    }
+}
+
+fn checksum(bytes: &[u8]) -> [u8; 16] {
+    XxHash3_128::oneshot(bytes).to_le_bytes()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn get(cache: &Cache, key: &[&str], fresh: &str) -> String {
+        String::from_utf8(cache.get_or_make(key, || Ok(fresh.into())).unwrap()).unwrap()
+    }
+
+    #[test]
+    fn an_entry_is_reused_for_its_own_key_until_it_is_damaged() {
+        let folder = tempfile::tempdir().unwrap();
+        let cache = Cache { folder: Some(folder.path().to_owned()) };
+        assert_eq!(get(&cache, &["a", "b"], "first"), "first");
+        assert_eq!(get(&cache, &["a", "b"], "second"), "first");
+
+        let entry = fs::read_dir(folder.path()).unwrap().next().unwrap().unwrap().path();
+        let bytes = fs::read(&entry).unwrap();
+        fs::write(&entry, &bytes[..bytes.len() - 1]).unwrap();
+        assert_eq!(get(&cache, &["a", "b"], "third"), "third");
+        assert_eq!(get(&cache, &["ab"], "fourth"), "fourth");
+    }
+
+    #[test]
+    fn a_cache_that_cannot_be_written_only_costs_time() {
+        let file = NamedTempFile::new().unwrap();
+        let cache = Cache { folder: Some(file.path().join("below a file")) };
+        assert_eq!(get(&cache, &["a"], "first"), "first");
+        assert_eq!(get(&cache, &["a"], "second"), "second");
+    }
+}

@@ -1,0 +1,126 @@
+//! Turns kernel source into device code.
+//!
+//! A [`Compiler`] is a library's file. It is loaded only when the [`cache`] misses, since that alone takes longer than
+//! a small job.
+
+mod cache;
+pub(super) mod rtc;
+
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::sync::OnceLock;
+use std::{env, fs};
+
+use self::cache::Cache;
+use self::rtc::{Compiled, Rtc};
+use super::Vendor;
+use super::driver::{Driver, ROCM_MAJORS};
+use super::library::Search;
+use super::source::Source;
+use crate::error::{Error, Result};
+
+/// The CUDA releases whose libraries `driver` can run, newest first.
+pub fn cuda_majors(driver: Option<&Driver>) -> Vec<u32> {
+    const OLDEST: u32 = 12;
+    const NEWEST_KNOWN: u32 = 13;
+    let newest = driver.and_then(|driver| driver.version().ok()).map_or(NEWEST_KNOWN, |(major, _)| major);
+    (OLDEST.min(newest)..=newest).rev().collect()
+}
+
+/// What to compile for.
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub vendor: Vendor,
+    pub arch: String,
+    pub wave_size: u32,
+}
+
+impl Target {
+    fn options(&self) -> Vec<String> {
+        let mut options = vec!["-std=c++17".to_owned(), format!("-DWAVE={}", self.wave_size)];
+        options.extend(match self.vendor {
+            Vendor::Hip => [format!("--offload-arch={}", self.arch), "-O3".to_owned()],
+            Vendor::Cuda => [format!("--gpu-architecture={}", self.arch), "-default-device".to_owned()],
+        });
+        options.extend(env::var("ROCPIPE_KERNEL_FLAGS").unwrap_or_default().split_whitespace().map(str::to_owned));
+        options
+    }
+}
+
+pub struct Compiler {
+    vendor: Vendor,
+    pub path: PathBuf,
+    /// Changes whenever the library's file does.
+    identity: String,
+    cache: Cache,
+    rtc: OnceLock<Result<Rtc, String>>,
+}
+
+impl Compiler {
+    /// Finds the vendor's compiler: one whose code `driver` can run, if there is a driver.
+    pub fn find(vendor: Vendor, driver: Option<&Driver>) -> Result<Compiler> {
+        let search = match vendor {
+            Vendor::Hip => Search::new(vendor, "libhiprtc", &ROCM_MAJORS).beside(driver.map(|driver| &*driver.path)),
+            Vendor::Cuda => Search::new(vendor, "libnvrtc", &cuda_majors(driver)),
+        };
+        let by_loading =
+            || search.open().map(|library| library.path_of(vendor.choose("hiprtcVersion", "nvrtcVersion")));
+        let path = search.locate().map_or_else(by_loading, Ok).map_err(|reason| {
+            let advice = vendor.choose(
+                "install ROCm 6 or later, or set ROCM_PATH to where it is",
+                "install the CUDA toolkit or `pip install nvidia-cuda-nvrtc`, or set CUDA_PATH to where it is",
+            );
+            Error::Device(format!("kernels cannot be compiled: {reason}; {advice}"))
+        })?;
+        let unreadable = |error| Error::Device(format!("cannot read {}: {error}", path.display()));
+        let file = fs::canonicalize(&path).map_err(unreadable)?;
+        let metadata = fs::metadata(&file).map_err(unreadable)?;
+        let identity = format!("{} {} {}.{}", file.display(), metadata.len(), metadata.mtime(), metadata.mtime_nsec());
+        Ok(Compiler { vendor, path, identity, cache: Cache::of_user(), rtc: OnceLock::new() })
+    }
+
+    /// Such as `NVRTC 13.0`.
+    pub fn version(&self) -> Result<String> {
+        let text = self.cache.get_or_make(&[&self.identity, "version"], || {
+            let (major, minor) = self.rtc()?.version().map_err(Error::Device)?;
+            Ok(format!("{} {major}.{minor}", self.vendor.choose("hipRTC", "NVRTC")).into_bytes())
+        })?;
+        Ok(String::from_utf8_lossy(&text).into_owned())
+    }
+
+    pub fn cached_code(&self, source: &Source, target: &Target) -> Result<Vec<u8>> {
+        let key = [self.identity.as_str(), &target.options().join(" "), &source.text];
+        self.cache.get_or_make(&key, || Ok(self.compile(source, target, &[])?.code))
+    }
+
+    pub fn compile(&self, source: &Source, target: &Target, more_options: &[&str]) -> Result<Compiled> {
+        self.check_target(&target.arch)?;
+        let mut options = target.options();
+        options.extend(more_options.iter().map(|&option| option.to_owned()));
+        let name = format!("{}.hip", source.file);
+        let compiled = self.rtc()?.compile(&name, &source.text, &options);
+        compiled.map_err(|log| Error::Device(format!("hip/{name} does not compile for {}: {log}", target.arch)))
+    }
+
+    /// Fails unless this compiler knows the architecture.
+    pub fn check_target(&self, arch: &str) -> Result<()> {
+        let known = &self.rtc()?.architectures;
+        let without_features = arch.split(':').next().unwrap_or(arch);
+        if known.iter().any(|name| name == without_features) {
+            return Ok(());
+        }
+        Err(Error::Device(format!(
+            "{} cannot compile for {arch}, only for {}; set {} to a release that can",
+            self.path.display(),
+            known.join(", "),
+            self.vendor.root_variable()
+        )))
+    }
+
+    fn rtc(&self) -> Result<&Rtc> {
+        self.rtc
+            .get_or_init(|| Rtc::load(self.vendor, &self.path))
+            .as_ref()
+            .map_err(|reason| Error::Device(reason.clone()))
+    }
+}

@@ -1,0 +1,153 @@
+//! One open GPU: what it is, its kernels, and how much of its memory the run holds.
+
+use std::collections::HashMap;
+use std::env;
+use std::sync::Arc;
+
+use bytemuck::Pod;
+use parking_lot::Mutex;
+use serde::Serialize;
+
+use super::Vendor;
+use super::blas::Blas;
+use super::compiler::{Compiler, Target};
+use super::driver::{Context, Driver};
+use super::kernel::{Kernel, Module};
+use super::memory::{Budget, DeviceBuffer};
+use super::profile::Profile;
+use super::source::Source;
+use super::table::Attribute;
+use crate::error::{Error, Result};
+
+/// Loads the vendor's driver and counts its devices. With none, the error says why and what to do.
+pub fn device_count(vendor: Vendor) -> Result<usize> {
+    Driver::get(vendor)?.device_count()
+}
+
+/// What the driver says about a device.
+#[derive(Clone, Debug, Serialize)]
+pub struct DeviceInfo {
+    /// As `--device` spells it: `hip:0`.
+    pub label: String,
+    pub name: String,
+    pub arch: String,
+    pub wave_size: u32,
+    pub compute_units: u32,
+    /// In bytes.
+    pub memory: u64,
+    /// The kernel compiler and its version.
+    pub compiler: String,
+}
+
+impl DeviceInfo {
+    pub(super) fn query(context: &Context, compiler: String) -> Result<DeviceInfo> {
+        Ok(DeviceInfo {
+            label: context.to_string(),
+            name: context.name()?,
+            arch: context.architecture()?,
+            wave_size: context.attribute(Attribute::WAVE_SIZE)?,
+            compute_units: context.attribute(Attribute::COMPUTE_UNITS)?,
+            memory: context.memory()?,
+            compiler,
+        })
+    }
+}
+
+/// Aids that cost speed.
+#[derive(Clone, Copy)]
+pub(super) struct Debugging {
+    /// Times every launch.
+    pub profile: bool,
+    /// Gives every array an allocation of its own, so that a memory checker sees its ends.
+    pub separate_allocations: bool,
+}
+
+impl Debugging {
+    fn from_environment() -> Debugging {
+        let is_on = |variable| env::var_os(variable).is_some_and(|value| !value.is_empty() && value != "0");
+        Debugging { profile: is_on("ROCPIPE_PROFILE"), separate_allocations: is_on("ROCPIPE_SEPARATE_ALLOCATIONS") }
+    }
+}
+
+/// A kernel file's module, locked on its own so that different files compile at the same time.
+type LazyModule = Arc<Mutex<Option<Arc<Module>>>>;
+
+/// An open device, which any thread may use.
+pub struct Gpu {
+    pub(super) context: Context,
+    pub(super) budget: Arc<Budget>,
+    pub(super) debugging: Debugging,
+    pub(super) profile: Profile,
+    info: DeviceInfo,
+    compiler: Compiler,
+    modules: Mutex<HashMap<String, LazyModule>>,
+}
+
+impl Gpu {
+    /// Opens a device. `memory_limit` covers its constants and the arenas of its slots.
+    pub fn open(vendor: Vendor, ordinal: usize, memory_limit: Option<u64>) -> Result<Arc<Gpu>> {
+        Gpu::open_with(Context::open(vendor, ordinal)?, memory_limit, Debugging::from_environment())
+    }
+
+    pub(super) fn open_with(context: Context, memory_limit: Option<u64>, debugging: Debugging) -> Result<Arc<Gpu>> {
+        let compiler = Compiler::find(context.driver.vendor, Some(context.driver))?;
+        let info = DeviceInfo::query(&context, compiler.version()?)?;
+        if !matches!(info.wave_size, 32 | 64) {
+            return Err(Error::Device(format!(
+                "{context} has waves of {} lanes; the kernels need 32 or 64",
+                info.wave_size
+            )));
+        }
+        Ok(Arc::new(Gpu {
+            context,
+            budget: Arc::new(Budget::new(context, memory_limit)),
+            debugging,
+            profile: Profile::default(),
+            info,
+            compiler,
+            modules: Mutex::default(),
+        }))
+    }
+
+    pub fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    /// The kernel `name` of `hip/FILE.hip`. The file is compiled the first time, unless the disk cache has it.
+    pub fn kernel(&self, file: &str, name: &str) -> Result<Kernel> {
+        let lazy = Arc::clone(self.modules.lock().entry(file.to_owned()).or_default());
+        let mut loaded = lazy.lock();
+        let module = match &*loaded {
+            Some(module) => module,
+            None => loaded.insert(Arc::new(self.load_module(file)?)),
+        };
+        module.kernel(name)
+    }
+
+    fn load_module(&self, file: &str) -> Result<Module> {
+        let source = Source::of(file)?;
+        let target =
+            Target { vendor: self.context.driver.vendor, arch: self.info.arch.clone(), wave_size: self.info.wave_size };
+        let code = self.compiler.cached_code(&source, &target)?;
+        Module::load(self.context, source, code)
+    }
+
+    /// Copies values that outlast batches to the device. Every slot may use them once this returns.
+    pub fn constant<T: Pod>(self: &Arc<Self>, values: &[T]) -> Result<DeviceBuffer<T>> {
+        DeviceBuffer::new(&self.budget, values)
+    }
+
+    /// Loads rocBLAS or cuBLAS, which takes about half a second and which only some stages need.
+    pub fn load_blas(&self) -> Result<()> {
+        Blas::get(self.context.driver).map(|_| ())
+    }
+}
+
+impl Drop for Gpu {
+    fn drop(&mut self) {
+        let times = self.profile.take();
+        if !times.is_empty() {
+            eprint!("kernels on {}\n{}", self.info.label, super::profile::table(&times));
+        }
+    }
+}

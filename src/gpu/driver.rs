@@ -1,0 +1,238 @@
+//! Checked calls into a vendor's driver.
+//!
+//! A [`Driver`] is loaded once a process. A [`Context`] is one of its devices, and is all that an owning type needs in
+//! order to call the driver from any thread.
+
+#![allow(unsafe_code)]
+
+use std::ffi::{CStr, c_char};
+use std::fmt;
+use std::path::PathBuf;
+use std::ptr;
+use std::sync::OnceLock;
+
+use super::Vendor;
+use super::library::{Library, Search, Status};
+use super::table::{self, Attribute, CudaOnly, Handle, HipErrorText, HipOnly, HipProperties, Shared};
+use crate::error::{Error, Result};
+
+/// The ROCm releases whose runtime has `hipGetDevicePropertiesR0600`, newest first.
+pub const ROCM_MAJORS: [u32; 2] = [7, 6];
+
+enum Specific {
+    Hip(HipOnly, HipErrorText),
+    Cuda(CudaOnly),
+}
+
+/// A vendor's driver library, loaded but perhaps without a device.
+pub struct Driver {
+    pub vendor: Vendor,
+    pub path: PathBuf,
+    shared: Shared,
+    specific: Specific,
+}
+
+impl Driver {
+    pub fn get(vendor: Vendor) -> Result<&'static Driver> {
+        static DRIVERS: [OnceLock<Result<Driver, String>>; 2] = [const { OnceLock::new() }; 2];
+        let driver = DRIVERS[vendor as usize].get_or_init(|| {
+            let search = match vendor {
+                Vendor::Hip => Search::new(vendor, "libamdhip64", &ROCM_MAJORS),
+                Vendor::Cuda => Search::new(vendor, "libcuda", &[1]),
+            };
+            Driver::load(vendor, &search.open()?)
+        });
+        driver.as_ref().map_err(|reason| {
+            let advice = vendor.choose(
+                "install ROCm 6 or later, or set ROCM_PATH to where it is",
+                "install NVIDIA's driver, or start the container with `--gpus all`",
+            );
+            Error::Device(format!("{reason}; {advice}"))
+        })
+    }
+
+    fn load(vendor: Vendor, library: &Library) -> Result<Driver, String> {
+        let specific = match vendor {
+            Vendor::Hip => {
+                // SAFETY: `HipErrorText` is this function's signature.
+                let error_text = unsafe { library.function("hipGetErrorString")? };
+                Specific::Hip(HipOnly::load(library, vendor)?, error_text)
+            }
+            Vendor::Cuda => Specific::Cuda(CudaOnly::load(library, vendor)?),
+        };
+        let path = library.path_of(vendor.choose("hipInit", "cuInit"));
+        Ok(Driver { vendor, path, shared: Shared::load(library, vendor)?, specific })
+    }
+
+    /// The major and minor version of ROCm, or the newest CUDA that the driver can run.
+    pub fn version(&self) -> Result<(u32, u32)> {
+        let mut version = 0;
+        // SAFETY: the pointer is to a live integer.
+        self.check(unsafe { self.shared.version(&mut version) })?;
+        let version = version.unsigned_abs();
+        let (major_step, minor_step) = self.vendor.choose((10_000_000, 100_000), (1000, 10));
+        Ok((version / major_step, version % major_step / minor_step))
+    }
+
+    /// Starts the driver. Having no device is an error.
+    pub fn device_count(&self) -> Result<usize> {
+        let mut count = 0;
+        // SAFETY: zero is the only valid flag.
+        let mut status = unsafe { self.shared.init(0) };
+        if status.code == 0 {
+            // SAFETY: the pointer is to a live integer.
+            status = unsafe { self.shared.device_count(&mut count) };
+        }
+        let finding = match status.code {
+            0 if count > 0 => return Ok(count as usize),
+            0 => "it counts none".to_owned(),
+            // ROCm 6.0 calls a missing device invalid.
+            table::NO_DEVICE | table::INVALID_DEVICE => self.describe(status),
+            _ => {
+                return Err(Error::Device(format!("{} does not start: {}", self.path.display(), self.describe(status))));
+            }
+        };
+        let advice = self.vendor.choose(
+            "check that this user can open /dev/kfd and /dev/dri (groups render and video), and HIP_VISIBLE_DEVICES",
+            "check that `nvidia-smi` lists one, and CUDA_VISIBLE_DEVICES",
+        );
+        Err(Error::Device(format!("{} finds no GPU ({finding}); {advice}", self.path.display())))
+    }
+
+    fn check(&self, status: Status) -> Result<()> {
+        if status.code == 0 { Ok(()) } else { Err(Error::Device(self.describe(status))) }
+    }
+
+    fn describe(&self, status: Status) -> String {
+        let mut text: *const c_char = ptr::null();
+        // SAFETY: both functions take any number, and give a static string or leave null.
+        let text = unsafe {
+            match &self.specific {
+                Specific::Hip(_, error_text) => text = error_text(status.code),
+                Specific::Cuda(cuda) => _ = cuda.error_text(status.code, &mut text),
+            }
+            if text.is_null() { c"unknown error" } else { CStr::from_ptr(text) }
+        };
+        format!("{} returned {}: {}", status.function, status.code, text.to_string_lossy())
+    }
+}
+
+/// One device of a driver. CUDA's primary context is kept for good, as HIP keeps its own.
+#[derive(Clone, Copy)]
+pub struct Context {
+    pub driver: &'static Driver,
+    device: i32,
+    ordinal: i32,
+    cuda_context: Handle,
+}
+
+impl Context {
+    pub fn open(vendor: Vendor, ordinal: usize) -> Result<Context> {
+        let driver = Driver::get(vendor)?;
+        let count = driver.device_count()?;
+        if ordinal >= count {
+            let choices: Vec<String> = (0..count).map(|other| format!("{vendor}:{other}")).collect();
+            return Err(Error::Device(format!(
+                "there is no {vendor}:{ordinal}; this machine has {}",
+                choices.join(", ")
+            )));
+        }
+        let mut context = Context { driver, device: 0, ordinal: ordinal as i32, cuda_context: Handle::NULL };
+        // SAFETY: the pointer is to a live integer.
+        driver.check(unsafe { driver.shared.device(&mut context.device, context.ordinal) })?;
+        if let Specific::Cuda(cuda) = &driver.specific {
+            // SAFETY: the pointer is to a live handle, and the device came from the driver.
+            let status = unsafe { cuda.retain_context(&mut context.cuda_context, context.device) };
+            context.check(status)?;
+        }
+        Ok(context)
+    }
+
+    /// Makes this the calling thread's device, and gives the functions to call on it.
+    pub fn enter(&self) -> Result<&'static Shared> {
+        // SAFETY: the ordinal and the context came from this driver, and are never released.
+        self.check(unsafe {
+            match &self.driver.specific {
+                Specific::Hip(hip, _) => hip.set_device(self.ordinal),
+                Specific::Cuda(cuda) => cuda.set_context(self.cuda_context),
+            }
+        })?;
+        Ok(&self.driver.shared)
+    }
+
+    pub fn check(&self, status: Status) -> Result<()> {
+        if status.code == 0 {
+            return Ok(());
+        }
+        Err(Error::Device(format!(
+            "{self}: {}; `rocpipe devices --self-test` checks the device, and `--device cpu` runs without it",
+            self.driver.describe(status)
+        )))
+    }
+
+    pub fn attribute(&self, attribute: Attribute) -> Result<u32> {
+        let mut value = 0;
+        let id = self.driver.vendor.choose(attribute.hip, attribute.cuda);
+        // SAFETY: the pointer is to a live integer.
+        self.check(unsafe { self.driver.shared.attribute(&mut value, id, self.device) })?;
+        Ok(value.unsigned_abs())
+    }
+
+    pub fn name(&self) -> Result<String> {
+        let mut name = [0u8; 256];
+        // SAFETY: the length is the array's.
+        self.check(unsafe {
+            self.driver.shared.device_name(name.as_mut_ptr().cast(), name.len() as i32, self.device)
+        })?;
+        Ok(text_before_nul(&name))
+    }
+
+    pub fn memory(&self) -> Result<u64> {
+        let mut bytes = 0;
+        // SAFETY: the pointer is to a live integer.
+        self.check(unsafe { self.driver.shared.device_memory(&mut bytes, self.device) })?;
+        Ok(bytes as u64)
+    }
+
+    /// The compiler's name for this device: `sm_90`, or `gfx942:sramecc+:xnack-` with its features.
+    pub fn architecture(&self) -> Result<String> {
+        match &self.driver.specific {
+            Specific::Hip(hip, _) => {
+                let mut properties = HipProperties::EMPTY;
+                // SAFETY: the struct has the size and alignment of HIP's.
+                self.check(unsafe { hip.properties(&mut properties, self.ordinal) })?;
+                Ok(text_before_nul(&properties.architecture))
+            }
+            Specific::Cuda(_) => {
+                Ok(format!("sm_{}{}", self.attribute(Attribute::MAJOR)?, self.attribute(Attribute::MINOR)?))
+            }
+        }
+    }
+}
+
+impl PartialEq for Context {
+    fn eq(&self, other: &Context) -> bool {
+        self.driver.vendor == other.driver.vendor && self.ordinal == other.ordinal
+    }
+}
+
+impl fmt::Display for Context {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.driver.vendor, self.ordinal)
+    }
+}
+
+/// The text in a buffer that a C function filled.
+pub fn text_before_nul(bytes: &[u8]) -> String {
+    let end = memchr::memchr(0, bytes).unwrap_or(bytes.len());
+    String::from_utf8_lossy(&bytes[..end]).into_owned()
+}
+
+/// Enters a [`Context`] and makes one checked driver call: `call!(context, free(address))`. Use it inside `unsafe`.
+macro_rules! call {
+    ($context:expr, $function:ident($($argument:expr),* $(,)?)) => {{
+        let context: &$crate::gpu::driver::Context = &$context;
+        context.enter().and_then(|functions| context.check(functions.$function($($argument),*)))
+    }};
+}
+pub(super) use call;

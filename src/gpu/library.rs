@@ -1,0 +1,196 @@
+//! Finds a vendor's shared libraries and fills tables of their functions.
+//!
+//! A [`Search`] names a library, and gives a [`Library`]. [`function_table!`] declares, once for both vendors, the
+//! functions that are taken from it.
+
+#![allow(unsafe_code)]
+
+use std::env;
+use std::error::Error as _;
+use std::ffi::{CStr, c_void};
+use std::mem::MaybeUninit;
+use std::path::{Path, PathBuf};
+
+use super::Vendor;
+
+/// Where distributions and container runtimes put libraries.
+const SYSTEM_FOLDERS: [&str; 5] =
+    ["/usr/local/nvidia/lib64", "/usr/lib/x86_64-linux-gnu", "/usr/lib/aarch64-linux-gnu", "/usr/lib64", "/usr/lib"];
+
+/// A library to look for.
+pub struct Search {
+    vendor: Vendor,
+    /// File names, best first.
+    names: Vec<String>,
+    /// The folder of a library that this one should match.
+    beside: Option<PathBuf>,
+}
+
+impl Search {
+    /// Looks for `STEM.so.MAJOR` with each of `majors`, best first.
+    pub fn new(vendor: Vendor, stem: &str, majors: &[u32]) -> Search {
+        Search { vendor, names: majors.iter().map(|major| format!("{stem}.so.{major}")).collect(), beside: None }
+    }
+
+    /// Prefers the folder of `library`, so that the parts of one installation stay together.
+    pub fn beside(self, library: Option<&Path>) -> Search {
+        Search { beside: library.and_then(Path::parent).map(Path::to_owned), ..self }
+    }
+
+    /// Loads the library from the folder that the user named, else the system loader's, else a usual one.
+    pub fn open(&self) -> Result<Library, String> {
+        if let Some(path) = self.first_in(&self.preferred_folders()) {
+            return Library::open(&path);
+        }
+        if let Some(library) = self.names.iter().find_map(|name| Library::open(Path::new(name)).ok()) {
+            return Ok(library);
+        }
+        self.first_in(&self.usual_folders()).map_or_else(|| Err(self.not_found()), |path| Library::open(&path))
+    }
+
+    /// The library's file, if it can be found without loading it.
+    pub fn locate(&self) -> Option<PathBuf> {
+        self.first_in(&self.preferred_folders()).or_else(|| self.first_in(&self.usual_folders()))
+    }
+
+    fn first_in(&self, folders: &[PathBuf]) -> Option<PathBuf> {
+        folders.iter().flat_map(|folder| self.names.iter().map(|name| folder.join(name))).find(|path| path.is_file())
+    }
+
+    fn preferred_folders(&self) -> Vec<PathBuf> {
+        let root = env::var_os(self.vendor.root_variable()).filter(|root| !root.is_empty()).map(PathBuf::from);
+        let named = root.iter().flat_map(|root| [root.join("lib"), root.join("lib64")]);
+        named.chain(self.beside.clone()).collect()
+    }
+
+    fn usual_folders(&self) -> Vec<PathBuf> {
+        let mut folders = path_list("LD_LIBRARY_PATH");
+        let installations: &[&str] = match self.vendor {
+            Vendor::Hip => &["/opt/rocm/lib", "/opt/rocm/core-*/lib", "/opt/rocm-*/lib"],
+            Vendor::Cuda => &["/usr/local/cuda/lib64", "/usr/local/cuda-*/lib64", "/opt/cuda/lib64"],
+        };
+        folders.extend(installations.iter().flat_map(|pattern| newest_first(pattern)));
+        folders.extend(SYSTEM_FOLDERS.map(PathBuf::from));
+        folders.extend(path_list("CONDA_PREFIX").iter().map(|prefix| prefix.join("lib")));
+        if self.vendor == Vendor::Cuda {
+            // pip's NVIDIA wheels, in any Python environment whose programs are on PATH.
+            for programs in path_list("PATH") {
+                let programs = glob::Pattern::escape(&programs.to_string_lossy());
+                folders.extend(newest_first(&format!("{programs}/../lib/python3*/*-packages/nvidia/*/lib")));
+            }
+        }
+        folders
+    }
+
+    fn not_found(&self) -> String {
+        let variable = self.vendor.root_variable();
+        let named = match env::var_os(variable) {
+            Some(root) => format!("{variable} ({}), ", root.display()),
+            None => String::new(),
+        };
+        format!("no {} in {named}the library path or the usual folders", self.names.join(" or "))
+    }
+}
+
+/// The absolute paths in a variable. Relative ones would load code from whatever folder the job runs in.
+fn path_list(variable: &str) -> Vec<PathBuf> {
+    env::split_paths(&env::var_os(variable).unwrap_or_default()).filter(|path| path.is_absolute()).collect()
+}
+
+/// The paths that match `pattern`, with higher version numbers first.
+pub fn newest_first(pattern: &str) -> Vec<PathBuf> {
+    let mut paths: Vec<PathBuf> = glob::glob(pattern).into_iter().flatten().flatten().collect();
+    paths.sort_by_cached_key(|path| {
+        let text = path.to_string_lossy();
+        let numbers = text.split(|c: char| !c.is_ascii_digit()).filter_map(|digits| digits.parse().ok());
+        std::cmp::Reverse(numbers.collect::<Vec<u64>>())
+    });
+    paths
+}
+
+/// A loaded library. It is never unloaded: GPU runtimes leave threads and exit handlers behind.
+pub struct Library {
+    handle: &'static libloading::Library,
+    name: PathBuf,
+}
+
+impl Library {
+    pub fn open(name: &Path) -> Result<Library, String> {
+        // SAFETY: this runs the initialisers of the vendor's own library, which is what the user asked for.
+        let handle = unsafe { libloading::Library::new(name) }.map_err(|error| {
+            let reason = error.source().map_or_else(|| error.to_string(), ToString::to_string);
+            format!("cannot load {}: {reason}", name.display())
+        })?;
+        Ok(Library { handle: Box::leak(Box::new(handle)), name: name.to_owned() })
+    }
+
+    /// # Safety
+    /// `F` must be the type of the symbol: a function pointer with its signature.
+    pub unsafe fn function<F: Copy>(&self, symbol: &str) -> Result<F, String> {
+        // SAFETY: the caller vouches for the type, and the library stays loaded for good.
+        let function = unsafe { self.handle.get::<F>(symbol) };
+        function
+            .map(|function| *function)
+            .map_err(|_| format!("{} has no {symbol}: it is too old", self.name.display()))
+    }
+
+    /// The file that `symbol` was loaded from.
+    pub fn path_of(&self, symbol: &str) -> PathBuf {
+        let mut info = MaybeUninit::<libc::Dl_info>::zeroed();
+        // SAFETY: any symbol may be read as an address. When dladdr succeeds it has filled `info`, and the file name
+        // lives as long as the library.
+        unsafe {
+            match self.function::<*const c_void>(symbol) {
+                Ok(address) if libc::dladdr(address, info.as_mut_ptr()) != 0 => {
+                    PathBuf::from(CStr::from_ptr(info.assume_init().dli_fname).to_string_lossy().into_owned())
+                }
+                _ => self.name.clone(),
+            }
+        }
+    }
+}
+
+/// What a C function returned, and its name for the error message. Zero is success in every library we load.
+#[must_use]
+#[derive(Clone, Copy)]
+pub struct Status {
+    pub code: i32,
+    pub function: &'static str,
+}
+
+/// Declares a table of C functions that return a status.
+///
+/// A row is `fn name(parameters) = "symbol";` or, where the vendors agree on all but the name,
+/// `= "HIP's" | "CUDA's";`. The table gets `load`, and an unsafe method for each row that returns a [`Status`].
+macro_rules! function_table {
+    ($(#[$doc:meta])* $vis:vis struct $table:ident {
+        $(fn $name:ident($($parameter:ident: $type:ty),* $(,)?) = $($symbol:literal)|+;)*
+    }) => {
+        $(#[$doc])*
+        $vis struct $table {
+            $($name: (unsafe extern "C" fn($($type),*) -> i32, &'static str),)*
+        }
+
+        #[allow(clippy::too_many_arguments, reason = "the vendors chose these signatures")]
+        impl $table {
+            $vis fn load(library: &$crate::gpu::library::Library, vendor: $crate::gpu::Vendor) -> Result<Self, String> {
+                Ok($table {$($name: {
+                    let symbol = vendor.symbol(&[$($symbol),+]);
+                    // SAFETY: the row gives the vendor's signature; `gpu::abi` checks that against AMD's headers.
+                    (unsafe { library.function(symbol)? }, symbol)
+                },)*})
+            }
+
+            $(
+                /// # Safety
+                /// The arguments must meet the vendor's conditions for this function.
+                $vis unsafe fn $name(&self, $($parameter: $type),*) -> $crate::gpu::library::Status {
+                    let (call, function) = self.$name;
+                    // SAFETY: the caller vouches for the arguments.
+                    $crate::gpu::library::Status { code: unsafe { call($($parameter),*) }, function }
+                }
+            )*
+        }
+    };
+}
+pub(super) use function_table;

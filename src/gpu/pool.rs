@@ -1,0 +1,199 @@
+//! Reused host buffers.
+//!
+//! A [`HostPool`] lends [`HostBuf`]s, which come back when they, or the Arrow buffers made of them, are dropped. Their
+//! memory is pinned the first time a slot copies from or to it, and stays pinned. The pool needs no GPU.
+
+#![allow(unsafe_code)]
+
+use std::collections::BTreeMap;
+use std::ops::{Deref, DerefMut, Range};
+use std::panic::AssertUnwindSafe;
+use std::ptr::NonNull;
+use std::slice;
+use std::sync::{Arc, Weak};
+
+use arrow_buffer::Buffer;
+use parking_lot::Mutex;
+
+use super::Gpu;
+use super::region::{HUGE_PAGE, Region};
+use crate::error::{Error, Result};
+
+/// Buffers up to this size are cut from shared slabs, since each pinning is a slow driver call.
+const LARGEST_SMALL: usize = 256 << 10;
+const SMALLEST: usize = 256;
+
+/// Sizes of large buffers between one power of two and the next, so that a new one wastes at most an eighth.
+const CLASSES_AN_OCTAVE: usize = 8;
+
+/// A pool of host buffers. Clones share it.
+#[derive(Clone)]
+pub struct HostPool(Arc<Mutex<Stock>>);
+
+/// The part of a region that one buffer uses.
+struct Block {
+    region: Arc<Region>,
+    offset: usize,
+    capacity: usize,
+}
+
+#[derive(Default)]
+struct Stock {
+    keep_bytes: usize,
+    /// Idle small blocks by capacity. They are kept for good, as a slab can only be freed whole.
+    small: BTreeMap<usize, Vec<Block>>,
+    /// What is left of the newest slab.
+    slab: Option<Block>,
+    /// Idle large blocks, least recently used first.
+    large: Vec<Block>,
+    /// Every region by its first address.
+    regions: BTreeMap<usize, Weak<Region>>,
+}
+
+impl HostPool {
+    /// A pool that frees idle buffers beyond `keep_bytes`.
+    pub fn new(keep_bytes: usize) -> HostPool {
+        HostPool(Arc::new(Mutex::new(Stock { keep_bytes, ..Stock::default() })))
+    }
+
+    /// The same as [`HostPool::new`].
+    pub fn pageable(keep_bytes: usize) -> HostPool {
+        HostPool::new(keep_bytes)
+    }
+
+    /// The same as [`HostPool::new`].
+    pub fn pinned(_gpu: &Arc<Gpu>, keep_bytes: usize) -> HostPool {
+        HostPool::new(keep_bytes)
+    }
+
+    /// A buffer of exactly `bytes` bytes, aligned to 64, with whatever its last user left in it.
+    pub fn take(&self, bytes: usize) -> Result<HostBuf> {
+        let mut stock = self.0.lock();
+        let block = if bytes <= LARGEST_SMALL { stock.take_small(bytes) } else { stock.take_large(bytes) }?;
+        Ok(HostBuf { block: Some(block), len: bytes, pool: self.clone() })
+    }
+
+    /// The region that holds `bytes`, if they lie in this pool.
+    pub(super) fn region_of(&self, bytes: &[u8]) -> Option<Arc<Region>> {
+        let Range { start, end } = bytes.as_ptr_range();
+        let region = self.0.lock().regions.range(..=start.addr()).next_back()?.1.upgrade()?;
+        (end.addr() <= region.addresses().end).then_some(region)
+    }
+}
+
+impl Stock {
+    fn take_small(&mut self, bytes: usize) -> Result<Block> {
+        let capacity = bytes.max(SMALLEST).next_power_of_two();
+        if let Some(block) = self.small.get_mut(&capacity).and_then(Vec::pop) {
+            return Ok(block);
+        }
+        let slab = match self.slab.take() {
+            Some(slab) if slab.capacity >= capacity => slab,
+            _ => self.map(HUGE_PAGE)?,
+        };
+        let block = Block { region: Arc::clone(&slab.region), offset: slab.offset, capacity };
+        self.slab = Some(Block { offset: slab.offset + capacity, capacity: slab.capacity - capacity, ..slab });
+        Ok(block)
+    }
+
+    fn take_large(&mut self, bytes: usize) -> Result<Block> {
+        // A block of up to twice the size beats mapping and pinning a new one.
+        let fits = |block: &Block| block.capacity >= bytes && block.capacity / 2 <= bytes;
+        let fitting = self.large.iter().enumerate().rev().filter(|(_, block)| fits(block));
+        if let Some((index, _)) = fitting.min_by_key(|(_, block)| block.capacity) {
+            return Ok(self.large.remove(index));
+        }
+        let step = (1 << bytes.ilog2()) / CLASSES_AN_OCTAVE;
+        self.map(bytes.checked_next_multiple_of(step).unwrap_or(bytes))
+    }
+
+    fn map(&mut self, capacity: usize) -> Result<Block> {
+        let region = Arc::new(Region::new(capacity).map_err(|error| {
+            Error::Device(format!(
+                "cannot get {capacity} bytes of host memory: {error}; lower `--memory` or `--threads`"
+            ))
+        })?);
+        self.regions.retain(|_, region| region.strong_count() > 0);
+        self.regions.insert(region.addresses().start, Arc::downgrade(&region));
+        Ok(Block { region, offset: 0, capacity })
+    }
+
+    /// Takes a block back, and gives those that are now too many.
+    fn put(&mut self, block: Block) -> Vec<Block> {
+        if block.capacity <= LARGEST_SMALL {
+            self.small.entry(block.capacity).or_default().push(block);
+            return Vec::new();
+        }
+        if block.capacity > self.keep_bytes {
+            return vec![block];
+        }
+        self.large.push(block);
+        let mut idle: usize = self.large.iter().map(|block| block.capacity).sum();
+        let mut surplus = Vec::new();
+        while idle > self.keep_bytes {
+            let oldest = self.large.remove(0);
+            idle -= oldest.capacity;
+            surplus.push(oldest);
+        }
+        surplus
+    }
+}
+
+/// Bytes on loan from a [`HostPool`].
+pub struct HostBuf {
+    /// `None` only while it is dropped.
+    block: Option<Block>,
+    len: usize,
+    pool: HostPool,
+}
+
+impl HostBuf {
+    /// The first `used_bytes` as an Arrow buffer, which returns the memory to the pool when its last clone is dropped.
+    ///
+    /// # Panics
+    /// If the buffer is shorter than that.
+    pub fn freeze(self, used_bytes: usize) -> Buffer {
+        assert!(used_bytes <= self.len, "{used_bytes} bytes used of {}", self.len);
+        let start = NonNull::new(self.start()).expect("mapped memory is not at address zero");
+        // SAFETY: the bytes are initialised and stay in place while `self` lives, and nothing else can reach them now.
+        unsafe { Buffer::from_custom_allocation(start, used_bytes, Arc::new(AssertUnwindSafe(self))) }
+    }
+
+    pub(super) fn region(&self) -> &Region {
+        &self.block().region
+    }
+
+    pub(super) fn start(&self) -> *mut u8 {
+        self.region().start().wrapping_add(self.block().offset)
+    }
+
+    fn block(&self) -> &Block {
+        self.block.as_ref().expect("a live buffer has its block")
+    }
+}
+
+impl Deref for HostBuf {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        // SAFETY: the block is mapped, initialised, at least `len` long, and lent to this buffer alone.
+        unsafe { slice::from_raw_parts(self.start(), self.len) }
+    }
+}
+
+impl DerefMut for HostBuf {
+    fn deref_mut(&mut self) -> &mut [u8] {
+        // SAFETY: as in `deref`.
+        unsafe { slice::from_raw_parts_mut(self.start(), self.len) }
+    }
+}
+
+impl Drop for HostBuf {
+    fn drop(&mut self) {
+        if let Some(block) = self.block.take() {
+            let surplus = self.pool.0.lock().put(block);
+            // Unpinning is slow, so it happens after the lock is released.
+            drop(surplus);
+        }
+    }
+}

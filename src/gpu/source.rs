@@ -1,0 +1,127 @@
+//! The embedded files of `hip/`, each kernel file assembled into the one text that is compiled.
+
+use std::fmt::Write as _;
+
+use twox_hash::XxHash3_128;
+
+use crate::error::{Error, Result};
+
+/// Name and text of each file, from `build.rs`.
+const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/hip_files.rs"));
+
+/// The device array in which the compiler describes a file's kernels, in the order of [`Source::kernels`].
+pub const SIGNATURE_TABLE: &str = "rocpipe_signatures";
+
+/// A hash of all kernel source, for commit records.
+pub fn kernel_source_hash() -> String {
+    let text: String = FILES.iter().flat_map(|&(name, text)| [name, text]).collect();
+    format!("{:032x}", XxHash3_128::oneshot(text.as_bytes()))
+}
+
+/// A kernel file with its headers pasted in, so that no compiler needs an include path.
+pub struct Source {
+    /// The file's name without `.hip`.
+    pub file: String,
+    pub text: String,
+    pub kernels: Vec<String>,
+}
+
+impl Source {
+    pub fn all() -> Result<Vec<Source>> {
+        FILES.iter().filter_map(|(name, _)| name.strip_suffix(".hip")).map(Source::of).collect()
+    }
+
+    pub fn of(file: &str) -> Result<Source> {
+        Source::assemble(file, FILES)
+    }
+
+    fn assemble(file: &str, files: &[(&str, &str)]) -> Result<Source> {
+        let mut assembly = Assembly { files, included: Vec::new(), text: String::new() };
+        assembly.include(&format!("{file}.hip"))?;
+        assembly.include("signature.h")?;
+        let mut text = assembly.text;
+        let (kernels, signatures): (Vec<String>, Vec<String>) = declarations(&text)
+            .map(|(threads, name)| (name.to_owned(), format!("SIGNATURE({name}, {threads}),\n")))
+            .unzip();
+        let signatures = signatures.concat();
+        _ = write!(
+            text,
+            "extern \"C\" {{\n__device__ signature::Signature {SIGNATURE_TABLE}[] = {{\n{signatures}}};\n}}\n"
+        );
+        Ok(Source { file: file.to_owned(), text, kernels })
+    }
+}
+
+struct Assembly<'a> {
+    files: &'a [(&'a str, &'a str)],
+    included: Vec<&'a str>,
+    text: String,
+}
+
+impl Assembly<'_> {
+    /// Appends a file, unless it is there already. `#line` keeps the compiler's messages pointing at the real files.
+    fn include(&mut self, wanted: &str) -> Result<()> {
+        let found = self.files.iter().find(|(name, _)| *name == wanted);
+        let &(name, text) = found.ok_or_else(|| Error::Device(format!("there is no kernel source hip/{wanted}")))?;
+        if self.included.contains(&name) {
+            return Ok(());
+        }
+        self.included.push(name);
+        _ = writeln!(self.text, "#line 1 \"hip/{name}\"");
+        for (index, line) in text.lines().enumerate() {
+            if let Some((header, _)) = line.strip_prefix("#include \"").and_then(|rest| rest.split_once('"')) {
+                self.include(header)?;
+                _ = writeln!(self.text, "#line {} \"hip/{name}\"", index + 2);
+            } else {
+                _ = writeln!(self.text, "{}", if line == "#pragma once" { "" } else { line });
+            }
+        }
+        Ok(())
+    }
+}
+
+/// The block size and name of each `KERNEL(threads) name(` that starts a line.
+fn declarations(text: &str) -> impl Iterator<Item = (&str, &str)> {
+    text.split("\nKERNEL(").skip(1).filter_map(|rest| {
+        let (threads, rest) = rest.split_at(closing_parenthesis(rest)?);
+        Some((threads, rest[1..].split_once('(')?.0.trim()))
+    })
+}
+
+/// The position of the parenthesis that closes one opened just before `text`.
+fn closing_parenthesis(text: &str) -> Option<usize> {
+    let mut depth = 1;
+    text.bytes().position(|byte| {
+        depth += i32::from(byte == b'(') - i32::from(byte == b')');
+        depth == 0
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn headers_are_pasted_once_and_their_kernels_found() {
+        let files = [
+            ("a.hip", "#include \"b.h\"\n#include \"b.h\"\n// KERNEL(1) no(\nKERNEL(2 * (N + 1))\nsecond(u32 n) {}"),
+            ("b.h", "#pragma once\nKERNEL(64) first() {}"),
+            ("signature.h", ""),
+        ];
+        let source = Source::assemble("a", &files).unwrap();
+        assert_eq!(source.kernels, ["first", "second"]);
+        assert!(source.text.contains("SIGNATURE(first, 64),\nSIGNATURE(second, 2 * (N + 1)),"));
+        assert!(source.text.contains("#line 3 \"hip/a.hip\"\n// KERNEL"));
+    }
+
+    /// A kernel that the scan misses would escape the self-test's check that every kernel ran.
+    #[test]
+    fn every_kernel_is_declared_where_the_scan_finds_it() {
+        for (name, text) in FILES.iter().filter(|(name, _)| *name != "portable.h") {
+            let code: Vec<&str> = text.lines().map(|line| line.split("//").next().unwrap()).collect();
+            let code = format!("\n{}", code.join("\n"));
+            assert!(!code.contains("__global__"), "hip/{name} must declare its kernels with KERNEL");
+            assert_eq!(code.matches("KERNEL(").count(), declarations(&code).count(), "in hip/{name}");
+        }
+    }
+}
