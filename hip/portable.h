@@ -16,7 +16,7 @@ typedef long long i64;
 
 // Declares a kernel and its block size. The host finds kernels by this spelling, so it cannot come from another macro.
 #define KERNEL(threads) extern "C" __global__ void __launch_bounds__(threads)
-#define DEVICE static __device__ __forceinline__
+#define DEVICE __device__ __forceinline__
 
 // One bit a lane. Never narrow it: a 32-bit mask passes every test at wave 32 and loses half of a wave of 64.
 #if WAVE == 64

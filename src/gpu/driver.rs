@@ -89,7 +89,11 @@ impl Driver {
             // ROCm 6.0 calls a missing device invalid.
             table::NO_DEVICE | table::INVALID_DEVICE => self.describe(status),
             _ => {
-                return Err(Error::Device(format!("{} does not start: {}", self.path.display(), self.describe(status))));
+                return Err(Error::Device(format!(
+                    "{} does not start: {}",
+                    self.path.display(),
+                    self.describe(status)
+                )));
             }
         };
         let advice = self.vendor.choose(

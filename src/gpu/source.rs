@@ -18,6 +18,11 @@ pub fn kernel_source_hash() -> String {
     format!("{:032x}", XxHash3_128::oneshot(text.as_bytes()))
 }
 
+/// The names of the kernel files, without `.hip`.
+pub fn kernel_files() -> Vec<&'static str> {
+    FILES.iter().filter_map(|(name, _)| name.strip_suffix(".hip")).collect()
+}
+
 /// A kernel file with its headers pasted in, so that no compiler needs an include path.
 pub struct Source {
     /// The file's name without `.hip`.
@@ -27,10 +32,6 @@ pub struct Source {
 }
 
 impl Source {
-    pub fn all() -> Result<Vec<Source>> {
-        FILES.iter().filter_map(|(name, _)| name.strip_suffix(".hip")).map(Source::of).collect()
-    }
-
     pub fn of(file: &str) -> Result<Source> {
         Source::assemble(file, FILES)
     }

@@ -4,6 +4,7 @@
 //! a small job.
 
 mod cache;
+pub(super) mod resources;
 pub(super) mod rtc;
 
 use std::os::unix::fs::MetadataExt;
@@ -36,6 +37,16 @@ pub struct Target {
 }
 
 impl Target {
+    /// The target of a name such as `gfx90a:xnack-` or `sm_90`.
+    fn named(arch: &str) -> Option<Target> {
+        let (vendor, wave_size) = match arch.strip_prefix("gfx") {
+            // From gfx1010 on (RDNA), HIP runs waves of 32.
+            Some(model) => (Vendor::Hip, if model.starts_with('1') { 32 } else { 64 }),
+            None => arch.starts_with("sm_").then_some((Vendor::Cuda, 32))?,
+        };
+        Some(Target { vendor, arch: arch.to_owned(), wave_size })
+    }
+
     fn options(&self) -> Vec<String> {
         let mut options = vec!["-std=c++17".to_owned(), format!("-DWAVE={}", self.wave_size)];
         options.extend(match self.vendor {
@@ -82,10 +93,14 @@ impl Compiler {
     /// Such as `NVRTC 13.0`.
     pub fn version(&self) -> Result<String> {
         let text = self.cache.get_or_make(&[&self.identity, "version"], || {
-            let (major, minor) = self.rtc()?.version().map_err(Error::Device)?;
+            let (major, minor) = self.release()?;
             Ok(format!("{} {major}.{minor}", self.vendor.choose("hipRTC", "NVRTC")).into_bytes())
         })?;
         Ok(String::from_utf8_lossy(&text).into_owned())
+    }
+
+    fn release(&self) -> Result<(i32, i32)> {
+        self.rtc()?.version().map_err(Error::Device)
     }
 
     pub fn cached_code(&self, source: &Source, target: &Target) -> Result<Vec<u8>> {
@@ -94,7 +109,9 @@ impl Compiler {
     }
 
     pub fn compile(&self, source: &Source, target: &Target, more_options: &[&str]) -> Result<Compiled> {
-        self.check_target(&target.arch)?;
+        if let Some(reason) = self.refusal(&target.arch)? {
+            return Err(Error::Device(reason));
+        }
         let mut options = target.options();
         options.extend(more_options.iter().map(|&option| option.to_owned()));
         let name = format!("{}.hip", source.file);
@@ -102,19 +119,21 @@ impl Compiler {
         compiled.map_err(|log| Error::Device(format!("hip/{name} does not compile for {}: {log}", target.arch)))
     }
 
-    /// Fails unless this compiler knows the architecture.
-    pub fn check_target(&self, arch: &str) -> Result<()> {
+    /// Why this compiler cannot compile for `arch`, if it cannot.
+    fn refusal(&self, arch: &str) -> Result<Option<String>> {
         let known = &self.rtc()?.architectures;
-        let without_features = arch.split(':').next().unwrap_or(arch);
-        if known.iter().any(|name| name == without_features) {
-            return Ok(());
+        let mut parts = arch.split(':');
+        let processor = parts.next().unwrap_or(arch);
+        if !known.iter().any(|name| name == processor) {
+            let (path, variable) = (self.path.display(), self.vendor.root_variable());
+            let known = known.join(", ");
+            return Ok(Some(format!(
+                "{path} cannot compile for {arch}, only for {known}; set {variable} to a release that can"
+            )));
         }
-        Err(Error::Device(format!(
-            "{} cannot compile for {arch}, only for {}; set {} to a release that can",
-            self.path.display(),
-            known.join(", "),
-            self.vendor.root_variable()
-        )))
+        let unknown = parts.find(|feature| !matches!(*feature, "sramecc+" | "sramecc-" | "xnack+" | "xnack-"));
+        Ok(unknown
+            .map(|feature| format!("`{feature}` in {arch} is no feature; they are sramecc and xnack, with + or -")))
     }
 
     fn rtc(&self) -> Result<&Rtc> {

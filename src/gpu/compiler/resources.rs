@@ -1,0 +1,120 @@
+//! What each kernel takes of a device, as its compiler reports it.
+
+use serde::Serialize;
+
+use super::{Compiler, Target};
+use crate::error::{Error, Result};
+use crate::gpu::Vendor;
+use crate::gpu::source::Source;
+
+#[derive(Debug, PartialEq, Serialize)]
+pub struct Resources {
+    pub target: String,
+    /// `file/name`.
+    pub kernel: String,
+    /// Vector registers a thread.
+    pub registers: u32,
+    /// Bytes of registers a thread that did not fit, and go through memory.
+    pub spill_bytes: u32,
+    /// Private memory a thread: spills, and local arrays that are indexed at run time.
+    pub stack_bytes: u32,
+    /// Shared memory (LDS) a block.
+    pub shared_bytes: u32,
+}
+
+/// Compiles kernels for one architecture, which this machine need not have.
+pub struct CrossCompiler {
+    compiler: Compiler,
+    target: Target,
+}
+
+impl CrossCompiler {
+    pub fn new(arch: &str) -> Result<CrossCompiler> {
+        let target = Target::named(arch).ok_or_else(|| {
+            Error::Usage(format!("`{arch}` is no GPU architecture: AMD's look like gfx942, and NVIDIA's like sm_90"))
+        })?;
+        let compiler = Compiler::find(target.vendor, None)?;
+        match compiler.refusal(arch)? {
+            Some(reason) => Err(Error::Usage(reason)),
+            None => Ok(CrossCompiler { compiler, target }),
+        }
+    }
+
+    /// The resources of each kernel in `hip/FILE.hip`.
+    pub fn resources(&self, file: &str) -> Result<Vec<Resources>> {
+        let source = Source::of(file)?;
+        let options: &[&str] = match self.target.vendor {
+            Vendor::Hip => &["-Rpass-analysis=kernel-resource-usage"],
+            // From 12.9 NVRTC has a cache of its own, and says nothing about what it finds there.
+            Vendor::Cuda if self.compiler.release()? >= (12, 9) => &["--ptxas-options=-v", "--no-cache"],
+            Vendor::Cuda => &["--ptxas-options=-v"],
+        };
+        let log = self.compiler.compile(&source, &self.target, options)?.log;
+        let of_kernel = |name: &String| {
+            let kernel = format!("{file}/{name}");
+            let figures = self.target.vendor.choose::<Reader>(read_amd, read_nvidia)(&log, name);
+            let [registers, spill_bytes, stack_bytes, shared_bytes] =
+                figures.ok_or_else(|| Error::Device(format!("the compiler gave no figures for {kernel}:\n{log}")))?;
+            Ok(Resources {
+                target: self.target.arch.clone(),
+                kernel,
+                registers,
+                spill_bytes,
+                stack_bytes,
+                shared_bytes,
+            })
+        };
+        source.kernels.iter().map(of_kernel).collect()
+    }
+}
+
+/// Finds a kernel's registers, and its spill, stack and shared bytes, in a compiler's log.
+type Reader = fn(log: &str, kernel: &str) -> Option<[u32; 4]>;
+
+fn read_amd(log: &str, kernel: &str) -> Option<[u32; 4]> {
+    let (_, report) = log.split_once(&format!("Function Name: {kernel} "))?;
+    let after = |label: &str| report.split_once(label)?.1.split_whitespace().next()?.parse::<u32>().ok();
+    let spill_bytes = after(" VGPRs Spill:")? * size_of::<u32>() as u32;
+    Some([after(" VGPRs:")?, spill_bytes, after("ScratchSize [bytes/lane]:")?, after("LDS Size [bytes/block]:")?])
+}
+
+fn read_nvidia(log: &str, kernel: &str) -> Option<[u32; 4]> {
+    let (_, rest) = log.split_once(&format!("Function properties for {kernel}\n"))?;
+    let report = rest.split("Function properties for").next()?;
+    let before = |label: &str| report.split_once(label)?.0.split_whitespace().next_back()?.parse::<u32>().ok();
+    // Shared memory is left out when there is none.
+    let shared_bytes = before("bytes smem").unwrap_or(0);
+    Some([before("registers")?, before("bytes spill stores")?, before("bytes stack frame")?, shared_bytes])
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kernel_gets_its_own_figures_from_clang() {
+        let report = |name, base: u32| {
+            let figures =
+                ["SGPRs", "VGPRs", "ScratchSize [bytes/lane]", "SGPRs Spill", "VGPRs Spill", "LDS Size [bytes/block]"];
+            let lines = figures.iter().zip(base..).map(|(label, value)| format!("remark:     {label}: {value} [-R]\n"));
+            format!("remark: Function Name: {name} [-R]\n{}", lines.collect::<String>())
+        };
+        let log = report("scan_all", 10) + &report("scan", 20);
+        assert_eq!(read_amd(&log, "scan"), Some([21, 96, 22, 25]));
+        assert_eq!(read_amd(&log, "scan_all"), Some([11, 56, 12, 15]));
+        assert_eq!(read_amd(&log, "sum"), None);
+    }
+
+    #[test]
+    fn each_kernel_gets_its_own_figures_from_ptxas() {
+        let log = "ptxas info    : Function properties for scan_all\n\
+            ptxas         .     8 bytes stack frame, 4 bytes spill stores, 12 bytes spill loads\n\
+            ptxas info    : Used 25 registers, used 0 barriers\n\
+            ptxas info    : Function properties for scan\n\
+            ptxas         .     0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads\n\
+            ptxas info    : Used 40 registers, used 1 barriers, 32 bytes smem\n";
+        assert_eq!(read_nvidia(log, "scan_all"), Some([25, 4, 8, 0]));
+        assert_eq!(read_nvidia(log, "scan"), Some([40, 0, 0, 32]));
+        assert_eq!(read_nvidia(log, "sum"), None);
+    }
+}

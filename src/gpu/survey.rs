@@ -1,0 +1,124 @@
+//! What a vendor's libraries and devices turn out to be when they are tried: the evidence of `rocpipe devices`.
+
+use std::path::Path;
+
+use serde::Serialize;
+
+use super::blas::Blas;
+use super::compiler::Compiler;
+use super::driver::{Context, Driver};
+use super::self_test::basics::check_product;
+use super::{DeviceInfo, Gpu, HostPool, Precision, Slot, Vendor};
+use crate::error::Result;
+
+#[derive(Serialize)]
+pub struct Survey {
+    pub name: String,
+    /// Whether some device can run kernels.
+    pub usable: bool,
+    /// Why no device can be reached, and what to do.
+    pub problem: Option<String>,
+    pub libraries: Vec<SurveyedLibrary>,
+    pub devices: Vec<SurveyedDevice>,
+}
+
+#[derive(Serialize)]
+pub struct SurveyedLibrary {
+    /// `driver`, `compiler` or `blas`.
+    pub role: &'static str,
+    pub path: Option<String>,
+    pub version: Option<String>,
+    pub problem: Option<String>,
+}
+
+#[derive(Serialize)]
+pub struct SurveyedDevice {
+    pub ordinal: usize,
+    #[serde(flatten)]
+    pub info: Option<DeviceInfo>,
+    /// Whether a kernel compiled and loaded.
+    pub usable: bool,
+    /// The precisions in which a small matrix product came out right.
+    pub gemm_dtypes: Vec<&'static str>,
+    pub problems: Vec<String>,
+}
+
+impl Survey {
+    pub fn of(vendor: Vendor) -> Survey {
+        let mut survey = Survey {
+            name: vendor.to_string(),
+            usable: false,
+            problem: None,
+            libraries: Vec::new(),
+            devices: Vec::new(),
+        };
+        survey.problem = survey.explore(vendor).err().map(|error| error.to_string());
+        survey.usable = survey.devices.iter().any(|device| device.usable);
+        survey
+    }
+
+    fn explore(&mut self, vendor: Vendor) -> Result<()> {
+        let driver = Driver::get(vendor);
+        if let Ok(driver) = driver {
+            let version =
+                driver.version().ok().map(|(major, minor)| format!("{} {major}.{minor}", vendor.choose("HIP", "CUDA")));
+            self.add_library("driver", Ok((&driver.path, version)));
+        }
+        let compiler = Compiler::find(vendor, driver.as_ref().ok().copied());
+        let compiler = compiler.and_then(|compiler| Ok((compiler.version()?, compiler.path)));
+        match &compiler {
+            Ok((version, path)) => self.add_library("compiler", Ok((path, Some(version.clone())))),
+            // With no driver either, that is the one thing to say.
+            Err(error) if driver.is_ok() => self.add_library("compiler", Err(error.clone())),
+            Err(_) => {}
+        }
+
+        let driver = driver?;
+        let count = driver.device_count()?;
+        let blas = Blas::get(driver);
+        self.add_library("blas", blas.clone().map(|blas| (&*blas.path, None)));
+        self.devices = (0..count).map(|ordinal| SurveyedDevice::of(vendor, ordinal, blas.is_ok())).collect();
+        Ok(())
+    }
+
+    /// Links are followed, since a library's real file name tells its version.
+    fn add_library(&mut self, role: &'static str, found: Result<(&Path, Option<String>)>) {
+        self.libraries.push(match found {
+            Ok((path, version)) => {
+                let file = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+                SurveyedLibrary { role, path: Some(file.display().to_string()), version, problem: None }
+            }
+            Err(error) => SurveyedLibrary { role, path: None, version: None, problem: Some(error.to_string()) },
+        });
+    }
+}
+
+impl SurveyedDevice {
+    fn of(vendor: Vendor, ordinal: usize, has_blas: bool) -> SurveyedDevice {
+        let mut device =
+            SurveyedDevice { ordinal, info: None, usable: false, gemm_dtypes: Vec::new(), problems: Vec::new() };
+        if let Err(error) = device.try_out(vendor, has_blas) {
+            device.problems.push(error.to_string());
+        }
+        device
+    }
+
+    fn try_out(&mut self, vendor: Vendor, has_blas: bool) -> Result<()> {
+        // The driver's facts are worth having even when there is no compiler.
+        self.info = Some(DeviceInfo::query(&Context::open(vendor, self.ordinal)?, String::new())?);
+        let gpu = Gpu::open(vendor, self.ordinal, None)?;
+        self.info = Some(gpu.info().clone());
+        gpu.kernel("probe", "copy_vectors")?;
+        let mut slot = Slot::new(&gpu, &HostPool::new(0))?;
+        self.usable = true;
+        if has_blas {
+            for precision in Precision::ALL {
+                match check_product(&mut slot, precision) {
+                    Ok(()) => self.gemm_dtypes.push(precision.name()),
+                    Err(error) => self.problems.push(format!("{} products fail: {error}", precision.name())),
+                }
+            }
+        }
+        Ok(())
+    }
+}
