@@ -10,7 +10,7 @@ mod table;
 
 use std::collections::BTreeMap;
 
-use arrow_schema::FieldRef;
+use arrow_schema::{FieldRef, SchemaRef};
 
 pub use document::{Document, Located, content_hash, expand_home, suggestion};
 pub use scope::Scope;
@@ -34,6 +34,8 @@ pub struct Plan {
     pub stages: Vec<PlannedStage>,
     /// What the sink reads.
     pub outputs: Vec<ColumnId>,
+    /// The first input's schema, if the output has no `columns`. A field that only a later file has would be lost.
+    pub carries_schema: Option<SchemaRef>,
     pub on_error: OnError,
     pub settings: Settings,
     pub pins: Pins,

@@ -145,6 +145,10 @@ impl<'a> Scope<'a> {
         (std::mem::take(&mut self.reads), std::mem::take(&mut self.writes))
     }
 
+    pub fn schema(&self) -> Option<SchemaRef> {
+        self.schema.clone()
+    }
+
     pub fn finish(self) -> (Vec<ColumnInfo>, Vec<InputColumn>, Pins) {
         (self.columns, self.inputs, self.pins)
     }

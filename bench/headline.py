@@ -1,0 +1,198 @@
+#!/usr/bin/env python3
+"""Tokenize 17 GB, Parquet to Parquet, side by side with gigatoken + pyarrow.
+
+    headline.py ROCPIPE CORPUS.xz TOKENIZERS_DIR [--jobs NAME,...] [--json FILE]
+
+Every time is a whole process's. Ids are compared with the peer's. It needs about 110 GB in --work.
+"""
+
+import argparse
+import json
+import os
+import shutil
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from inputs import Inputs
+from measure import Result, measure, median
+
+BENCH = Path(__file__).resolve().parent
+COLUMNS = 'columns = ["id", "input_ids"]\ncompression = "none"'
+PACK = 'pack = {{ column = "input_ids", length = 4096, mode = "{}" }}\ncompression = "none"'
+
+
+@dataclass(frozen=True)
+class Job:
+    layout: str = "snappy"
+    tokenizer: str = "gpt2"
+    output: str = COLUMNS
+    flags: tuple[str, ...] = ()
+    peer_codec: str | None = None
+    on_disk: bool = False
+
+
+JOBS = {
+    "gpt2": Job(peer_codec="none"),
+    "llama3": Job(tokenizer="llama3", peer_codec="none"),
+    "zstd_output": Job(output=COLUMNS.replace("none", "zstd"), peer_codec="zstd"),
+    "zstd_input": Job(layout="zstd", peer_codec="none"),
+    "one_file": Job(layout="one_file"),
+    "dictionary": Job(layout="dictionary"),
+    "duckdb": Job(layout="duckdb"),
+    "tenth": Job(layout="tenth"),
+    "one_copy": Job(layout="one_copy", peer_codec="none"),
+    "one_slot": Job(flags=("--slots", "1")),
+    "small_device": Job(flags=("--device-memory", "2GiB")),
+    "cpu": Job(flags=("--device", "cpu")),
+    "concat": Job(output=PACK.format("concat")),
+    "best_fit_shuffle": Job(output=PACK.format("best_fit") + "\nshuffle = { seed = 1 }"),
+    "megatron": Job(output='columns = ["input_ids"]\nformat = "megatron"'),
+    "disk": Job(on_disk=True),
+}
+
+
+def remove(folder: Path) -> None:
+    """In parallel, because freeing 30 GB of pages takes one core seconds."""
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(Path.unlink, [path for path in folder.rglob("*") if path.is_file()]))
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+def first_ids(file: Path, rows: int) -> pa.Array:
+    batch = next(pq.ParquetFile(file).iter_batches(rows, columns=["input_ids"]))
+    return batch["input_ids"].cast(pa.list_(pa.int32()))
+
+
+class Bench:
+    def __init__(self, args: argparse.Namespace) -> None:
+        self.args = args
+        self.inputs = Inputs(args.corpus, args.work / "inputs", args.copies)
+        self.out = args.work / "out"
+        # By tokenizer: the peer's ids for the first copy.
+        self.expected: dict[str, pa.Array] = {}
+
+    def repeat(self, runs: int, out: Path, *command: str | Path) -> Result:
+        results = []
+        for _ in range(runs):
+            remove(out)
+            results.append(measure(*command))
+        return median(results)
+
+    def rocpipe(self, pipeline: Path, out: Path, *flags: str | Path) -> Result:
+        device = () if "--device" in flags else ("--device", self.args.device)
+        command = (self.args.rocpipe, "run", pipeline, "--json", "--output", out, *device, *flags)
+        return self.repeat(self.args.runs, out, *command)
+
+    def run(self, job: Job) -> Result:
+        source, tokenizer = self.inputs.get(job.layout), self.args.tokenizers.resolve() / f"{job.tokenizer}.json"
+        pipeline = self.args.work / "pipeline.toml"
+        stage = f'op = "tokenize"\ninput = "text"\noutput = "input_ids"\ntokenizer = "{tokenizer}"'
+        pipeline.write_text(f"[[stage]]\n{stage}\n[output]\n{job.output}\n")
+        out = self.args.disk / "rocpipe-bench" if job.on_disk else self.out
+        copies = self.inputs.copies_in(job.layout)
+        result = self.rocpipe(pipeline, out, "--input", source, *job.flags)
+        result["text_bytes"] = copies * self.inputs.text_bytes_a_copy
+
+        if job.peer_codec and self.args.peer_runs:
+            theirs = self.args.work / "peer"
+            peer = (sys.executable, BENCH / "peers.py", "gigatoken", tokenizer, source, theirs, job.peer_codec)
+            result["peer"] = self.repeat(self.args.peer_runs, theirs, *peer)
+            self.compare_files(out / "data", theirs)
+            self.expected[job.tokenizer] = first_ids(min(theirs.iterdir()), len(self.inputs.table))
+            remove(theirs)
+        if job.tokenizer in self.expected:
+            self.check(job, result, out, copies)
+        remove(out)
+        return result
+
+    def compare_files(self, ours: Path, theirs: Path) -> None:
+        """Every id of every eighth file."""
+        rows, names = len(self.inputs.table), sorted(file.name for file in theirs.iterdir())[::8]
+        with ThreadPoolExecutor() as pool:
+            if not all(pool.map(lambda name: first_ids(ours / name, rows) == first_ids(theirs / name, rows), names)):
+                sys.exit(f"the ids in {ours} differ from those in {theirs}")
+
+    def check(self, job: Job, result: Result, out: Path, copies: int) -> None:
+        """The total of tokens, and the first copy's ids where rows are still documents."""
+        expected = self.expected[job.tokenizer]
+        if result["tokens"] != copies * len(expected.values):
+            sys.exit(f"{job}: {result['tokens']} tokens, and the peer has {copies * len(expected.values)}")
+        if '"id"' in job.output and first_ids(min((out / "data").iterdir()), len(expected)) != expected:
+            sys.exit(f"{job}: the ids differ from the peer's")
+        result["checked"] = True
+
+    def machine_limit(self, output_bytes: int) -> Result:
+        """Reads the input and writes as many bytes as the job does, a thread a core, with no work between."""
+        files = sorted(self.inputs.get("snappy").iterdir())
+        piece = os.urandom(4 << 20)
+
+        def copy(file: Path) -> None:
+            buffer = bytearray(len(piece))
+            with file.open("rb", buffering=0) as source, (self.out / file.name).open("wb", buffering=0) as target:
+                while source.readinto(buffer):
+                    pass
+                for _ in range(round(output_bytes / len(files) / len(piece))):
+                    target.write(piece)
+
+        results = []
+        for _ in range(self.args.runs):
+            self.out.mkdir()
+            start = time.perf_counter()
+            with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+                list(pool.map(copy, files))
+            results.append({"wall_s": time.perf_counter() - start})
+            remove(self.out)
+        return {**median(results), "text_bytes": len(files) * self.inputs.text_bytes_a_copy}
+
+
+def row(name: str, result: Result) -> str:
+    rate = result.get("text_bytes", 0) / result["wall_s"] / 1e9
+    cells = [name, f"{result['wall_s']:.2f} s {result['all_s']}", f"{rate:.2f} GB/s"]
+    if "peak_bytes" in result:
+        cells.append(f"{result['peak_bytes'] / 2**30:.2f} GiB")
+        cells.append("ids checked" if result.get("checked") else "ids not checked")
+    if peer := result.get("peer"):
+        cells.append(f"peer {peer['wall_s']:.2f} s {peer['all_s']}: {peer['wall_s'] / result['wall_s']:.1f}x")
+    return " | ".join(cells)
+
+
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    for name in ("rocpipe", "corpus", "tokenizers"):
+        parser.add_argument(name, type=Path)
+    parser.add_argument("--jobs", default=",".join([*JOBS, "machine_limit", "quickstart"]))
+    parser.add_argument("--device", default="auto")
+    parser.add_argument("--copies", type=int, default=128)
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--peer-runs", type=int, default=3)
+    parser.add_argument("--work", type=Path, default=Path("/dev/shm/rocpipe-bench"), help="its inputs are kept")
+    parser.add_argument("--disk", type=Path, default=Path("/var/tmp"), help="a folder on a real disk")
+    parser.add_argument("--json", type=Path, help="write every figure here")
+    return parser.parse_args()
+
+
+def main() -> None:
+    args = arguments()
+    bench = Bench(args)
+    results: dict[str, Result] = {}
+    for name in args.jobs.split(","):
+        if name == "machine_limit":
+            results[name] = bench.machine_limit(results["gpt2"]["bytes_written"])
+        elif name == "quickstart":
+            results[name] = bench.rocpipe(BENCH.parent / "pipelines/quickstart.toml", bench.out)
+            remove(bench.out)
+        else:
+            results[name] = bench.run(JOBS[name])
+        print(row(name, results[name]), flush=True)
+        if args.json:
+            args.json.write_text(json.dumps(results, indent=1))
+
+
+if __name__ == "__main__":
+    main()
