@@ -87,7 +87,8 @@ impl ParquetFile {
         let rows = self.groups.iter().map(RowGroupMetaData::num_rows).sum();
         let schema = KeyValue::new(ARROW_SCHEMA_META_KEY.to_owned(), encode_arrow_schema(self.encoder.schema()));
         let descriptor = self.encoder.descriptor().clone();
-        let file = FileMetaData::new(FORMAT_VERSION, rows, Some(CREATED_BY.into()), Some(vec![schema]), descriptor, None);
+        let file =
+            FileMetaData::new(FORMAT_VERSION, rows, Some(CREATED_BY.into()), Some(vec![schema]), descriptor, None);
         let mut footer = Vec::new();
         let metadata = ParquetMetaData::new(file, self.groups);
         ParquetMetaDataWriter::new(&mut footer, &metadata).finish().map_err(cannot_encode)?;

@@ -58,9 +58,11 @@ impl Sink {
         let codec = table.choice("compression", &codecs);
         let names: Vec<Located<String>> = match table.item("columns") {
             Some(item) => item.list()?.iter().filter_map(|item| item.located()).collect(),
-            None => {
-                scope.default_outputs().into_iter().map(|value| Located { value, span: table.span("columns") }).collect()
-            }
+            None => scope
+                .default_outputs()
+                .into_iter()
+                .map(|value| Located { value, span: table.span("columns") })
+                .collect(),
         };
         let columns: Vec<_> = names.iter().map(|name| scope.any(name)).collect();
         let columns: Vec<ColumnId> = columns.into_iter().collect::<Option<_>>()?;
@@ -92,7 +94,11 @@ impl Sink {
         Ok(Encoded(Ok(self.encoder.encode(&[rows], Threads::One)?)))
     }
 
-    pub fn writer(self: &Arc<Self>, mut files: Vec<Box<dyn Write + Send>>, _context: WriterContext) -> Result<PartWriter> {
+    pub fn writer(
+        self: &Arc<Self>,
+        mut files: Vec<Box<dyn Write + Send>>,
+        _context: WriterContext,
+    ) -> Result<PartWriter> {
         Ok(PartWriter(ParquetFile::new(self.encoder.clone(), Output::new(files.remove(0)))?))
     }
 }

@@ -23,9 +23,14 @@ pub struct OutputField {
 pub enum Form {
     Arrow,
     /// Flat ids, 16 or 32 bits wide.
-    Tokens { vocabulary: usize },
+    Tokens {
+        vocabulary: usize,
+    },
     /// Flat values of the field's own type, with `rank` axes a row.
-    Tensor { dtype: DType, rank: usize },
+    Tensor {
+        dtype: DType,
+        rank: usize,
+    },
 }
 
 impl OutputField {

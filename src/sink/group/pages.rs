@@ -56,7 +56,14 @@ struct Page {
 impl PageEncoder {
     pub fn new(field: &Field, descriptor: ColumnDescPtr, vocabulary: Option<usize>, codec: Codec) -> Self {
         let nesting = Nesting::of(field);
-        Self { descriptor, nesting, codec, vocabulary, dictionary: OnceLock::new(), pool: HostPool::new(IDLE_PAGE_BYTES) }
+        Self {
+            descriptor,
+            nesting,
+            codec,
+            vocabulary,
+            dictionary: OnceLock::new(),
+            pool: HostPool::new(IDLE_PAGE_BYTES),
+        }
     }
 
     /// One chunk of all the rows of `runs`, which hold one type.
@@ -112,9 +119,10 @@ impl PageEncoder {
             }
             Values::PackedIds(packer) => {
                 start_indices(&mut prefix, packer.width, range.len());
-                let mut packed = self.pool.take(packer.packed_len(range.len()))?;
+                let len = packer.packed_len(range.len());
+                let mut packed = self.pool.take(len)?;
                 packer.pack(&column.values()[range], &mut packed);
-                (Encoding::RLE_DICTIONARY, vec![Bytes::from_owner(packed)])
+                (Encoding::RLE_DICTIONARY, vec![packed.freeze(len).into()])
             }
         };
         body.insert(0, prefix.into());
