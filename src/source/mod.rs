@@ -1,1 +1,126 @@
-//! Input files to batches.
+//! Input files as batches.
+//!
+//! A file is [`split`] into [`Extent`]s, the units of commit. The [`Reader`] of an extent cuts it into [`Chunk`]s, which
+//! costs little and happens in order. Each chunk then loads by itself, on any thread. Every format ends in Arrow arrays,
+//! which [`columns`] turns into the plan's columns; only `pages` goes round that, for the common Parquet encodings.
+
+mod columns;
+mod format;
+mod parquet;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_schema::{Schema, SchemaRef};
+use serde::{Deserialize, Serialize};
+
+pub use self::format::{may_be_metadata, output_stem};
+pub use self::parquet::Stretch;
+
+use self::format::Format;
+use crate::batch::{Batch, ColumnId};
+use crate::error::{Error, Result, catch_panic, printable};
+use crate::gpu::{HostPool, SelfTest};
+use crate::plan::Plan;
+use crate::store::{Entry, Object};
+
+/// What a row costs beside its values: offsets, masks and places. It keeps a chunk of empty rows finite.
+const ROW_OVERHEAD: u64 = 32;
+
+/// The rows of a file that one part covers.
+#[derive(Clone, Debug, Serialize, Deserialize, PartialEq)]
+pub struct Extent {
+    /// `None` is the whole file.
+    pub row_groups: Option<Range<usize>>,
+    pub stored_bytes: u64,
+}
+
+pub trait Reader: Send {
+    /// The next rows, at least one, of about `target_bytes` once decoded. The same targets give the same cuts.
+    fn next(&mut self, target_bytes: usize) -> Result<Option<Box<dyn Chunk>>>;
+}
+
+pub trait Chunk: Send {
+    /// An estimate, for the memory budget.
+    fn decoded_bytes(&self) -> usize;
+
+    /// For progress: over a part these add up to [`Extent::stored_bytes`].
+    fn stored_bytes(&self) -> u64;
+
+    /// Puts every input column of the plan, with bad rows rejected and null. May be called again.
+    fn load(&self, options: &LoadOptions) -> Result<Batch>;
+}
+
+pub struct LoadOptions<'a> {
+    pub pool: &'a HostPool,
+    /// Text columns that may be left as pages, for a device to decode.
+    pub on_device: &'a [ColumnId],
+}
+
+/// The columns of a file, as an output would carry them.
+pub fn schema(file: &Entry) -> Result<SchemaRef> {
+    let input = Input::open(file)?;
+    columns::portable(&input.schema()?).map(Arc::new).map_err(|cause| input.error(cause))
+}
+
+/// Checks, without reading rows, that the file has the plan's columns in types that fit.
+pub fn check_fit(file: &Entry, plan: &Arc<Plan>) -> Result<()> {
+    open(file, &Extent::whole(file), plan).map(drop)
+}
+
+/// At least one extent, chosen from the footer alone.
+pub fn split(file: &Entry) -> Result<Vec<Extent>> {
+    let input = Input::open(file)?;
+    match input.format {
+        Format::Parquet => input.guard(|| parquet::split(&input, &Extent::whole(file))),
+    }
+}
+
+pub fn open(file: &Entry, extent: &Extent, plan: &Arc<Plan>) -> Result<Box<dyn Reader>> {
+    let input = Input::open(file)?;
+    input.guard(|| match input.format {
+        Format::Parquet => parquet::open(&input, extent, plan),
+    })
+}
+
+pub fn self_test(_test: &mut SelfTest) {}
+
+impl Extent {
+    fn whole(file: &Entry) -> Self {
+        Self { row_groups: None, stored_bytes: file.size }
+    }
+}
+
+/// An open input file.
+#[derive(Clone)]
+struct Input {
+    object: Arc<Object>,
+    /// As messages name it.
+    name: Arc<str>,
+    format: Format,
+}
+
+impl Input {
+    fn open(file: &Entry) -> Result<Self> {
+        let name: Arc<str> = file.location.to_string().into();
+        let object = file.open()?;
+        let format = Format::of(&name, &object)?;
+        Ok(Self { object, name, format })
+    }
+
+    fn schema(&self) -> Result<Schema> {
+        self.guard(|| match self.format {
+            Format::Parquet => parquet::schema(self),
+        })
+    }
+
+    /// A cause may quote the file, so it is made safe to print.
+    fn error(&self, cause: impl ToString) -> Error {
+        Error::input(&self.name, printable(&cause.to_string()))
+    }
+
+    /// Runs a decoder that may panic on a damaged file.
+    fn guard<T>(&self, decode: impl FnOnce() -> Result<T>) -> Result<T> {
+        catch_panic(decode).unwrap_or_else(|panic| Err(self.error(format!("it is damaged: {panic}"))))
+    }
+}

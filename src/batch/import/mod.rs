@@ -1,17 +1,51 @@
-//! Arrow arrays, in the many forms that producers write, as text and tensor columns.
+//! Arrow arrays, in the many forms that producers write, as the columns that a plan asks for.
+//!
+//! Each kind of column has a check on the field, made before any row is read, and a conversion of the array. A
+//! conversion gives each bad row to [`Batch::reject`](super::Batch::reject) and makes it null.
+//!
+//! | Kind | Check | Conversion |
+//! |---|---|---|
+//! | Text | [`is_text`] | [`text`] |
+//! | Tensor | [`tensor_type`] | [`tensor`] |
+//! | Passed through | [`conforms`] | [`conformed`] |
 
-use arrow_schema::{DataType, Field};
+mod conform;
+mod form;
+mod nested;
+mod spark;
+mod tensor;
+mod text;
+mod types;
 
-use super::{DType, Declared, TensorType};
+pub use conform::{conformed, conforms};
+pub use form::{is_plain_tensor, tensor_type};
+pub use tensor::tensor;
+pub use text::{is_text, text};
+pub use types::{children, map_types};
 
-pub fn is_text(field: &Field) -> bool {
-    matches!(field.data_type(), DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View)
+use super::Batch;
+use crate::error::{Error, printable};
+
+/// What is wrong with one row of one column.
+#[derive(Debug)]
+pub struct Fault {
+    /// Its key in `rows_dropped`.
+    pub reason: &'static str,
+    /// Continues "column `name` …".
+    pub detail: String,
 }
 
-/// The tensor that each row of `field` holds, or a hint at why it holds none.
-pub fn tensor_type(field: &Field, _declared: &Declared) -> Result<TensorType, String> {
-    match field.data_type() {
-        DataType::List(item) if item.data_type() == &DataType::Float32 => Ok(TensorType::vector(DType::F32, None)),
-        other => Err(format!("it holds {other}")),
+impl Fault {
+    pub fn new(reason: &'static str, detail: impl Into<String>) -> Self {
+        Self { reason, detail: detail.into() }
     }
+
+    pub fn reject(self, batch: &mut Batch, row: usize, column: &str) {
+        batch.reject(row, self.reason, printable(&format!("column `{column}` {}", self.detail)));
+    }
+}
+
+/// A failure of a whole column.
+fn unreadable(batch: &Batch, column: &str, cause: impl std::fmt::Display) -> Error {
+    Error::input(&batch.origin().file, printable(&format!("column `{column}`: {cause}")))
 }

@@ -1,0 +1,81 @@
+//! Spark ML's vector: a struct whose rows are dense (`values`) or sparse (`size`, `indices` and `values`).
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Float64Type, Int8Type, Int32Type};
+use arrow_array::{Array, ArrayRef, Float64Array, LargeListArray, StructArray};
+use arrow_buffer::{NullBufferBuilder, OffsetBuffer};
+use arrow_schema::{DataType, Field, Fields};
+
+use super::tensor::check_width;
+use super::types::list_item;
+use super::{Fault, unreadable};
+use crate::batch::{Batch, MAX_VALUES};
+use crate::error::Result;
+
+/// The value of `type` in a sparse row.
+const SPARSE: i8 = 0;
+
+pub(super) fn is_vector(fields: &Fields) -> bool {
+    let items = |field: &Field| list_item(field.data_type()).map(|(item, _)| item.data_type().clone());
+    let [kind, size, indices, values] = &fields[..] else { return false };
+    [kind, size, indices, values].map(|field| field.name().as_str()) == ["type", "size", "indices", "values"]
+        && (kind.data_type(), size.data_type()) == (&DataType::Int8, &DataType::Int32)
+        && (items(indices), items(values)) == (Some(DataType::Int32), Some(DataType::Float64))
+}
+
+/// Every row as a list of all its values.
+pub(super) fn densify(vectors: &StructArray, name: &str, batch: &mut Batch) -> Result<ArrayRef> {
+    let mut dense = Vec::new();
+    let mut lengths = Vec::with_capacity(vectors.len());
+    let mut nulls = NullBufferBuilder::new(vectors.len());
+    for row in 0..vectors.len() {
+        let start = dense.len();
+        let appended = vectors.is_valid(row).then(|| append(vectors, row, &mut dense));
+        nulls.append(matches!(appended, Some(Ok(()))));
+        if let Some(Err(fault)) = appended {
+            fault.reject(batch, row, name);
+            dense.truncate(start);
+        }
+        if dense.len() > MAX_VALUES {
+            return Err(unreadable(batch, name, "its sparse vectors are too wide to be made dense"));
+        }
+        lengths.push(dense.len() - start);
+    }
+    let item = Arc::new(Field::new_list_field(DataType::Float64, false));
+    let (offsets, values) = (OffsetBuffer::from_lengths(lengths), Arc::new(Float64Array::from(dense)));
+    Ok(Arc::new(LargeListArray::new(item, offsets, values, nulls.finish())))
+}
+
+fn append(vectors: &StructArray, row: usize, dense: &mut Vec<f64>) -> Result<(), Fault> {
+    let values = list_at(vectors.column(3), row)?;
+    let values = values.as_primitive::<Float64Type>().values();
+    if vectors.column(0).as_primitive::<Int8Type>().value(row) != SPARSE {
+        dense.extend_from_slice(values);
+        return Ok(());
+    }
+    let malformed = || Fault::new("wrong_shape", "is a sparse vector whose size, indices and values disagree");
+    let indices = list_at(vectors.column(2), row)?;
+    let sizes = vectors.column(1).as_primitive::<Int32Type>();
+    let size = usize::try_from(sizes.value(row)).ok().filter(|_| sizes.is_valid(row) && indices.len() == values.len());
+    let size = size.ok_or_else(malformed)?;
+    check_width(size)?;
+    let start = dense.len();
+    dense.resize(start + size, 0.0);
+    for (&index, &value) in indices.as_primitive::<Int32Type>().values().iter().zip(values) {
+        *dense[start..].get_mut(index as usize).ok_or_else(malformed)? = value;
+    }
+    Ok(())
+}
+
+/// One row of a column of lists, if neither it nor any of its items is null.
+pub(super) fn list_at(lists: &ArrayRef, row: usize) -> Result<ArrayRef, Fault> {
+    let items = match lists.data_type() {
+        DataType::List(_) => Some(lists.as_list::<i32>().value(row)),
+        DataType::LargeList(_) => Some(lists.as_list::<i64>().value(row)),
+        _ => lists.as_fixed_size_list_opt().map(|lists| lists.value(row)),
+    };
+    let whole = items.filter(|items| lists.is_valid(row) && items.null_count() == 0);
+    whole.ok_or_else(|| Fault::new("null_in_tensor", "has a null inside it"))
+}

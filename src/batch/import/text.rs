@@ -1,0 +1,94 @@
+//! Strings and binary data as validated UTF-8.
+
+use arrow_array::Array;
+use arrow_array::cast::AsArray;
+use arrow_buffer::NullBufferBuilder;
+use arrow_schema::{DataType, Field};
+use indicatif::HumanBytes;
+
+use super::{Fault, unreadable};
+use crate::batch::{Batch, DType, HostColumn, Layout, MAX_VALUES};
+use crate::error::Result;
+use crate::limits::ROW_BYTES;
+
+/// Binary counts, because older writers leave strings unannotated. So does a column of nulls that has no type.
+pub fn is_text(field: &Field) -> bool {
+    let values = match field.data_type() {
+        DataType::Dictionary(_, values) => values,
+        other => other,
+    };
+    values.is_null() || is_string(values) || is_binary(values)
+}
+
+pub(super) fn is_string(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View)
+}
+
+pub(super) fn is_binary(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Binary | DataType::LargeBinary | DataType::BinaryView)
+}
+
+/// Packs the rows of an array that [`is_text`] into one buffer of the batch's pool.
+pub fn text(array: &dyn Array, name: &str, batch: &mut Batch) -> Result<HostColumn> {
+    let mut rows = byte_rows(array);
+    for (index, row) in rows.iter_mut().enumerate() {
+        if let Some(Err(fault)) = row.map(check) {
+            fault.reject(batch, index, name);
+            *row = None;
+        }
+    }
+    let total: usize = rows.iter().flatten().map(|row| row.len()).sum();
+    if total > MAX_VALUES {
+        let cause = format!("{} rows that are stored together hold {}", rows.len(), HumanBytes(total as u64));
+        return Err(unreadable(batch, name, cause + "; write the file again with smaller pages"));
+    }
+
+    let mut bytes = batch.pool().take(total)?;
+    let mut offsets = Vec::with_capacity(rows.len() + 1);
+    let mut nulls = NullBufferBuilder::new(rows.len());
+    let mut end = 0;
+    offsets.push(0);
+    for row in rows {
+        let text = row.unwrap_or_default();
+        bytes[end..end + text.len()].copy_from_slice(text);
+        end += text.len();
+        offsets.push(end as u32);
+        nulls.append(row.is_some());
+    }
+    Ok(HostColumn::new(Layout::lists(offsets, nulls.finish()), DType::U8, bytes.freeze(total)))
+}
+
+fn check(row: &[u8]) -> Result<(), Fault> {
+    if row.len() > ROW_BYTES {
+        let (found, limit) = (HumanBytes(row.len() as u64), HumanBytes(ROW_BYTES as u64));
+        return Err(Fault::new("row_too_large", format!("has {found} of text, and the limit for a row is {limit}")));
+    }
+    match simdutf8::compat::from_utf8(row) {
+        Ok(_) => Ok(()),
+        Err(error) => {
+            let at = error.valid_up_to();
+            Err(Fault::new("invalid_utf8", format!("is not valid UTF-8: byte {at} is {:#04x}", row[at])))
+        }
+    }
+}
+
+fn byte_rows(array: &dyn Array) -> Vec<Option<&[u8]>> {
+    fn bytes(row: Option<&str>) -> Option<&[u8]> {
+        row.map(str::as_bytes)
+    }
+    match array.data_type() {
+        DataType::Utf8 => array.as_string::<i32>().iter().map(bytes).collect(),
+        DataType::LargeUtf8 => array.as_string::<i64>().iter().map(bytes).collect(),
+        DataType::Utf8View => array.as_string_view().iter().map(bytes).collect(),
+        DataType::Binary => array.as_binary::<i32>().iter().collect(),
+        DataType::LargeBinary => array.as_binary::<i64>().iter().collect(),
+        DataType::BinaryView => array.as_binary_view().iter().collect(),
+        DataType::Dictionary(..) if array.null_count() < array.len() => {
+            let dictionary = array.as_any_dictionary();
+            let values = byte_rows(dictionary.values());
+            let keys = dictionary.normalized_keys().into_iter().enumerate();
+            keys.map(|(row, key)| values[key].filter(|_| array.is_valid(row))).collect()
+        }
+        _ => vec![None; array.len()],
+    }
+}

@@ -1,0 +1,130 @@
+//! The plan's input columns in one file: where they are, whether they fit, and how they enter a batch.
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, RecordBatch, make_array};
+use arrow_buffer::NullBuffer;
+use arrow_schema::{DataType, Field, FieldRef, Fields, Schema};
+
+use super::Input;
+use crate::batch::{Batch, DType, import};
+use crate::error::Result;
+use crate::limits::NESTING;
+use crate::plan::{ColumnKind, InputColumn, Plan};
+
+/// `schema` without what would be untrue of an output: notes on the whole table (pandas, Spark, `datasets`), the
+/// writer's field ids, and the promise of no nulls, which the next file need not keep.
+pub(super) fn portable(schema: &Schema) -> Result<Schema, String> {
+    let fields = schema.fields().iter().enumerate().map(|(index, field)| {
+        if schema.fields()[..index].iter().any(|earlier| earlier.name() == field.name()) {
+            return Err(format!("it has two columns named `{}`", field.name()));
+        }
+        let mut field = field.as_ref().clone().with_nullable(true);
+        field.metadata_mut().remove(parquet::arrow::PARQUET_FIELD_ID_META_KEY);
+        Ok(field)
+    });
+    fields.collect::<Result<Fields, _>>().map(Schema::new)
+}
+
+pub(super) fn too_deep(column: &str) -> String {
+    format!("column `{column}` is nested more than {NESTING} levels deep, which is the limit")
+}
+
+/// The field that `path` leads to.
+pub(super) fn find<'a>(fields: &'a Fields, path: &[String]) -> Option<&'a FieldRef> {
+    let (name, rest) = path.split_first()?;
+    let (_, field) = fields.find(name)?;
+    match field.data_type() {
+        DataType::Struct(children) if !rest.is_empty() => find(children, rest),
+        // A struct that is null in a whole file may have lost its type, and then stands for all its fields.
+        DataType::Null => Some(field),
+        _ => rest.is_empty().then_some(field),
+    }
+}
+
+/// Checks that a file with these `fields` can give the plan what it needs.
+pub(super) fn check_fit(input: &Input, fields: &Fields, plan: &Plan) -> Result<()> {
+    for column in &plan.inputs {
+        let name = &plan.column(column.id).name;
+        let Some(field) = find(fields, &column.path) else {
+            let names: Vec<&str> = fields.iter().map(|field| field.name().as_str()).collect();
+            return Err(input.error(format!("it has no column `{name}`; its columns are {}", names.join(", "))));
+        };
+        fits(field, column, &plan.column(column.id).kind)
+            .map_err(|conflict| input.error(format!("column `{name}` conflicts with the first input: {conflict}")))?;
+    }
+    match fields.iter().find(|field| would_be_lost(field.name(), plan)) {
+        Some(extra) => Err(input.error(format!("it has {}", unexpected(extra.name())))),
+        None => Ok(()),
+    }
+}
+
+/// Whether the output is meant to carry every column, and has no place for this one.
+pub(super) fn would_be_lost(name: &str, plan: &Plan) -> bool {
+    plan.carries_schema.as_ref().is_some_and(|schema| schema.fields().find(name).is_none())
+}
+
+pub(super) fn unexpected(name: &str) -> String {
+    format!("a column `{name}` that the output's schema lacks; to leave it out, list `columns` under [output]")
+}
+
+fn fits(field: &Field, column: &InputColumn, kind: &ColumnKind) -> Result<(), String> {
+    let found = field.data_type();
+    match kind {
+        _ if found.is_null() => Ok(()),
+        ColumnKind::Arrow(planned) if import::conforms(found, planned.data_type()) => Ok(()),
+        ColumnKind::Arrow(planned) => Err(format!("it holds {found}, and the output has {}", planned.data_type())),
+        ColumnKind::Tensor(planned) => {
+            let found = import::tensor_type(field, &column.declared)?;
+            let axes_agree = found.shape.iter().zip(&planned.shape).all(|(a, b)| a.zip(*b).is_none_or(|(a, b)| a == b));
+            let kinds_agree = (found.dtype == DType::Bool) == (planned.dtype == DType::Bool);
+            let agree = found.rank() == planned.rank() && axes_agree && kinds_agree;
+            agree.then_some(()).ok_or_else(|| format!("it holds {found}, and the pipeline expects {planned}"))
+        }
+        _ if import::is_text(field) => Ok(()),
+        _ => Err(format!("it holds {found}, and the pipeline expects text")),
+    }
+}
+
+/// Puts one column in `batch`, from `rows` that were read from a file with these `fields`.
+pub(super) fn put(
+    fields: &Fields,
+    rows: &RecordBatch,
+    column: &InputColumn,
+    plan: &Plan,
+    batch: &mut Batch,
+) -> Result<()> {
+    let info = plan.column(column.id);
+    let missing = || crate::error::Error::Internal(format!("column `{}` was not read", info.name));
+    let field = find(fields, &column.path).ok_or_else(missing)?;
+    let array = descend(rows, &column.path).ok_or_else(missing)?;
+    match &info.kind {
+        ColumnKind::Arrow(planned) => {
+            let array = import::conformed(&array, planned.data_type(), &info.name, batch)?;
+            batch.put_arrow(column.id, array);
+        }
+        ColumnKind::Tensor(planned) => {
+            let tensor = import::tensor(field, &array, &column.declared, planned, &info.name, batch)?;
+            batch.put_host(column.id, tensor);
+        }
+        _ => {
+            let text = import::text(&array, &info.name, batch)?;
+            batch.count("text_bytes_decoded_on_host", text.bytes.len() as u64);
+            batch.put_host(column.id, text);
+        }
+    }
+    Ok(())
+}
+
+/// The array at `path`, null wherever a struct above it is.
+fn descend(rows: &RecordBatch, path: &[String]) -> Option<ArrayRef> {
+    let top = rows.column_by_name(path.first()?)?.clone();
+    path[1..].iter().try_fold(top, |parent, name| {
+        let Some(parent) = parent.as_struct_opt() else { return Some(parent) };
+        let child = parent.column_by_name(name)?;
+        if parent.null_count() == 0 || child.data_type().is_null() {
+            return Some(child.clone());
+        }
+        let nulls = NullBuffer::union(parent.nulls(), child.nulls());
+        child.to_data().into_builder().nulls(nulls).build().ok().map(make_array)
+    })
+}

@@ -1,0 +1,101 @@
+//! The metadata at a Parquet file's end, checked so that later arithmetic can trust it.
+
+use std::ops::Range;
+
+use arrow_schema::Fields;
+use parquet::arrow::parquet_to_arrow_schema;
+use parquet::basic::Compression;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
+
+use crate::error::Result;
+use crate::source::Input;
+
+const MAGIC: &[u8] = b"PAR1";
+
+/// The footer's length and the magic.
+const TAIL_BYTES: usize = 8;
+
+/// Holds most footers, so that one read is enough.
+const FIRST_READ: u64 = 64 << 10;
+
+pub(super) struct Footer {
+    pub metadata: ParquetMetaData,
+    pub fields: Fields,
+}
+
+impl Footer {
+    pub fn read(input: &Input) -> Result<Self> {
+        let damaged = |error| input.error(format!("its footer is damaged: {}", cause(error)));
+        let bytes = footer_bytes(input)?;
+        let metadata = ParquetMetaDataReader::decode_metadata(&bytes).map_err(damaged)?;
+        check_counts(&metadata, input.object.len()).map_err(|cause| damaged(ParquetError::General(cause)))?;
+        let file = metadata.file_metadata();
+        // The embedded Arrow schema only refines types, so a stale or foreign one is no reason to refuse the data.
+        let schema = parquet_to_arrow_schema(file.schema_descr(), file.key_value_metadata())
+            .or_else(|_| parquet_to_arrow_schema(file.schema_descr(), None))
+            .map_err(|error| input.error(format!("its schema cannot be read: {}", cause(error))))?;
+        Ok(Self { fields: schema.fields, metadata })
+    }
+}
+
+fn footer_bytes(input: &Input) -> Result<bytes::Bytes> {
+    let len = input.object.len();
+    let tail = input.object.read(len.saturating_sub(FIRST_READ)..len)?;
+    let Some((before, [a, b, c, d, ..])) = tail.split_last_chunk::<TAIL_BYTES>().filter(|_| tail.ends_with(MAGIC))
+    else {
+        return Err(input.error("it is cut off or still being written: it starts as Parquet, but has no footer"));
+    };
+    let footer = u64::from(u32::from_le_bytes([*a, *b, *c, *d]));
+    let end = len - TAIL_BYTES as u64;
+    match before.len().checked_sub(footer as usize) {
+        Some(start) => Ok(tail.slice(start..before.len())),
+        None if footer < end => input.object.read(end - footer..end),
+        None => Err(input.error(format!("it is damaged: it has {len} bytes, but claims a footer of {footer}"))),
+    }
+}
+
+fn check_counts(metadata: &ParquetMetaData, file_bytes: u64) -> Result<(), String> {
+    let mut rows = 0i64;
+    for (index, group) in metadata.row_groups().iter().enumerate() {
+        let total = rows.checked_add(group.num_rows()).filter(|_| group.num_rows() >= 0);
+        rows = total.ok_or_else(|| format!("row group {index} claims {} rows", group.num_rows()))?;
+        for column in group.columns() {
+            let start = column.dictionary_page_offset().unwrap_or(column.data_page_offset());
+            let counts = [start, column.compressed_size(), column.uncompressed_size(), column.num_values()];
+            if counts.iter().any(|&count| count < 0) || byte_range(column).end > file_bytes {
+                let name = column.column_path().string();
+                return Err(format!("column `{name}` of row group {index} lies outside the file's {file_bytes} bytes"));
+            }
+        }
+    }
+    match metadata.file_metadata().num_rows() {
+        // Some writers leave the total at 0.
+        claimed if claimed > rows => Err(format!("it claims {claimed} rows, but its row groups have {rows}")),
+        _ => Ok(()),
+    }
+}
+
+/// Why the pages of `column` cannot be read, if the footer tells.
+pub(super) fn unsupported(column: &ColumnChunkMetaData) -> Option<&'static str> {
+    if column.compression() == Compression::LZO {
+        return Some("is compressed with LZO, which no Arrow library reads; write it again with Snappy or zstd");
+    }
+    column.file_path().filter(|path| !path.is_empty()).map(|_| "is kept in another file; name that file instead")
+}
+
+pub(super) fn byte_range(column: &ColumnChunkMetaData) -> Range<u64> {
+    let (start, len) = column.byte_range();
+    start..start + len
+}
+
+/// The size of a column chunk with its compression undone, and its dictionary too where the footer tells.
+pub(super) fn uncompressed_bytes(column: &ColumnChunkMetaData) -> u64 {
+    column.uncompressed_size().max(column.unencoded_byte_array_data_bytes().unwrap_or(0)) as u64
+}
+
+/// An error of the stock decoder, without the names of the layers that it came through.
+pub(super) fn cause(error: impl ToString) -> String {
+    const LAYERS: [&str; 5] = ["Parquet argument error: ", "Parquet error: ", "Arrow: ", "External: ", "EOF: "];
+    LAYERS.iter().fold(error.to_string(), |text, layer| text.replace(layer, ""))
+}
