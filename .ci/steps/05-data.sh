@@ -1,0 +1,17 @@
+# Real tokenizers, real text and others' Parquet files. None of them may be committed.
+export ROCPIPE_TEST_TOKENIZERS=$CI_TOOLS/tokenizers
+if [ ! -e "$ROCPIPE_TEST_TOKENIZERS/mistral_sp.json" ]; then
+    "$ROCPIPE_TEST_PYTHON" bench/make_tokenizers.py "$ROCPIPE_TEST_TOKENIZERS"
+fi
+
+export ROCPIPE_TEST_CORPUS=$CI_TOOLS/text/corpus
+if [ ! -e "$ROCPIPE_TEST_CORPUS/MANIFEST.json" ]; then
+    apt-get update -qq
+    "$ROCPIPE_TEST_PYTHON" bench/make_corpus.py "$CI_TOOLS/text" >/dev/null
+fi
+
+export ROCPIPE_TEST_FOREIGN=${ROCPIPE_TEST_FOREIGN:-$(dirname "$PWD")/shared/data}
+if [ ! -d "$ROCPIPE_TEST_FOREIGN" ]; then
+    echo "Skipping the foreign_ tests: set ROCPIPE_TEST_FOREIGN to a folder of Parquet files from other writers."
+    SKIPPED_TESTS+=(--skip foreign_)
+fi
