@@ -188,6 +188,12 @@ impl DerefMut for HostBuf {
     }
 }
 
+impl AsRef<[u8]> for HostBuf {
+    fn as_ref(&self) -> &[u8] {
+        self
+    }
+}
+
 impl Drop for HostBuf {
     fn drop(&mut self) {
         if let Some(block) = self.block.take() {

@@ -1,1 +1,3 @@
-//! Tests of gpu.
+//! The GPU layer, on the CPU double of HIP and on the real compilers.
+
+pub mod double;

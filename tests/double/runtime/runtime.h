@@ -1,0 +1,70 @@
+// What the parts of the runtime share. One lock covers all state, and kernels run under it.
+#pragma once
+#include <cstddef>
+#include <functional>
+#include <mutex>
+
+#include "../kernel/link.h"
+
+// The values of hipError_t that the double returns.
+enum Status {
+    SUCCESS = 0,
+    INVALID_VALUE = 1,
+    OUT_OF_MEMORY = 2,
+    NO_DEVICE = 100,
+    INVALID_DEVICE = 101,
+    NO_BINARY_FOR_GPU = 209,
+    NOT_FOUND = 500,
+    NOT_READY = 600,
+    LAUNCH_FAILURE = 719,
+};
+
+// As a float it is -2.7e7, and as an index far out of range, so a value that was never written shows.
+constexpr unsigned char POISON = 0xcb;
+
+// devices.cpp
+
+// Ends the process with status 99: the program did something that a real device may punish.
+[[noreturn]] void violation(const char* format, ...) __attribute__((format(printf, 1, 2)));
+// Adds a line to the file in DOUBLE_LOG, if there is one.
+void note(const char* format, ...) __attribute__((format(printf, 1, 2)));
+long setting(const char* variable, long otherwise);
+unsigned random_below(unsigned bound);
+unsigned wave_size();
+const char* architecture();
+size_t memory_size();
+// The calling thread's device. Unlike HIP, the double has no default.
+int current_device();
+extern std::mutex big_lock;
+extern bool device_lost;
+
+// Whether this call must return `*status` at once, because of DOUBLE_FAULT or a lost device.
+bool intercepted(const char* function, int* status);
+
+// Starts every function of the API.
+#define ENTER                                \
+    std::lock_guard<std::mutex> lock(big_lock); \
+    if (int status; intercepted(__func__, &status)) return status
+
+// streams.cpp
+
+struct Stream;
+// Adds work that runs as late as the program's waits allow. A null stream is the current device's default one.
+void enqueue(Stream* stream, std::function<void()> work);
+// Runs all work queued on the current device.
+void drain_device();
+
+// memory.cpp
+
+// Each is a violation unless the whole range lies in one live allocation of that device, or in one pinned range.
+void check_device_range(const char* what, int device, const void* start, size_t bytes);
+void check_pinned_range(const char* what, int device, const void* start, size_t bytes);
+// Lets a module's global variable be copied from.
+void add_global(const void* start, size_t bytes);
+// Says where an address lies relative to the nearest allocation. Safe in a signal handler.
+void describe_address(const void* address, char* text, size_t room);
+
+// lanes.cpp
+
+// Runs every thread of a launch. `before_block` is called before each block.
+void run_grid(const KernelEntry& kernel, unsigned blocks, void* const* arguments, std::function<void()> before_block);
