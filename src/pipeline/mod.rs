@@ -1,1 +1,213 @@
 //! A pipeline file to a checked plan.
+//!
+//! It takes two steps, because the stages cannot be checked until an input's schema is known: [`PipelineFile::read`]
+//! finds the paths, and [`PipelineFile::plan`] builds the rest. Either reports every mistake in the file at once.
+
+mod input;
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use arrow_schema::SchemaRef;
+
+pub use input::InputPath;
+
+use crate::error::{Error, Result};
+use crate::plan::{Document, OnError, Pins, Plan, PlannedStage, Scope, Table};
+use crate::sink::{self, Sink};
+use crate::stages::OPS;
+use crate::store::Location;
+
+/// Paths from the command line, which replace the file's and are relative to the working folder.
+#[derive(Clone, Debug, Default)]
+pub struct Overrides {
+    pub input: Vec<String>,
+    pub output: Option<String>,
+}
+
+/// A pipeline that fits its input.
+pub struct Checked {
+    pub plan: Arc<Plan>,
+    pub sink: Arc<Sink>,
+}
+
+pub struct PipelineFile {
+    text: Text,
+    inputs: Vec<InputPath>,
+    output: Location,
+    on_error: OnError,
+}
+
+impl PipelineFile {
+    pub fn read(path: &Path, overrides: Overrides) -> Result<Self> {
+        let text = Text::read(path, overrides)?;
+        let document = text.parse()?;
+        let (inputs, output) = text.paths(&document);
+        let on_error = input::on_error(&section(&document, "input"));
+        match inputs.zip(output) {
+            Some((inputs, output)) => Ok(Self { text, inputs, output, on_error }),
+            None => Err(text.all_mistakes(&document)),
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.text.path
+    }
+
+    pub fn inputs(&self) -> &[InputPath] {
+        &self.inputs
+    }
+
+    pub fn output(&self) -> &Location {
+        &self.output
+    }
+
+    pub fn on_error(&self) -> OnError {
+        self.on_error
+    }
+
+    /// The error for an input path that leads nowhere, with the file's other mistakes.
+    pub fn input_mistake(&self, index: usize, title: &str, hint: &str) -> Error {
+        let Some(span) = self.inputs[index].span.clone() else { return Error::Usage(format!("{title}: {hint}")) };
+        match self.text.parse() {
+            Ok(document) => {
+                document.mistake(span, title, hint);
+                self.text.all_mistakes(&document)
+            }
+            Err(error) => error,
+        }
+    }
+
+    /// Builds the stages and the sink for inputs like `schema_file`.
+    pub fn plan(&self, schema: SchemaRef, schema_file: &str, pins: Pins) -> Result<Checked> {
+        let document = self.text.parse()?;
+        self.text.paths(&document);
+        let checked = build(&document, Scope::new(&document, Some(schema), schema_file.to_owned(), pins));
+        document.check()?;
+        checked.ok_or_else(unexplained)
+    }
+}
+
+struct Text {
+    path: PathBuf,
+    text: String,
+    overrides: Overrides,
+}
+
+impl Text {
+    fn read(path: &Path, overrides: Overrides) -> Result<Self> {
+        let refuse = |cause: String| Error::Usage(format!("cannot read the pipeline {}: {cause}", path.display()));
+        let bytes = read_small(path).map_err(|error| refuse(error.to_string()))?;
+        let text =
+            decode(&bytes).ok_or_else(|| refuse("it is not UTF-8 text; give a TOML file saved as UTF-8".into()))?;
+        Ok(Self { path: path.to_owned(), text, overrides })
+    }
+
+    fn parse(&self) -> Result<Document<'_>> {
+        Document::parse(&self.path, &self.text)
+    }
+
+    fn paths(&self, document: &Document) -> (Option<Vec<InputPath>>, Option<Location>) {
+        let inputs = match self.overrides.input.as_slice() {
+            [] => input::paths(&section(document, "input")),
+            given => Some(given.iter().map(|spelled| InputPath::new(Path::new(""), spelled, None)).collect()),
+        };
+        (inputs, output_location(&section(document, "output"), self.overrides.output.as_deref()))
+    }
+
+    /// The mistakes so far, and those that can be found with no input.
+    fn all_mistakes(&self, document: &Document) -> Error {
+        build(document, Scope::new(document, None, String::new(), Pins::new()));
+        document.check().err().unwrap_or_else(unexplained)
+    }
+}
+
+/// A data file given in the pipeline's place must not be read whole.
+fn read_small(path: &Path) -> std::io::Result<Vec<u8>> {
+    use std::io::Read;
+    const MAX_BYTES: u64 = 16 << 20;
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)?.take(MAX_BYTES + 1).read_to_end(&mut bytes)?;
+    if bytes.len() as u64 > MAX_BYTES {
+        return Err(std::io::Error::other("it is over 16 MiB; give the pipeline's TOML file, not the data"));
+    }
+    Ok(bytes)
+}
+
+/// UTF-8, or the UTF-16 that Windows tools write, without its byte order mark.
+fn decode(bytes: &[u8]) -> Option<String> {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| match bytes.as_chunks() {
+        (pairs, []) => String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>()).ok(),
+        _ => None,
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => String::from_utf8(rest.to_vec()).ok(),
+    }
+}
+
+fn unexplained() -> Error {
+    Error::Internal("the pipeline was refused with no reason given".into())
+}
+
+fn section<'a>(document: &'a Document<'a>, name: &str) -> Table<'a> {
+    document.root().table_or_empty(name)
+}
+
+fn output_location(output: &Table, given: Option<&str>) -> Option<Location> {
+    if given.is_none() && !output.has("path") {
+        output.mistake("path", "the output has no `path`", "add `path = \"out/\"` under [output], or pass --output");
+        return None;
+    }
+    let spelled = given.map(str::to_owned).or_else(|| output.unrecorded("path"))?;
+    let location = match given {
+        _ if spelled.is_empty() => Err(Error::Usage("name a folder".into())),
+        _ if Location::is_url(&spelled) => Location::parse(&spelled),
+        Some(_) => Ok(Location::Local(spelled.into())),
+        None => Ok(Location::Local(output.document().resolve(&spelled))),
+    };
+    location.map_err(|error| output.mistake("path", "the output path cannot be used", error.to_string())).ok()
+}
+
+fn build<'a>(document: &'a Document<'a>, mut scope: Scope<'a>) -> Option<Checked> {
+    document.root().allow(&["input", "stage", "output"]);
+    let input = section(document, "input");
+    input.allow(&["path", "on_error", "tensors"]);
+    input::declare_tensors(&input, &mut scope);
+    let on_error = input::on_error(&input);
+
+    let stages: Vec<Option<PlannedStage>> =
+        stage_tables(document).iter().map(|table| build_stage(table, &mut scope)).collect();
+
+    let output = section(document, "output");
+    output.allow(&[&["path"], sink::KEYS].concat());
+    let sink = Sink::build(&output, &mut scope)?;
+    let (outputs, _) = scope.take_uses();
+
+    let stages = stages.into_iter().collect::<Option<_>>()?;
+    let carries_schema = scope.schema().filter(|_| !output.has("columns") && !output.has("pack"));
+    let (columns, inputs, pins) = scope.finish();
+    let plan = Plan { columns, inputs, stages, outputs, carries_schema, on_error, settings: document.settings(), pins };
+    Some(Checked { plan: Arc::new(plan), sink: Arc::new(sink) })
+}
+
+fn stage_tables<'a>(document: &'a Document<'a>) -> Vec<Table<'a>> {
+    let Some(stages) = document.root().item("stage") else { return Vec::new() };
+    if stages.is_table() {
+        stages.mistake("a stage starts with `[[stage]]`", "use two brackets");
+        return Vec::new();
+    }
+    stages.list().unwrap_or_default().iter().filter_map(|item| item.table()).collect()
+}
+
+fn build_stage(table: &Table, scope: &mut Scope) -> Option<PlannedStage> {
+    let ops: Vec<_> = OPS.iter().map(|&(op, build)| (op, (op, build))).collect();
+    let op = table.required::<String>("op").and_then(|op| table.pick("op", &op, &ops));
+    let built = op.and_then(|(op, build)| Some((op, build(table, scope)?)));
+    let (reads, writes) = scope.take_uses();
+    if built.is_none() {
+        scope.excuse(table.item("output").filter(|item| item.is_text()).and_then(|item| item.unrecorded()));
+    }
+    built.map(|(op, stage)| PlannedStage { op, stage, reads, writes })
+}

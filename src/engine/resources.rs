@@ -1,0 +1,179 @@
+//! What a run may use, and the sizes that follow from it.
+
+use std::str::FromStr;
+
+use indicatif::HumanBytes;
+
+use crate::error::{Error, Result};
+use crate::gpu::Vendor;
+
+const MIB: usize = 1 << 20;
+
+/// Leaves a GPU runtime its own few hundred MiB within 4 GiB.
+const DEFAULT_MEMORY: usize = 3072 * MIB;
+const MIN_MEMORY: usize = 64 * MIB;
+/// A worker's batches, its part's writer and its share of the stages' caches.
+const MEMORY_PER_WORKER: usize = 64 * MIB;
+
+/// Large enough to fill a GPU and to make a token dictionary a small part of a row group.
+const GPU_BATCH: usize = 16 * MIB;
+/// Smaller, so that a small file still spreads over the cores.
+const CPU_BATCH: usize = 8 * MIB;
+const MIN_BATCH: usize = 64 << 10;
+/// Host bytes for each decoded input byte: stored pages, values, outputs and their encoding.
+const HOST_BYTES_PER_BYTE: usize = 4;
+/// The same on the device, where the tokenizer's scratch is most of it.
+const DEVICE_BYTES_PER_BYTE: usize = 24;
+const DEFAULT_SLOTS: usize = 8;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum DeviceChoice {
+    /// HIP, then CUDA, then the CPU.
+    #[default]
+    Auto,
+    Cpu,
+    Gpu(Vendor, Vec<usize>),
+}
+
+impl FromStr for DeviceChoice {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let wrong = || "expected auto, cpu, hip or cuda, the last two with optional numbers as in hip:0,1".to_owned();
+        let (vendor, numbers) = match text.split_once(':').unwrap_or((text, "0")) {
+            _ if text == "auto" => return Ok(Self::Auto),
+            _ if text == "cpu" => return Ok(Self::Cpu),
+            ("hip", numbers) => (Vendor::Hip, numbers),
+            ("cuda", numbers) => (Vendor::Cuda, numbers),
+            _ => return Err(wrong()),
+        };
+        let mut ordinals = Vec::new();
+        for number in numbers.split(',') {
+            let ordinal = number.trim().parse().map_err(|_| wrong())?;
+            if ordinals.contains(&ordinal) {
+                return Err(format!("device {ordinal} is named twice"));
+            }
+            ordinals.push(ordinal);
+        }
+        Ok(Self::Gpu(vendor, ordinals))
+    }
+}
+
+/// `None` takes the default.
+#[derive(Clone, Debug, Default)]
+pub struct Resources {
+    pub device: DeviceChoice,
+    pub threads: Option<usize>,
+    pub memory: Option<u64>,
+    pub device_memory: Option<u64>,
+    /// For each device.
+    pub slots: Option<usize>,
+}
+
+/// "4GiB", "1.5 GB" or a number of bytes. A bare K, M, G or T is binary, as in Slurm.
+pub fn parse_size(text: &str) -> Result<u64, String> {
+    let wrong = || "expected a size such as 512MiB or 4GiB".to_owned();
+    let (number, unit) = text.split_at(text.find(|c: char| c.is_ascii_alphabetic()).unwrap_or(text.len()));
+    let unit = unit.to_ascii_lowercase();
+    let (prefix, suffix) = unit.split_at(unit.len().min(1));
+    let scale = match (["k", "m", "g", "t"].iter().position(|&known| known == prefix), suffix) {
+        (Some(power), "" | "i" | "ib") => 1024f64.powi(power as i32 + 1),
+        (Some(power), "b") => 1000f64.powi(power as i32 + 1),
+        (None, "") if matches!(prefix, "" | "b") => 1.0,
+        _ => return Err(wrong()),
+    };
+    let bytes = number.trim().parse::<f64>().map_err(|_| wrong())? * scale;
+    if bytes >= 1.0 { Ok(bytes as u64) } else { Err(wrong()) }
+}
+
+/// How the memory is divided: half for batches, a third for open parts' writers, the rest for tables and caches.
+#[derive(Debug)]
+pub(super) struct Sizing {
+    pub workers: usize,
+    pub slots: usize,
+    /// Decoded input bytes in a batch.
+    pub batch: usize,
+    /// Host bytes for all batches between reading and writing.
+    pub in_flight: usize,
+    pub part_memory: usize,
+}
+
+impl Sizing {
+    pub fn new(resources: &Resources, gpus: usize, gpu_memory: Option<u64>) -> Result<Self> {
+        let memory = resources.memory.map_or(DEFAULT_MEMORY, |bytes| bytes as usize);
+        if memory < MIN_MEMORY {
+            let (given, least) = (HumanBytes(memory as u64), HumanBytes(MIN_MEMORY as u64));
+            return Err(Error::Usage(format!("--memory is {given}, and a run needs at least {least}")));
+        }
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let slots = resources.slots.unwrap_or(DEFAULT_SLOTS);
+        // A worker that waits for its slot's kernels leaves its core idle.
+        let wanted = resources.threads.unwrap_or(cores + gpus * slots.min(cores));
+        let workers = wanted.clamp(1, memory / MEMORY_PER_WORKER);
+        let slots = slots.clamp(1, workers);
+
+        let mut batch = (memory / 2 / workers / HOST_BYTES_PER_BYTE).min(if gpus > 0 { GPU_BATCH } else { CPU_BATCH });
+        if let Some(total) = gpu_memory {
+            let usable = resources.device_memory.map_or(total, |limit| limit.min(total)) as usize;
+            batch = batch.min(usable / slots / DEVICE_BYTES_PER_BYTE).max(MIN_BATCH);
+        }
+        let batch = batch_override()?.unwrap_or(batch);
+        // Two batches a worker let it go on while an earlier batch of its part is still in the works.
+        let in_flight = (memory / 2).min((2 * workers).saturating_mul(Self::cost(batch.max(CPU_BATCH))));
+        Ok(Self { workers, slots, batch, in_flight, part_memory: memory / 3 / workers })
+    }
+
+    /// What a batch of this many decoded bytes takes from `in_flight`.
+    pub fn cost(decoded_bytes: usize) -> usize {
+        decoded_bytes.saturating_mul(HOST_BYTES_PER_BYTE)
+    }
+
+    /// The most that one new column of a batch may take on the host. Tokens, at worst 4 bytes a byte, always fit.
+    pub fn room(&self, decoded_bytes: usize) -> usize {
+        Self::cost(decoded_bytes.max(self.batch)).saturating_add(MIB)
+    }
+}
+
+/// Half of `bytes`, but never so little that launches and row groups are all overhead.
+pub(super) fn halved(bytes: usize) -> usize {
+    (bytes / 2).max(MIN_BATCH)
+}
+
+fn batch_override() -> Result<Option<usize>> {
+    const VARIABLE: &str = "ROCPIPE_BATCH_BYTES";
+    let Ok(text) = std::env::var(VARIABLE) else { return Ok(None) };
+    parse_size(&text).map(|bytes| Some(bytes as usize)).map_err(|cause| Error::Usage(format!("{VARIABLE}: {cause}")))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn sizes_are_read_as_people_write_them() {
+        let sizes = [("4GiB", 4 << 30), ("512mib", 512 << 20), ("1.5 GB", 1_500_000_000), ("8G", 8 << 30), ("77", 77)];
+        for (text, bytes) in sizes {
+            assert_eq!(parse_size(text), Ok(bytes), "{text}");
+        }
+        for text in ["", "GiB", "-1G", "0", "4 parsecs", "nan", "1e9", "4é"] {
+            assert!(parse_size(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn devices_are_named_by_vendor_and_number() {
+        assert_eq!("hip".parse(), Ok(DeviceChoice::Gpu(Vendor::Hip, vec![0])));
+        assert_eq!("cuda:2,0".parse(), Ok(DeviceChoice::Gpu(Vendor::Cuda, vec![2, 0])));
+        for text in ["gpu", "cpu:0", "hip:", "hip:0,0", "cuda:-1"] {
+            assert!(text.parse::<DeviceChoice>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn many_threads_stay_within_a_small_memory() {
+        let resources = Resources { threads: Some(256), memory: Some(512 << 20), ..Resources::default() };
+        let sizing = Sizing::new(&resources, 0, None).unwrap();
+        assert!(sizing.in_flight + sizing.workers * sizing.part_memory <= 512 << 20, "{sizing:?}");
+        assert!(sizing.workers * Sizing::cost(sizing.batch) <= sizing.in_flight, "{sizing:?}");
+    }
+}

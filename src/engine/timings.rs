@@ -1,0 +1,119 @@
+//! Where a run's time went.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use crate::gpu::Phase;
+use crate::plan::{Plan, PlannedStage};
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Timings {
+    pub stages: Vec<StageReport>,
+    pub time: Times,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StageReport {
+    pub op: String,
+    pub device: String,
+    /// Summed over threads, or over slots by the device's own clock.
+    pub seconds: f64,
+    #[serde(flatten)]
+    pub details: BTreeMap<String, String>,
+}
+
+/// Seconds. `startup` and `stream` are elapsed time; the rest overlap, and are sums over threads or slots.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Times {
+    pub startup: f64,
+    pub stream: f64,
+    pub read: f64,
+    pub slot_wait: f64,
+    pub upload: f64,
+    pub decode: f64,
+    pub download: f64,
+    pub encode: f64,
+    pub write: f64,
+}
+
+impl Timings {
+    /// For a run that had nothing to do.
+    pub fn idle(plan: &Plan) -> Self {
+        Self {
+            stages: plan.stages.iter().map(|stage| StageReport::new(stage, "none")).collect(),
+            time: Times::default(),
+        }
+    }
+}
+
+impl StageReport {
+    /// The key of the detail that says why a stage is not on the run's GPU.
+    pub const WHY_CPU: &str = "why_cpu";
+
+    pub(super) fn new(planned: &PlannedStage, device: &str) -> Self {
+        let details = planned.stage.details().into_iter().map(|(name, fact)| (name.to_owned(), fact)).collect();
+        Self { op: planned.op.to_owned(), device: device.to_owned(), seconds: 0.0, details }
+    }
+
+    pub(super) fn on_cpu(planned: &PlannedStage, reason: &str) -> Self {
+        let mut report = Self::new(planned, "cpu");
+        if !reason.is_empty() {
+            report.details.insert(Self::WHY_CPU.to_owned(), reason.to_owned());
+        }
+        report
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Step {
+    Startup,
+    Stream,
+    Read,
+    SlotWait,
+    /// On the host or on a device.
+    Work(Phase),
+    Encode,
+    Write,
+}
+
+pub(super) struct Clock(Mutex<(Times, Vec<f64>)>);
+
+impl Clock {
+    pub fn new(stages: usize) -> Self {
+        Self(Mutex::new((Times::default(), vec![0.0; stages])))
+    }
+
+    pub fn add(&self, step: Step, spent: Duration) {
+        let (times, stages) = &mut *self.0.lock();
+        let sum = match step {
+            Step::Startup => &mut times.startup,
+            Step::Stream => &mut times.stream,
+            Step::Read => &mut times.read,
+            Step::SlotWait => &mut times.slot_wait,
+            Step::Work(Phase::Upload) => &mut times.upload,
+            Step::Work(Phase::Decode) => &mut times.decode,
+            Step::Work(Phase::Stage(index)) => &mut stages[index],
+            Step::Work(Phase::Download) => &mut times.download,
+            Step::Encode => &mut times.encode,
+            Step::Write => &mut times.write,
+        };
+        *sum += spent.as_secs_f64();
+    }
+
+    pub fn time<T>(&self, step: Step, work: impl FnOnce() -> T) -> T {
+        let began = Instant::now();
+        let result = work();
+        self.add(step, began.elapsed());
+        result
+    }
+
+    pub fn timings(&self, mut stages: Vec<StageReport>) -> Timings {
+        let (time, seconds) = self.0.lock().clone();
+        stages.iter_mut().zip(seconds).for_each(|(stage, seconds)| stage.seconds = seconds);
+        Timings { stages, time }
+    }
+}

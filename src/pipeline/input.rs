@@ -1,0 +1,82 @@
+//! The `[input]` table.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use crate::batch::{DType, Declared};
+use crate::plan::{Item, Located, OnError, Scope, Table, expand_home};
+
+/// One file, folder, glob or URL to read.
+#[derive(Clone, Debug)]
+pub struct InputPath {
+    /// What a relative `spelled` starts from. It is kept apart because it is never a pattern.
+    pub base: PathBuf,
+    pub spelled: String,
+    /// `None` if it came from the command line.
+    pub(super) span: Option<Range<usize>>,
+}
+
+impl InputPath {
+    pub fn new(base: &Path, spelled: &str, span: Option<Range<usize>>) -> Self {
+        let (base, spelled) = expand_home(base, spelled);
+        Self { base, spelled: spelled.to_owned(), span }
+    }
+}
+
+pub(super) fn paths(input: &Table) -> Option<Vec<InputPath>> {
+    let Some(path) = input.item("path") else {
+        input.mistake("path", "the input has no `path`", "add `path = \"corpus/\"` under [input], or pass --input");
+        return None;
+    };
+    let items = if path.is_list() { path.list()? } else { vec![path] };
+    let one = |item: &Item| Some((item.unrecorded::<String>()?, item.span()));
+    let spelled: Vec<_> = items.iter().map(one).collect::<Option<_>>()?;
+    if spelled.is_empty() || spelled.iter().any(|(path, _)| path.is_empty()) {
+        input.mistake("path", "the input path is empty", "name a file, folder, glob or s3:// URL");
+        return None;
+    }
+    let folder = input.document().folder();
+    Some(spelled.into_iter().map(|(path, span)| InputPath::new(folder, &path, Some(span))).collect())
+}
+
+/// It is no setting: what was committed under one value is what the other would give, or lists its dropped rows. So a
+/// run that failed on a bad row resumes under "skip".
+pub(super) fn on_error(input: &Table) -> OnError {
+    let choices = [("fail", OnError::Fail), ("skip", OnError::Skip)];
+    let word = input.unrecorded::<String>("on_error");
+    word.and_then(|word| input.pick("on_error", &word, &choices)).unwrap_or(OnError::Fail)
+}
+
+pub(super) fn declare_tensors(input: &Table, scope: &mut Scope) {
+    let tensors = input.table_or_empty("tensors");
+    for name in tensors.keys() {
+        let table = tensors.table_or_empty(name);
+        table.allow(&["shape", "dtype"]);
+        let declared = Declared { shape: shape(&table), dtype: dtype(&table) };
+        scope.declare(&Located { value: name.to_owned(), span: tensors.span(name) }, declared);
+    }
+}
+
+fn shape(table: &Table) -> Option<Vec<Option<usize>>> {
+    let axes: Vec<i64> = table.optional("shape")?;
+    let open_axes = axes.iter().filter(|&&axis| axis == -1).count();
+    if axes.is_empty() || open_axes > 1 || axes.iter().any(|&axis| axis == 0 || axis < -1) {
+        let hint = "give each axis as a number above 0; one of them may be -1, for what is left of the row";
+        table.mistake("shape", "this is not a shape", hint);
+        return None;
+    }
+    Some(axes.into_iter().map(|axis| usize::try_from(axis).ok()).collect())
+}
+
+fn dtype(table: &Table) -> Option<DType> {
+    use DType::*;
+    let spelled: String = table.unrecorded("dtype")?;
+    // NumPy's and PyTorch's spellings mean the same as the short ones.
+    let word = spelled.replace("float", "f").replace("uint", "u").replace("int", "i");
+    let dtypes = [F16, Bf16, F32, F64, I8, U8, I16, U16, I32, U32, I64, U64];
+    let names = dtypes.map(|dtype| dtype.to_string());
+    let choices: Vec<_> = names.iter().map(String::as_str).zip(dtypes).collect();
+    let dtype = table.pick("dtype", if names.contains(&word) { &word } else { &spelled }, &choices)?;
+    table.record("dtype", dtype);
+    Some(dtype)
+}
