@@ -1,12 +1,42 @@
 //! `rocpipe vocab`.
 
+use std::fs;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
+use super::print;
 use crate::error::{Error, Result};
+use crate::stages::tokenize;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
 
-pub fn run(_args: Args) -> Result<ExitCode> {
-    Err(Error::Usage("`vocab` is not available".into()))
+#[derive(clap::Subcommand)]
+enum Command {
+    /// Compile a token list to a double-array trie that rocpipe and Crayon read
+    Build {
+        /// A JSON array of tokens, whose index is the id, or {"vocab": {token: id}}
+        #[arg(value_name = "VOCAB.json")]
+        list: PathBuf,
+        /// The file to write
+        #[arg(value_name = "OUT.dat")]
+        output: PathBuf,
+    },
+}
+
+pub fn run(args: Args) -> Result<ExitCode> {
+    let Command::Build { list, output } = args.command;
+    let unusable = |cause: String| Error::Usage(format!("cannot load {} as a token list: {cause}", list.display()));
+    let json = fs::read_to_string(&list).map_err(|error| unusable(error.to_string()))?;
+    if output.canonicalize().is_ok_and(|output| list.canonicalize().is_ok_and(|list| list == output)) {
+        return Err(Error::Usage(format!("{} is the token list itself; name another output", output.display())));
+    }
+    let compiled = tokenize::compile_vocabulary(&json).map_err(unusable)?;
+    tokenize::write_whole(&output, &compiled.file).map_err(|error| Error::io("write", output.display(), error))?;
+    let size = indicatif::HumanBytes(compiled.file.len() as u64);
+    print::message(&format!("wrote {} tokens to {} ({size})", compiled.tokens, output.display()));
+    Ok(ExitCode::SUCCESS)
 }

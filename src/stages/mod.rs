@@ -5,4 +5,4 @@ pub mod tokenize;
 use crate::plan::Build;
 
 /// Every op, by the name that a pipeline file gives it.
-pub const OPS: &[(&str, Build)] = &[];
+pub const OPS: &[(&str, Build)] = &[("tokenize", tokenize::build)];

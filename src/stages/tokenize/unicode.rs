@@ -1,0 +1,68 @@
+//! The character classes that split patterns tell apart.
+
+use std::sync::LazyLock;
+
+use regex_syntax::hir::{self, HirKind};
+
+use super::spec::Pattern;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Class {
+    /// None of the others: punctuation, symbols, controls and unassigned code points.
+    Other,
+    /// `\p{Lu}` and `\p{Lt}`.
+    Upper,
+    /// `\p{Ll}`.
+    Lower,
+    /// `\p{Lm}` and `\p{Lo}`.
+    Caseless,
+    /// `\p{M}`, which is no letter.
+    Mark,
+    /// `\p{N}`.
+    Number,
+    /// `\s`, less the next.
+    Space,
+    /// `\r` and `\n`.
+    Newline,
+}
+
+/// The class of every code point, as `pattern` sees it.
+pub fn classes(pattern: Pattern) -> &'static [Class] {
+    static REGEX: LazyLock<Vec<Class>> = LazyLock::new(regex_classes);
+    // `tokenizers` isolates digits by `char::is_numeric`, whose Unicode version is the compiler's.
+    static DIGITS: LazyLock<Vec<Class>> = LazyLock::new(|| {
+        let mut classes = regex_classes();
+        for numeral in ('\0'..'\u{20000}').filter(|c| c.is_numeric()) {
+            classes[numeral as usize] = Class::Number;
+        }
+        classes
+    });
+    if pattern == Pattern::Gpt2Digits { &DIGITS } else { &REGEX }
+}
+
+fn regex_classes() -> Vec<Class> {
+    let mut classes = vec![Class::Other; char::MAX as usize + 1];
+    for (set, class) in [
+        (r"\p{Lu}\p{Lt}", Class::Upper),
+        (r"\p{Ll}", Class::Lower),
+        (r"\p{Lm}\p{Lo}", Class::Caseless),
+        (r"\p{M}", Class::Mark),
+        (r"\p{N}", Class::Number),
+        (r"\s", Class::Space),
+        (r"\r\n", Class::Newline),
+    ] {
+        // The regex engine of `tokenizers` 0.23 knows Unicode 16, whatever `regex-syntax` comes to know.
+        for range in ranges(&format!(r"[[{set}]&&\p{{Age=16.0}}]")) {
+            classes[range.start() as usize..=range.end() as usize].fill(class);
+        }
+    }
+    classes
+}
+
+fn ranges(set: &str) -> Vec<hir::ClassUnicodeRange> {
+    match regex_syntax::parse(set).map(hir::Hir::into_kind) {
+        Ok(HirKind::Class(hir::Class::Unicode(class))) => class.ranges().to_vec(),
+        _ => unreachable!("{set} is a character class"),
+    }
+}
