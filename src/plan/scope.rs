@@ -103,6 +103,14 @@ impl Scope<'_> {
         &self.columns[id.0]
     }
 
+    /// The names of the token columns that stages make.
+    pub fn token_columns(&self) -> Vec<String> {
+        let made = self.made().map(|id| self.column(id));
+        made.filter(|column| matches!(column.kind, ColumnKind::Tokens { .. }))
+            .map(|column| column.name.clone())
+            .collect()
+    }
+
     /// The input's fields that no stage reads, then every stage's outputs.
     pub fn default_outputs(&self) -> Vec<String> {
         let is_read = |name: &str| self.inputs.iter().any(|input| input.path == [name]);
