@@ -37,7 +37,7 @@ pub struct Target {
 }
 
 impl Target {
-    /// The target of a name such as `gfx90a:xnack-` or `sm_90`.
+    /// The target of a name such as `gfx942` or `sm_90`.
     fn named(arch: &str) -> Option<Target> {
         let (vendor, wave_size) = match arch.strip_prefix("gfx") {
             // From gfx1010 on (RDNA), HIP runs waves of 32.
@@ -61,6 +61,8 @@ impl Target {
 pub struct Compiler {
     vendor: Vendor,
     pub path: PathBuf,
+    /// `path` with its links followed.
+    file: PathBuf,
     /// Changes whenever the library's file does.
     identity: String,
     cache: Cache,
@@ -87,14 +89,18 @@ impl Compiler {
         let file = fs::canonicalize(&path).map_err(unreadable)?;
         let metadata = fs::metadata(&file).map_err(unreadable)?;
         let identity = format!("{} {} {}.{}", file.display(), metadata.len(), metadata.mtime(), metadata.mtime_nsec());
-        Ok(Compiler { vendor, path, identity, cache: Cache::of_user(), rtc: OnceLock::new() })
+        Ok(Compiler { vendor, path, file, identity, cache: Cache::of_user(), rtc: OnceLock::new() })
     }
 
-    /// Such as `NVRTC 13.0`.
+    /// Such as `NVRTC 13.0` or `hipRTC 6.3.42134`.
     pub fn version(&self) -> Result<String> {
+        if self.vendor == Vendor::Hip {
+            // hiprtcVersion says 9.0 whatever the release. The name of the real file tells.
+            let name = self.file.file_name().unwrap_or_default().to_string_lossy();
+            return Ok(format!("hipRTC {}", name.split_once(".so.").map_or(&*name, |(_, version)| version)));
+        }
         let text = self.cache.get_or_make(&[&self.identity, "version"], || {
-            let (major, minor) = self.release()?;
-            Ok(format!("{} {major}.{minor}", self.vendor.choose("hipRTC", "NVRTC")).into_bytes())
+            self.release().map(|(major, minor)| format!("NVRTC {major}.{minor}").into_bytes())
         })?;
         Ok(String::from_utf8_lossy(&text).into_owned())
     }
@@ -122,18 +128,12 @@ impl Compiler {
     /// Why this compiler cannot compile for `arch`, if it cannot.
     fn refusal(&self, arch: &str) -> Result<Option<String>> {
         let known = &self.rtc()?.architectures;
-        let mut parts = arch.split(':');
-        let processor = parts.next().unwrap_or(arch);
-        if !known.iter().any(|name| name == processor) {
-            let (path, variable) = (self.path.display(), self.vendor.root_variable());
-            let known = known.join(", ");
-            return Ok(Some(format!(
-                "{path} cannot compile for {arch}, only for {known}; set {variable} to a release that can"
-            )));
+        let (processor, _features) = arch.split_once(':').unwrap_or((arch, ""));
+        if known.iter().any(|name| name == processor) {
+            return Ok(None);
         }
-        let unknown = parts.find(|feature| !matches!(*feature, "sramecc+" | "sramecc-" | "xnack+" | "xnack-"));
-        Ok(unknown
-            .map(|feature| format!("`{feature}` in {arch} is no feature; they are sramecc and xnack, with + or -")))
+        let (path, known, variable) = (self.path.display(), known.join(", "), self.vendor.root_variable());
+        Ok(Some(format!("{path} cannot compile for {arch}, only for {known}; set {variable} to a release that can")))
     }
 
     fn rtc(&self) -> Result<&Rtc> {

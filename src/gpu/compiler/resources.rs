@@ -33,6 +33,10 @@ impl CrossCompiler {
         let target = Target::named(arch).ok_or_else(|| {
             Error::Usage(format!("`{arch}` is no GPU architecture: AMD's look like gfx942, and NVIDIA's like sm_90"))
         })?;
+        // hipRTC crashes on a feature that the processor lacks. Only a device's own list is sure to be right.
+        if let Some((processor, _)) = arch.split_once(':') {
+            return Err(Error::Usage(format!("name the target without features: {processor}, not {arch}")));
+        }
         let compiler = Compiler::find(target.vendor, None)?;
         match compiler.refusal(arch)? {
             Some(reason) => Err(Error::Usage(reason)),
