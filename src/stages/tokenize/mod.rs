@@ -5,6 +5,8 @@
 //! `stage` takes a batch's rows through the engine.
 
 mod cpu;
+mod device;
+mod gpu;
 mod index;
 mod library;
 mod load;
@@ -21,6 +23,7 @@ mod whole_file;
 use std::path::Path;
 use std::sync::Arc;
 
+pub use self::gpu::self_test;
 use self::load::Loaded;
 use self::options::Configured;
 use self::stage::{Columns, RowEncoder, Tokenize};

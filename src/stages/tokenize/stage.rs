@@ -5,11 +5,14 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::cpu::Encoder;
+use super::device::OnDevice;
+use super::gpu;
 use super::library::Library;
 use super::spec::Frame;
 use crate::batch::{Batch, ColumnId, DType, HostColumn, Layout, LayoutBuilder};
 use crate::error::{Error, Result};
-use crate::plan::{Placement, Stage};
+use crate::gpu::Gpu;
+use crate::plan::{DeviceStage, Placement, Stage};
 
 /// The summary's count of rows that `max_tokens` shortened.
 pub const ROWS_CUT: &str = "rows_cut";
@@ -79,7 +82,20 @@ impl Stage for Tokenize {
     }
 
     fn placement(&self) -> Placement {
-        Placement::Host("it has no GPU engine".into())
+        match &self.encoder {
+            RowEncoder::Native(encoder) => {
+                gpu::supports(encoder.spec()).map_or_else(Placement::Host, |()| Placement::Anywhere)
+            }
+            RowEncoder::Library(_) => Placement::Host("the `tokenizers` engine has no GPU kernels".into()),
+        }
+    }
+
+    fn on_device(&self, gpu: &Arc<Gpu>) -> Result<Box<dyn DeviceStage>> {
+        let RowEncoder::Native(encoder) = &self.encoder else {
+            return Err(Error::Internal("the `tokenizers` engine was placed on a GPU".into()));
+        };
+        let tokenizer = gpu::Tokenizer::new(gpu, encoder.clone(), &self.frame, self.columns.id_type != DType::U16)?;
+        Ok(Box::new(OnDevice { tokenizer, columns: self.columns }))
     }
 
     fn details(&self) -> Vec<(&'static str, String)> {

@@ -1,0 +1,122 @@
+// What the tokenizer's kernels share. The structs mirror those of src/stages/tokenize/gpu/.
+//
+// A mask has one bit for each byte of the text, 32 to a word, and zeroed words after its end.
+#pragma once
+#include "portable.h"
+
+// The high bits of a row's state. The low bits come to hold the index of its first token.
+constexpr u32 ROW_FOR_HOST = 1u << 31;
+constexpr u32 ROW_RECOMPOSED = 1u << 30;
+constexpr u32 ROW_FIRST_TOKEN = ROW_RECOMPOSED - 1;
+
+constexpr u32 NO_TOKEN = 0xFFFFFFFFu;
+
+// No thread walks further than this through the text on its own: it leaves the row to the host.
+constexpr u32 LONGEST_WALK = 4096;
+
+struct Text {
+    const u8* bytes;     // UTF-8 on a 16-byte boundary, with 64 readable bytes after its end
+    const u32* offsets;  // rows + 1
+    u32* row_starts;     // a mask, in which the text's end counts as a start
+    u32* row_states;     // rows + 1
+    u32 len;
+    u32 rows;
+};
+
+// A token's id lies at the position of its first byte, so no kernel needs to know how many tokens come before.
+struct Tokens {
+    void* ids;
+    u32* starts;  // a mask
+    u64 wide;     // whether ids have 32 bits or 16
+};
+
+DEVICE u32 smaller(u32 a, u32 b) { return a < b ? a : b; }
+
+DEVICE u32 thread_index() { return blockIdx.x * blockDim.x + threadIdx.x; }
+
+DEVICE bool bit_at(const u32* mask, u32 at) { return (mask[at / 32] >> (at % 32)) & 1; }
+
+DEVICE void set_bit(u32* mask, u32 at) { atomicOr(&mask[at / 32], 1u << (at % 32)); }
+
+// The first set bit at or after `from`; `limit` or more if there is none before `limit`.
+DEVICE u32 next_bit(const u32* mask, u32 from, u32 limit) {
+    u32 word = from / 32;
+    u32 bits = mask[word] & (~0u << (from % 32));
+    while (bits == 0) {
+        if (++word * 32 >= limit) return limit;
+        bits = mask[word];
+    }
+    return word * 32 + ctz32(bits);
+}
+
+DEVICE void store_id(void* ids, bool wide, u32 at, u32 id) {
+    if (wide) {
+        static_cast<u32*>(ids)[at] = id;
+    } else {
+        static_cast<u16*>(ids)[at] = u16(id);
+    }
+}
+
+// The last index in first..=last whose value, under `bits`, is at most `target`.
+DEVICE u32 last_at_most(const u32* sorted, u32 bits, u32 first, u32 last, u32 target) {
+    while (first < last) {
+        const u32 middle = first + (last - first + 1) / 2;
+        if ((sorted[middle] & bits) <= target) {
+            first = middle;
+        } else {
+            last = middle - 1;
+        }
+    }
+    return first;
+}
+
+DEVICE u32 row_at(const Text& text, u32 at) { return last_at_most(text.offsets, ~0u, 0, text.rows - 1, at); }
+
+DEVICE void leave_to_host(const Text& text, u32 at) { atomicOr(&text.row_states[row_at(text, at)], ROW_FOR_HOST); }
+
+// `WORDS` little-endian words from any position.
+template <int WORDS>
+DEVICE void load_words(const u8* bytes, u32 at, u32 (&words)[WORDS]) {
+    const u32* aligned = reinterpret_cast<const u32*>(bytes) + at / 4;
+    u32 low = aligned[0];
+#pragma unroll
+    for (int i = 0; i < WORDS; i++) {
+        const u32 high = aligned[i + 1];
+        words[i] = funnel_right(low, high, at % 4 * 8);
+        low = high;
+    }
+}
+
+DEVICE u32 load_word(const u8* bytes, u32 at) {
+    u32 word[1];
+    load_words(bytes, at, word);
+    return word[0];
+}
+
+// The 32 bytes that one word of a mask covers, and four more.
+struct Chunk {
+    u32 words[9];
+
+    DEVICE u32 byte(int i) const { return (words[i / 4] >> (i % 4 * 8)) & 0xFF; }
+    DEVICE u32 word(int i) const { return funnel_right(words[i / 4], words[i / 4 + 1], i % 4 * 8); }
+};
+
+DEVICE Chunk load_chunk(const u8* bytes, u32 index) {
+    const uint4* quads = reinterpret_cast<const uint4*>(bytes) + 2 * index;
+    const uint4 a = quads[0], b = quads[1];
+    return {{a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w, reinterpret_cast<const u32*>(quads)[8]}};
+}
+
+DEVICE bool is_continuation(u32 byte) { return (byte & 0xC0) == 0x80; }
+
+DEVICE u32 utf8_length(u32 lead) { return lead < 0x80 ? 1 : lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4; }
+
+// The character of two bytes or more that `word` starts with.
+DEVICE u32 decode_multibyte(u32 word) {
+    const u32 lead = word & 0xFF;
+    const u32 two = (lead & 0x1F) << 6 | (word >> 8 & 0x3F);
+    if (lead < 0xE0) return two;
+    const u32 three = two << 6 | (word >> 16 & 0x3F);
+    if (lead < 0xF0) return three;
+    return (three << 6 | (word >> 24 & 0x3F)) & 0x1FFFFF;
+}

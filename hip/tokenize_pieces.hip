@@ -1,0 +1,272 @@
+// Turns pieces into tokens. Most pieces are one token, found by a single lookup. The others are queued by length, so
+// that the lanes of a wave have about as much to do, for the model's own kernel.
+#include "tokenize_tables.h"
+
+// Queue k has the pieces of up to 4 << k bytes.
+constexpr int QUEUES = 8;
+constexpr u32 LONGEST_PIECE = 4 << (QUEUES - 1);
+static_assert(LONGEST_PIECE == LONGEST_WHOLE, "every piece is looked up before it is queued");
+
+struct Queues {
+    u32* starts;  // the queues, end to end: QUEUES more places than the text has bytes
+    u32* lens;    // QUEUES
+};
+
+// So much text starts at most `bytes >> (k + 1)` pieces of queue k, and one more that ends after it.
+DEVICE u32 queue_start(u32 bytes, u32 queue) { return bytes - (bytes >> queue) + queue; }
+
+DEVICE u32 queue_for(u32 len) { return 30 - clz32((len - 1) | 3); }
+
+// --- Whole pieces
+
+constexpr u32 TILE = 4096;
+constexpr int LOOKUP_THREADS = TILE / 16;
+
+// Lists the starts of the tile's pieces, and the last one's end, from the tile's start. Returns their number.
+DEVICE u32 list_pieces(const u32* cuts, u32 len, u32 tile_start, u16* bounds) {
+    const u32 own_start = threadIdx.x * 16;
+    u32 bits = cuts[(tile_start + own_start) / 32] >> (own_start % 32) & 0xFFFF;
+    u32 count;
+    u32 piece = block_exclusive_sum<LOOKUP_THREADS>(u32(popc32(bits)), &count);
+    for (; bits != 0; bits &= bits - 1) bounds[piece++] = u16(own_start + ctz32(bits));
+
+    const u32 tile_end = tile_start + TILE;
+    // The cut at the text's end only ends a piece.
+    if (len < tile_end) return count - 1;
+    if (threadIdx.x == 0) bounds[count] = u16(next_bit(cuts, tile_end, tile_end + LONGEST_PIECE + 1) - tile_start);
+    return count;
+}
+
+// Writes the id of each piece that is one token, queues the others, and makes every piece's start a token's start.
+// `added` is null or a mask of the bytes of added tokens, whose ids are already written.
+KERNEL(256) look_up(Text text, const u32* cuts, const u32* added, PieceTable table, Tokens tokens, Queues queues) {
+    __shared__ u16 bounds[TILE + 1];
+    __shared__ u16 queued[TILE + QUEUES];
+    __shared__ u32 queue_lens[QUEUES];
+    __shared__ u32 dropped[TILE / 32];
+    const u32 tile_start = blockIdx.x * TILE;
+    if (threadIdx.x < QUEUES) queue_lens[threadIdx.x] = 0;
+    if (threadIdx.x < TILE / 32) dropped[threadIdx.x] = 0;
+    const u32 count = list_pieces(cuts, text.len, tile_start, bounds);
+    __syncthreads();
+
+    for (u32 piece = threadIdx.x; piece < count; piece += LOOKUP_THREADS) {
+        const u32 offset = bounds[piece], len = bounds[piece + 1] - offset, start = tile_start + offset;
+        if (added && bit_at(added, start)) continue;
+        const u32 id = len <= LONGEST_PIECE ? find_piece(table, text.bytes, start, len) : NO_TOKEN;
+        if (id == DROPPED) {
+            set_bit(dropped, offset);
+        } else if (id != NO_TOKEN) {
+            store_id(tokens.ids, tokens.wide, start, id);
+        } else if (len == 1 || len > LONGEST_PIECE) {
+            leave_to_host(text, start);
+        } else {
+            const u32 queue = queue_for(len);
+            queued[queue_start(TILE, queue) + atomicAdd(&queue_lens[queue], 1u)] = u16(offset);
+        }
+    }
+    __syncthreads();
+
+    if (threadIdx.x < TILE / 32) {
+        const u32 word = tile_start / 32 + threadIdx.x;
+        const u32 text_end = word == text.len / 32 ? 1u << (text.len % 32) : 0;
+        tokens.starts[word] = cuts[word] & ~dropped[threadIdx.x] & ~text_end;
+    }
+    for (u32 queue = threadIdx.x / WAVE; queue < QUEUES; queue += LOOKUP_THREADS / WAVE) {
+        const u32 len = queue_lens[queue];
+        if (len == 0) continue;
+        const u32 place = wave_shfl(lane_id() == 0 ? atomicAdd(&queues.lens[queue], len) : 0u, 0);
+        u32* const to = queues.starts + queue_start(text.len, queue) + place;
+        for (u32 i = lane_id(); i < len; i += WAVE) to[i] = tile_start + queued[queue_start(TILE, queue) + i];
+    }
+}
+
+DEVICE u32 piece_length(const u32* cuts, u32 start) { return next_bit(cuts, start + 1, ~0u) - start; }
+
+// --- Byte-pair encoding
+//
+// A symbol is a byte, or 256 plus the rank of the merge that makes it. So the lowest result is the next merge.
+
+struct Merges {
+    PairTable pairs;
+    const u32* byte_pairs;  // the result for two bytes, by their little-endian value
+    const u32* token_of;    // by symbol
+};
+
+constexpr int MERGE_THREADS = 128;
+constexpr u32 LANE_SLOTS = 16;
+
+// A key is the result of merging a symbol with the next one, over 10 bits of position: the least is the next merge,
+// and the leftmost of equals.
+constexpr u32 NO_MERGE = NO_SYMBOL << 10;
+constexpr u32 NO_START = ~0u;
+
+// A piece in shared memory, with a slot for each byte. A lane has LANE_SLOTS of them, all in its own bank.
+struct Piece {
+    u32* keys;     // NO_START where no symbol starts
+    u32* symbols;  // at a symbol's first and last byte: its length over 21 bits of symbol
+    u32 start, len;
+
+    DEVICE u32& key(u32 at) const { return keys[at % LANE_SLOTS * WAVE + at / LANE_SLOTS]; }
+    DEVICE u32& symbol(u32 at) const { return symbols[at % LANE_SLOTS * WAVE + at / LANE_SLOTS]; }
+};
+
+DEVICE u32 length_of(u32 symbol) { return symbol >> 21; }
+
+// Fills the slots of the piece's lane `part` with single bytes.
+template <int SLOTS>
+DEVICE void spell(const Piece& piece, u32 part, const u8* bytes, const u32* byte_pairs) {
+    const u32 first = part * LANE_SLOTS;
+    u32 words[SLOTS / 4 + 1] = {};
+    if (first < piece.len) load_words(bytes, piece.start + first, words);
+#pragma unroll
+    for (int i = 0; i < SLOTS; i++) {
+        const u32 at = first + i;
+        const u32 pair = funnel_right(words[i / 4], words[i / 4 + 1], i % 4 * 8) & 0xFFFF;
+        const u32 result = at + 1 < piece.len ? byte_pairs[pair] : NO_SYMBOL;
+        piece.keys[i * WAVE + part] = at < piece.len ? result << 10 | at : NO_START;
+        piece.symbols[i * WAVE + part] = 1u << 21 | (pair & 0xFF);
+    }
+}
+
+DEVICE void merge_once(const Piece& piece, u32 key, const PairTable& pairs) {
+    const u32 left = key & 0x3FF, merged = key >> 10;
+    const u32 right = left + length_of(piece.symbol(left));
+    const u32 end = right + length_of(piece.symbol(right));
+    const bool has_before = left > 0, has_after = end < piece.len;
+    const u32 before = has_before ? piece.symbol(left - 1) : 0;
+    const u32 after = has_after ? piece.symbol(end) : 0;
+
+    PairProbe with_before = {}, with_after = {};
+    if (has_before) with_before = start_probe(pairs, before & NO_SYMBOL, merged);
+    if (has_after) with_after = start_probe(pairs, merged, after & NO_SYMBOL);
+
+    piece.symbol(left) = piece.symbol(end - 1) = (end - left) << 21 | merged;
+    piece.key(right) = NO_START;
+    piece.key(left) = (has_after ? finish_probe(with_after) : NO_SYMBOL) << 10 | left;
+    if (has_before) {
+        const u32 at = left - length_of(before);
+        piece.key(at) = finish_probe(with_before) << 10 | at;
+    }
+}
+
+// A symbol with no token is the start of a character outside the vocabulary, and gives the tokens of its bytes.
+DEVICE void fall_back_to_bytes(const Text& text, const Merges& merges, const Tokens& tokens, u32 start, u32 len) {
+    for (u32 at = start; at < start + len; at++) {
+        const u32 id = merges.token_of[text.bytes[at]];
+        if (id == NO_TOKEN) leave_to_host(text, at);
+        store_id(tokens.ids, tokens.wide, at, id);
+        set_bit(tokens.starts, at);
+    }
+}
+
+template <int SLOTS>
+DEVICE void write_tokens(const Piece& piece, u32 part, const Text& text, const Merges& merges, const Tokens& tokens) {
+    const u32 first = piece.start + part * LANE_SLOTS;
+    u32 ids[SLOTS];
+    u32 starts = 0, unknown = 0;
+#pragma unroll
+    for (int i = 0; i < SLOTS; i++) {
+        const bool is_start = piece.keys[i * WAVE + part] != NO_START;
+        ids[i] = is_start ? merges.token_of[piece.symbols[i * WAVE + part] & NO_SYMBOL] : 0;
+        starts |= u32(is_start) << i;
+    }
+#pragma unroll
+    for (int i = 0; i < SLOTS; i++) {
+        if (starts >> i & 1) store_id(tokens.ids, tokens.wide, first + i, ids[i]);
+        unknown |= u32(ids[i] == NO_TOKEN) << i;
+    }
+    const u64 bits = u64(starts) << (first % 32);
+    if (u32(bits) != 0) atomicOr(&tokens.starts[first / 32], u32(bits));
+    if (bits >> 32 != 0) atomicOr(&tokens.starts[first / 32 + 1], u32(bits >> 32));
+
+    for (; unknown != 0; unknown &= unknown - 1) {
+        const u32 i = ctz32(unknown);
+        fall_back_to_bytes(text, merges, tokens, first + i, length_of(piece.symbols[i * WAVE + part]));
+    }
+}
+
+// Merges a wave's share of queue k. A piece has as many lanes as it needs slots for, and they search it together.
+template <int SLOTS>
+DEVICE void merge_queue(const Text& text, const u32* cuts, const Merges& merges, const Tokens& tokens,
+                        const Queues& queues, u32 k, u32* slots) {
+    const u32* const queue = queues.starts + queue_start(text.len, k);
+    const u32 queue_len = queues.lens[k], lanes_log = SLOTS == LANE_SLOTS ? k - 2 : 0;
+    const u32 lanes = 1u << lanes_log, part = lane_id() & (lanes - 1), per_wave = WAVE >> lanes_log;
+    const u32 waves = gridDim.x * (MERGE_THREADS / WAVE);
+    u32* const own = slots + (lane_id() - part);
+
+    for (u32 first = thread_index() / WAVE * per_wave; first < queue_len; first += waves * per_wave) {
+        const u32 index = first + (lane_id() >> lanes_log);
+        Piece piece = {own, own + LANE_SLOTS * WAVE, 0, 0};
+        if (index < queue_len) {
+            piece.start = queue[index];
+            piece.len = piece_length(cuts, piece.start);
+        }
+        spell<SLOTS>(piece, part, text.bytes, merges.byte_pairs);
+        while (true) {
+            wave_sync();
+            u32 next = NO_START;
+#pragma unroll
+            for (int i = 0; i < SLOTS; i++) next = smaller(next, piece.keys[i * WAVE + part]);
+            for (u32 step = 1; step < lanes; step *= 2) next = smaller(next, wave_shfl_xor(next, step));
+            wave_sync();
+            if (!wave_any(next < NO_MERGE)) break;
+            if (next < NO_MERGE && part == 0) merge_once(piece, next, merges.pairs);
+        }
+        write_tokens<SLOTS>(piece, part, text, merges, tokens);
+    }
+}
+
+KERNEL(128) merge(Text text, const u32* cuts, Merges merges, Tokens tokens, Queues queues) {
+    __shared__ u32 block_slots[2 * LANE_SLOTS * MERGE_THREADS];
+    u32* const slots = block_slots + threadIdx.x / WAVE * (2 * LANE_SLOTS * WAVE);
+    // The longest go first, so that the many short ones hide their time.
+    for (int k = QUEUES - 1; k >= 2; k--) merge_queue<16>(text, cuts, merges, tokens, queues, k, slots);
+    merge_queue<8>(text, cuts, merges, tokens, queues, 1, slots);
+    merge_queue<4>(text, cuts, merges, tokens, queues, 0, slots);
+}
+
+// --- WordPiece
+
+struct WordPieces {
+    Trie trie;
+    u32 continuing_root;  // the node of the prefix `##`
+    u32 max_chars;
+    u32 unk;
+    u32 unused;
+};
+
+// Writes the word's tokens. If it returns false, it has left their starts in the mask up to `reached`.
+DEVICE bool match_word(const Text& text, const WordPieces& model, const Tokens& tokens, u32 end, u32& reached) {
+    Trie trie = model.trie;
+    while (reached < end) {
+        const Match match = longest_match(trie, text.bytes, reached, [end](u32 at) { return at < end; });
+        if (match.len == 0) return false;
+        store_id(tokens.ids, tokens.wide, reached, match.value);
+        if (trie.root == model.continuing_root) set_bit(tokens.starts, reached);
+        reached += match.len;
+        trie.root = model.continuing_root;
+    }
+    return true;
+}
+
+DEVICE u32 count_chars(const u8* bytes, u32 start, u32 end) {
+    u32 chars = 0;
+    for (u32 at = start; at < end; at++) chars += !is_continuation(bytes[at]);
+    return chars;
+}
+
+KERNEL(256) word_pieces(Text text, const u32* cuts, WordPieces model, Tokens tokens, Queues queues) {
+    for (int k = QUEUES - 1; k >= 0; k--) {
+        for (u32 index = thread_index(); index < queues.lens[k]; index += gridDim.x * blockDim.x) {
+            const u32 start = queues.starts[queue_start(text.len, k) + index];
+            const u32 end = start + piece_length(cuts, start);
+            const bool fits = end - start <= model.max_chars || count_chars(text.bytes, start, end) <= model.max_chars;
+            u32 reached = start;
+            if (fits && match_word(text, model, tokens, end, reached)) continue;
+            store_id(tokens.ids, tokens.wide, start, model.unk);
+            for (u32 at = start + 1; at < reached; at++) atomicAnd(&tokens.starts[at / 32], ~(1u << (at % 32)));
+        }
+    }
+}

@@ -1,0 +1,127 @@
+// The first and last steps of tokenizing: marking the rows, and packing their tokens into one array.
+#include "tokenize.h"
+
+KERNEL(256) mark_rows(Text text) {
+    const u32 row = thread_index();
+    if (row <= text.rows) set_bit(text.row_starts, text.offsets[row]);
+}
+
+// Replaces `len` values by the sums of those before them, and puts their total after them. One block.
+KERNEL(1024) prefix_sums(u32* values, u32 len) {
+    constexpr u32 EACH = 8;
+    u32 carried = 0;
+    for (u32 round = 0; round <= len; round += 1024 * EACH) {
+        const u32 first = round + threadIdx.x * EACH;
+        u32 own[EACH], sum = 0, total;
+#pragma unroll
+        for (u32 i = 0; i < EACH; i++) {
+            own[i] = first + i < len ? values[first + i] : 0;
+            sum += own[i];
+        }
+        sum = carried + block_exclusive_sum<1024>(sum, &total);
+#pragma unroll
+        for (u32 i = 0; i < EACH; i++) {
+            if (first + i <= len) values[first + i] = sum;
+            sum += own[i];
+        }
+        carried += total;
+        __syncthreads();
+    }
+}
+
+constexpr u32 TILE = 2048;
+
+// For each tile, and for one past the last: its number of tokens, and the row that it starts in.
+KERNEL(64) count_tokens(Text text, Tokens tokens, u32 tiles, u32* tile_tokens, u32* tile_rows) {
+    const u32 tile = thread_index();
+    if (tile > tiles) return;
+    tile_rows[tile] = row_at(text, tile * TILE);
+    if (tile == tiles) return;
+    const uint4* quads = reinterpret_cast<const uint4*>(tokens.starts) + tile * (TILE / 128);
+    u32 count = 0;
+#pragma unroll
+    for (u32 i = 0; i < TILE / 128; i++) {
+        const uint4 quad = quads[i];
+        count += popc32(quad.x) + popc32(quad.y) + popc32(quad.z) + popc32(quad.w);
+    }
+    tile_tokens[tile] = count;
+}
+
+KERNEL(64) find_first_tokens(Text text, Tokens tokens, const u32* tile_firsts) {
+    const u32 row = thread_index();
+    if (row > text.rows) return;
+    const u32 at = text.offsets[row];
+    u32 first = tile_firsts[at / TILE] + popc32(tokens.starts[at / 32] & ((1u << (at % 32)) - 1));
+#pragma unroll 8
+    for (u32 word = at / TILE * (TILE / 32); word < at / 32; word++) first += popc32(tokens.starts[word]);
+    text.row_states[row] |= first;
+}
+
+// The finished column.
+struct Packed {
+    void* ids;
+    const u32* offsets;  // rows + 1
+    const u32* frame;    // the ids before each row's own, then those after
+    u32 prefix_len;
+    u32 suffix_len;
+    u64 wide;
+};
+
+// Gathers the ids of the tile's tokens, in order, and returns their number.
+DEVICE u32 gather_tile(const Tokens& tokens, u32* gathered) {
+    const u32 index = thread_index();
+    const u32 starts = reinterpret_cast<const u8*>(tokens.starts)[index];
+    const uint4* quads = static_cast<const uint4*>(tokens.ids);
+    uint4 a = {}, b = {};
+    if (starts != 0 && tokens.wide) {
+        a = quads[2 * index];
+        b = quads[2 * index + 1];
+    } else if (starts != 0) {
+        const uint4 pairs = quads[index];
+        a = {pairs.x & 0xFFFF, pairs.x >> 16, pairs.y & 0xFFFF, pairs.y >> 16};
+        b = {pairs.z & 0xFFFF, pairs.z >> 16, pairs.w & 0xFFFF, pairs.w >> 16};
+    }
+    const u32 ids[8] = {a.x, a.y, a.z, a.w, b.x, b.y, b.z, b.w};
+    u32 count;
+    u32 place = block_exclusive_sum<TILE / 8>(u32(popc32(starts)), &count);
+#pragma unroll
+    for (int i = 0; i < 8; i++) {
+        if (starts >> i & 1) gathered[place++] = ids[i];
+    }
+    __syncthreads();
+    return count;
+}
+
+// Moves each token to its place in its row, unless the row is too short for it or comes from the host.
+KERNEL(256) pack(const u32* row_states, Tokens tokens, const u32* tile_firsts, const u32* tile_rows, Packed packed) {
+    __shared__ u32 gathered[TILE];
+    const u32 first = tile_firsts[blockIdx.x];
+    const u32 first_row = tile_rows[blockIdx.x], last_row = tile_rows[blockIdx.x + 1];
+    const u32 count = gather_tile(tokens, gathered);
+    for (u32 i = threadIdx.x; i < count; i += blockDim.x) {
+        const u32 row = last_at_most(row_states, ROW_FIRST_TOKEN, first_row, last_row, first + i);
+        const u32 state = row_states[row];
+        const u32 place = packed.offsets[row] + packed.prefix_len + (first + i - (state & ROW_FIRST_TOKEN));
+        if (!(state & ROW_FOR_HOST) && place + packed.suffix_len < packed.offsets[row + 1]) {
+            store_id(packed.ids, packed.wide, place, gathered[i]);
+        }
+    }
+}
+
+// With a frame, only null rows are empty.
+KERNEL(256) frame_rows(Packed packed, u32 rows) {
+    const u32 row = thread_index();
+    if (row >= rows) return;
+    const u32 start = packed.offsets[row], end = packed.offsets[row + 1];
+    if (start == end) return;
+    for (u32 i = 0; i < packed.prefix_len + packed.suffix_len; i++) {
+        const u32 place = i < packed.prefix_len ? start + i : end - packed.suffix_len + (i - packed.prefix_len);
+        store_id(packed.ids, packed.wide, place, packed.frame[i]);
+    }
+}
+
+// Copies the ids that the host made. A block has a run of three numbers: from where, to where, and how many.
+KERNEL(256) splice(const u32* ids, const u32* runs, Packed packed) {
+    const u32* run = runs + 3 * blockIdx.x;
+    for (u32 i = threadIdx.x; i < run[2]; i += blockDim.x) store_id(packed.ids, packed.wide, run[1] + i, ids[run[0] + i]);
+}
