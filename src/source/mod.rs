@@ -6,6 +6,7 @@
 
 mod columns;
 mod format;
+mod pages;
 mod parquet;
 
 use std::ops::Range;
@@ -83,7 +84,9 @@ pub fn open(file: &Entry, extent: &Extent, plan: &Arc<Plan>) -> Result<Box<dyn R
     })
 }
 
-pub fn self_test(_test: &mut SelfTest) {}
+pub fn self_test(test: &mut SelfTest) {
+    pages::self_test(test);
+}
 
 impl Extent {
     fn whole(file: &Entry) -> Self {

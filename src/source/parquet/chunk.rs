@@ -8,7 +8,7 @@ use super::{footer, stock};
 use crate::batch::{Batch, Origin, import};
 use crate::error::Result;
 use crate::plan::ColumnKind;
-use crate::source::{Chunk, LoadOptions, columns};
+use crate::source::{Chunk, LoadOptions, columns, pages};
 
 pub(super) struct ParquetChunk {
     pub projection: Arc<Projection>,
@@ -57,9 +57,11 @@ impl Chunk for ParquetChunk {
 
 impl ParquetChunk {
     /// Lets `pages` put one of the plan's inputs in the batch. False if it is left for the stock decoder.
-    fn offer(&self, index: usize, _options: &LoadOptions, _batch: &mut Batch) -> Result<bool> {
-        let Some(_stretches) = self.stretches(index) else { return Ok(false) };
-        Ok(false)
+    fn offer(&self, index: usize, options: &LoadOptions, batch: &mut Batch) -> Result<bool> {
+        let Some(stretches) = self.stretches(index) else { return Ok(false) };
+        let Projection { input, plan, declines, .. } = self.projection.as_ref();
+        let id = plan.inputs[index].id;
+        pages::load(&input.object, &stretches, id, &plan.column(id).kind, options, batch, declines)
     }
 
     /// The pages of an input that is text, or lists of numbers that mean just what they say.

@@ -13,7 +13,7 @@ use super::footer::{self, Footer};
 use crate::batch::import;
 use crate::error::{Error, Result};
 use crate::plan::Plan;
-use crate::source::{Input, columns};
+use crate::source::{Input, columns, pages};
 
 pub(super) struct Projection {
     pub input: Input,
@@ -27,6 +27,7 @@ pub(super) struct Projection {
     /// fixed size. It can only fail a whole batch, while our own checks name the row.
     pub lenient_schema: SchemaDescriptor,
     pub lenient_fields: Fields,
+    pub declines: pages::Declines,
 }
 
 impl Projection {
@@ -47,6 +48,7 @@ impl Projection {
             leaves,
             lenient_schema: SchemaDescriptor::new(root),
             lenient_fields: footer.fields.iter().map(|field| lenient(field)).collect(),
+            declines: pages::Declines::default(),
             footer,
         };
         projection.check_support().map(|()| projection)

@@ -1,0 +1,205 @@
+//! Page headers, in Thrift's compact protocol. The `parquet` crate keeps its own parser private.
+
+use super::runs::varint;
+
+/// A page header, its data page header, and that one's statistics.
+const MAX_DEPTH: usize = 3;
+/// One more than the largest field id that is read.
+const FIELDS: usize = 9;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    /// The header may go on past the bytes given.
+    Short,
+    /// It is damaged, or of a kind that no writer makes today.
+    Damaged,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header {
+    /// The header's own bytes.
+    pub len: usize,
+    /// The bytes that follow it in the file.
+    pub stored: usize,
+    /// Those bytes, once decompressed.
+    pub size: usize,
+    /// Levels in a data page, so nulls and empty lists count; entries in a dictionary.
+    pub values: usize,
+    pub kind: Kind,
+    pub encoding: Encoding,
+    pub crc: Option<u32>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Dictionary,
+    /// Levels are compressed with the values. The flags are false for an encoding of them that predates runs.
+    V1 {
+        repetition_runs: bool,
+        definition_runs: bool,
+    },
+    /// Levels come first and are never compressed.
+    V2 {
+        rows: usize,
+        nulls: usize,
+        repetition_bytes: usize,
+        definition_bytes: usize,
+        compressed: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Encoding {
+    Plain,
+    Dictionary,
+    Other,
+}
+
+// The format's numbers for page types and encodings.
+const DATA_PAGE: usize = 0;
+const DICTIONARY_PAGE: usize = 2;
+const DATA_PAGE_V2: usize = 3;
+const PLAIN: usize = 0;
+const PLAIN_DICTIONARY: usize = 2;
+const RLE: usize = 3;
+const BIT_PACKED: usize = 4;
+const RLE_DICTIONARY: usize = 8;
+
+impl Header {
+    /// The header that `bytes` starts with. The numbers in here are field ids of the format's `parquet.thrift`.
+    pub fn parse(bytes: &[u8]) -> Result<Self, Fault> {
+        let mut rest = bytes;
+        let page = Struct::parse(&mut rest, 1)?;
+        let (kind, values, encoding) = match page.count(1)? {
+            DATA_PAGE => {
+                let data = page.only_child(5)?;
+                let kind = Kind::V1 { definition_runs: data.is_runs(3)?, repetition_runs: data.is_runs(4)? };
+                (kind, data.count(1)?, data.count(2)?)
+            }
+            DICTIONARY_PAGE => {
+                let dictionary = page.only_child(7)?;
+                (Kind::Dictionary, dictionary.count(1)?, dictionary.count(2)?)
+            }
+            DATA_PAGE_V2 => {
+                let data = page.only_child(8)?;
+                let kind = Kind::V2 {
+                    nulls: data.count(2)?,
+                    rows: data.count(3)?,
+                    definition_bytes: data.count(5)?,
+                    repetition_bytes: data.count(6)?,
+                    compressed: data.flags[7].unwrap_or(true),
+                };
+                (kind, data.count(1)?, data.count(4)?)
+            }
+            _ => return Err(Fault::Damaged),
+        };
+        let encoding = match (encoding, kind) {
+            (PLAIN, _) | (PLAIN_DICTIONARY, Kind::Dictionary) => Encoding::Plain,
+            (PLAIN_DICTIONARY | RLE_DICTIONARY, _) => Encoding::Dictionary,
+            _ => Encoding::Other,
+        };
+        let (len, size, stored) = (bytes.len() - rest.len(), page.count(2)?, page.count(3)?);
+        Ok(Self { len, stored, size, values, kind, encoding, crc: page.numbers[4].map(|crc| crc as u32) })
+    }
+}
+
+/// The fields of a Thrift struct that a header can need, by id.
+#[derive(Default)]
+struct Struct {
+    numbers: [Option<i32>; FIELDS],
+    flags: [Option<bool>; FIELDS],
+    children: Vec<(usize, Struct)>,
+}
+
+// The protocol's numbers for types.
+const TRUE: u8 = 1;
+const FALSE: u8 = 2;
+const I32: u8 = 5;
+const I64: u8 = 6;
+const BINARY: u8 = 8;
+const STRUCT: u8 = 12;
+
+impl Struct {
+    fn parse(bytes: &mut &[u8], depth: usize) -> Result<Self, Fault> {
+        let mut fields = Self::default();
+        let mut id = 0;
+        loop {
+            let &first = bytes.split_off_first().ok_or(Fault::Short)?;
+            if first == 0 {
+                return Ok(fields);
+            }
+            let step = usize::from(first >> 4);
+            id += step;
+            // Only statistics, which nothing here reads, hold other types or gain fields.
+            let in_statistics = depth == MAX_DEPTH;
+            if step == 0 || (id >= FIELDS && !in_statistics) {
+                return Err(Fault::Damaged);
+            }
+            match (first & 0xf, in_statistics) {
+                (TRUE | FALSE, true) => {}
+                (I32 | I64, true) => _ = number(bytes)?,
+                (BINARY, true) => {
+                    let len = u32::try_from(number(bytes)?).map_err(|_| Fault::Damaged)?;
+                    bytes.split_off(..len as usize).ok_or(Fault::Short)?;
+                }
+                (kind @ (TRUE | FALSE), false) => fields.flags[id] = Some(kind == TRUE),
+                (I32, false) => {
+                    let zigzag = u32::try_from(number(bytes)?).map_err(|_| Fault::Damaged)?;
+                    fields.numbers[id] = Some((zigzag >> 1) as i32 ^ -((zigzag & 1) as i32));
+                }
+                (STRUCT, false) => fields.children.push((id, Self::parse(bytes, depth + 1)?)),
+                _ => return Err(Fault::Damaged),
+            }
+        }
+    }
+
+    fn count(&self, id: usize) -> Result<usize, Fault> {
+        self.numbers[id].and_then(|number| usize::try_from(number).ok()).ok_or(Fault::Damaged)
+    }
+
+    fn is_runs(&self, id: usize) -> Result<bool, Fault> {
+        match self.count(id)? {
+            RLE => Ok(true),
+            PLAIN | BIT_PACKED => Ok(false),
+            _ => Err(Fault::Damaged),
+        }
+    }
+
+    fn only_child(&self, id: usize) -> Result<&Struct, Fault> {
+        match self.children.as_slice() {
+            [(found, child)] if *found == id => Ok(child),
+            _ => Err(Fault::Damaged),
+        }
+    }
+}
+
+fn number(bytes: &mut &[u8]) -> Result<u64, Fault> {
+    varint(bytes).ok_or(if bytes.is_empty() { Fault::Short } else { Fault::Damaged })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// A V1 page of 3 PLAIN values, 300 bytes stored as 20, whose statistics hold the string "ab".
+    const V1: &[u8] = b"\x15\x00\x15\xd8\x04\x15\x28\x2c\x15\x06\x15\x00\x15\x06\x15\x08\x1c\x58\x02ab\x00\x00\x00";
+
+    #[test]
+    fn a_header_is_read_and_every_shorter_start_of_it_asks_for_more() {
+        let kind = Kind::V1 { repetition_runs: false, definition_runs: true };
+        let expected =
+            Header { len: V1.len(), stored: 20, size: 300, values: 3, kind, encoding: Encoding::Plain, crc: None };
+        assert_eq!(Header::parse(&[V1, b"payload"].concat()), Ok(expected));
+        for len in 0..V1.len() {
+            assert_eq!(Header::parse(&V1[..len]), Err(Fault::Short), "{len} bytes");
+        }
+    }
+
+    #[test]
+    fn negative_sizes_and_endless_nesting_are_damage() {
+        let mut negative = V1.to_vec();
+        negative[6] = 0x27;
+        assert_eq!(Header::parse(&negative), Err(Fault::Damaged));
+        assert_eq!(Header::parse(&[0x1c; 100_000]), Err(Fault::Damaged));
+    }
+}

@@ -1,0 +1,128 @@
+//! Parquet's hybrid of repeated and bit-packed runs, which holds levels and dictionary indices.
+
+/// Takes a ULEB128 number from the front of `bytes`.
+pub fn varint(bytes: &mut &[u8]) -> Option<u64> {
+    let mut value = 0;
+    for shift in (0..u64::BITS).step_by(7) {
+        let &byte = bytes.split_off_first()?;
+        value |= u64::from(byte & 0x7f) << shift;
+        if byte < 0x80 {
+            return Some(value);
+        }
+    }
+    None
+}
+
+pub enum Run<'a> {
+    Repeated { value: u32, count: usize },
+    Packed(Packed<'a>),
+}
+
+pub struct Packed<'a> {
+    /// The run and all that follows it, so that most values can be read as a whole word.
+    bytes: &'a [u8],
+    width: usize,
+    pub count: usize,
+}
+
+impl Packed<'_> {
+    #[inline]
+    pub fn get(&self, index: usize) -> u32 {
+        let bit = index * self.width;
+        let rest = &self.bytes[bit / 8..];
+        let word = rest.first_chunk().map_or_else(|| little_endian(rest), |word| u64::from_le_bytes(*word));
+        (word >> (bit % 8) & ((1 << self.width) - 1)) as u32
+    }
+}
+
+/// Of at most eight bytes.
+fn little_endian(bytes: &[u8]) -> u64 {
+    bytes.iter().rev().fold(0, |word, &byte| word << 8 | u64::from(byte))
+}
+
+/// A known number of values. Visiting them gives `None` if they are damaged or the visitor gives `None`.
+pub struct Runs<'a> {
+    bytes: &'a [u8],
+    width: usize,
+    count: usize,
+}
+
+impl<'a> Runs<'a> {
+    /// Levels from 0 to `max`. A column whose `max` is 0 stores none.
+    pub fn levels(bytes: &'a [u8], max: u32, count: usize) -> Self {
+        Self { bytes, width: (u32::BITS - max.leading_zeros()) as usize, count }
+    }
+
+    /// The values of a dictionary-encoded page, which start with their width.
+    pub fn indices(bytes: &'a [u8], count: usize) -> Option<Self> {
+        let (&width, bytes) = bytes.split_first()?;
+        (u32::from(width) <= u32::BITS).then_some(Self { bytes, width: width.into(), count })
+    }
+
+    pub fn each_run(mut self, mut visit: impl FnMut(Run<'a>) -> Option<()>) -> Option<()> {
+        if self.width == 0 {
+            return visit(Run::Repeated { value: 0, count: self.count });
+        }
+        while self.count > 0 {
+            visit(self.next_run()?)?;
+        }
+        Some(())
+    }
+
+    /// Visits each value with how often it repeats. Equal neighbours may still come apart.
+    pub fn each_value(self, mut visit: impl FnMut(u32, usize) -> Option<()>) -> Option<()> {
+        self.each_run(|run| match run {
+            Run::Repeated { value, count } => visit(value, count),
+            Run::Packed(packed) => (0..packed.count).try_for_each(|index| visit(packed.get(index), 1)),
+        })
+    }
+
+    fn next_run(&mut self) -> Option<Run<'a>> {
+        let header = u32::try_from(varint(&mut self.bytes)?).ok()? as usize;
+        let (is_packed, len) = (header & 1 == 1, header >> 1);
+        if len == 0 {
+            return None;
+        }
+        let count = self.count.min(if is_packed { len * 8 } else { len });
+        self.count -= count;
+        if is_packed {
+            let packed = Packed { bytes: self.bytes, width: self.width, count };
+            // Some writers leave out the padding of the last run.
+            self.bytes.split_off(..(count * self.width).div_ceil(8))?;
+            Some(Run::Packed(packed))
+        } else {
+            let value = little_endian(self.bytes.split_off(..self.width.div_ceil(8))?) as u32;
+            Some(Run::Repeated { value, count })
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn values(runs: Runs) -> Option<Vec<u32>> {
+        let mut values = Vec::new();
+        runs.each_value(|value, count| {
+            values.extend(std::iter::repeat_n(value, count));
+            Some(())
+        })?;
+        Some(values)
+    }
+
+    #[test]
+    fn both_kinds_of_run_are_read_and_padding_is_not() {
+        let bytes = [3 << 1, 5, 1 << 1 | 1, 0b1000_1000, 0b1100_0110, 0b1111_1010];
+        assert_eq!(values(Runs::levels(&bytes, 7, 11)).unwrap(), [5, 5, 5, 0, 1, 2, 3, 4, 5, 6, 7]);
+        assert_eq!(values(Runs::levels(&bytes[..4], 7, 5)).unwrap(), [5, 5, 5, 0, 1]);
+        assert_eq!(values(Runs::levels(&[], 0, 2)).unwrap(), [0, 0]);
+    }
+
+    #[test]
+    fn too_few_values_and_empty_runs_are_damage() {
+        assert_eq!(values(Runs::levels(&[3 << 1, 1], 1, 4)), None);
+        assert_eq!(values(Runs::levels(&[1 << 1 | 1, 0], 7, 8)), None);
+        assert_eq!(values(Runs::levels(&[0, 0, 2, 1], 1, 1)), None);
+        assert!(Runs::indices(&[33, 2, 0, 0, 0, 0, 0], 1).is_none());
+    }
+}
