@@ -55,8 +55,8 @@ pub fn decode(stretches: &[Pages], wanted: &TensorType, pool: &HostPool) -> Atte
             } else if page.header.encoding == Encoding::Plain {
                 let bytes = page.decompress(&mut scratch, free)?;
                 let (start, count) = add_levels(&mut shapes, page, stretch.column, bytes)?;
-                require(start + count * width <= bytes.len())?;
-                bytes.copy_within(start..start + count * width, 0);
+                require(start + count * width == bytes.len())?;
+                bytes.copy_within(start.., 0);
                 used += count * width;
             } else {
                 indices.resize(page.header.size, 0);

@@ -13,7 +13,7 @@ pub mod header;
 mod levels;
 mod lists;
 mod picks;
-pub mod runs;
+mod runs;
 mod sample;
 mod self_test;
 mod shapes;

@@ -60,13 +60,13 @@ impl<'a> Runs<'a> {
     }
 
     pub fn each_run(mut self, mut visit: impl FnMut(Run<'a>) -> Option<()>) -> Option<()> {
-        if self.width == 0 {
+        if self.width == 0 && self.bytes.is_empty() {
             return visit(Run::Repeated { value: 0, count: self.count });
         }
         while self.count > 0 {
             visit(self.next_run()?)?;
         }
-        Some(())
+        self.bytes.is_empty().then_some(())
     }
 
     /// Visits each value with how often it repeats. Equal neighbours may still come apart.
@@ -80,7 +80,7 @@ impl<'a> Runs<'a> {
     fn next_run(&mut self) -> Option<Run<'a>> {
         let header = u32::try_from(varint(&mut self.bytes)?).ok()? as usize;
         let (is_packed, len) = (header & 1 == 1, header >> 1);
-        if len == 0 {
+        if len == 0 || (!is_packed && len > self.count) {
             return None;
         }
         let count = self.count.min(if is_packed { len * 8 } else { len });
@@ -88,7 +88,8 @@ impl<'a> Runs<'a> {
         if is_packed {
             let packed = Packed { bytes: self.bytes, width: self.width, count };
             // Some writers leave out the padding of the last run.
-            self.bytes.split_off(..(count * self.width).div_ceil(8))?;
+            let unpadded = len == count.div_ceil(8) && self.bytes.len() == (count * self.width).div_ceil(8);
+            self.bytes.split_off(..if unpadded { self.bytes.len() } else { len * self.width })?;
             Some(Run::Packed(packed))
         } else {
             let value = little_endian(self.bytes.split_off(..self.width.div_ceil(8))?) as u32;
@@ -119,8 +120,10 @@ mod tests {
     }
 
     #[test]
-    fn too_few_values_and_empty_runs_are_damage() {
+    fn too_few_or_too_many_values_and_empty_runs_are_damage() {
         assert_eq!(values(Runs::levels(&[3 << 1, 1], 1, 4)), None);
+        assert_eq!(values(Runs::levels(&[3 << 1, 1], 1, 2)), None);
+        assert_eq!(values(Runs::levels(&[3 << 1, 1, 1 << 1, 0], 1, 3)), None);
         assert_eq!(values(Runs::levels(&[1 << 1 | 1, 0], 7, 8)), None);
         assert_eq!(values(Runs::levels(&[0, 0, 2, 1], 1, 1)), None);
         assert!(Runs::indices(&[33, 2, 0, 0, 0, 0, 0], 1).is_none());

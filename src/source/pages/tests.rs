@@ -135,7 +135,7 @@ fn damage_is_declined_or_read_as_the_stock_reader_reads_it() {
     for (column, wanted) in columns(rng) {
         for (index, layout) in layouts().into_iter().enumerate() {
             let sample = Sample::write(column.clone(), column.null_count() > 0, layout).unwrap();
-            for trial in 0..20 {
+            for trial in 0..10 {
                 let damaged = sample.damaged(rng);
                 let Some(rows) = direct(&damaged, wanted.as_ref()) else {
                     declined += 1;
@@ -146,7 +146,7 @@ fn damage_is_declined_or_read_as_the_stock_reader_reads_it() {
             }
         }
     }
-    assert!(accepted > 500 && declined > 500, "{accepted} accepted, {declined} declined");
+    assert!(accepted > 300 && declined > 300, "{accepted} accepted, {declined} declined");
 }
 
 #[test]

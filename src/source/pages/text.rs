@@ -53,5 +53,5 @@ fn close_up(page: &mut [u8], strings: &Strings, offset: usize, extents: &mut Vec
         from += len;
         to += len;
     }
-    Some(to)
+    (from == page.len()).then_some(to)
 }
