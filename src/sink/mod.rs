@@ -1,121 +1,232 @@
 //! Batches to the bytes of output files.
+//!
+//! A [`Sink`] is built once from `[output]`. Its [`Sink::encode`] runs on many batches at once: it gathers the kept
+//! [`Rows`] and, where order does not matter, encodes them as a row group. A [`PartWriter`] then takes one part's
+//! batches in order, through the shuffle if there is one, to plain Parquet, packed Parquet or a Megatron pair.
 
+mod documents;
 mod file;
+mod gather;
 mod group;
+mod megatron;
+mod options;
+mod pack;
 mod rows;
 mod schema;
+mod shuffle;
 
 use std::collections::BTreeMap;
-use std::io::Write;
-use std::path::PathBuf;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow_schema::SchemaRef;
+use arrow_schema::{DataType, Schema, SchemaRef};
 
-use crate::batch::{Batch, ColumnId};
+pub use options::KEYS;
+pub use pack::warnings;
+
+use crate::batch::{Batch, DType};
 use crate::cancel::Cancel;
-use crate::error::Result;
-use crate::plan::{Located, Scope, Table};
+use crate::error::{Error, Result};
+use crate::gpu::HostPool;
+use crate::plan::{ColumnKind, Scope, Table};
 use file::{Output, ParquetFile, SMALL_GROUP_BYTES};
-use group::{Codec, GroupEncoder, RowGroup, Threads};
-use rows::{Column, Rows};
-use schema::OutputField;
+use gather::{Kept, Source};
+use group::{GroupEncoder, RowGroup, Threads};
+use megatron::MegatronFiles;
+use options::{Content, Options, TokenColumn};
+use pack::{Pack, Packer};
+use rows::Rows;
+use schema::{OutputField, SOURCE_FILE, SOURCE_ROW};
+use shuffle::{Records, Shuffle, Sorter};
 
-pub const KEYS: &[&str] = &["columns", "compression"];
+/// Idle buffers kept for reuse: a few row groups' worth, which is what comes back between two requests.
+const IDLE_BYTES: usize = 128 << 20;
 
 pub struct Sink {
-    columns: Vec<ColumnId>,
-    encoder: Arc<GroupEncoder>,
+    /// What is taken from each batch.
+    columns: Vec<(Source, OutputField)>,
+    format: Format,
+    shuffle: Option<Shuffle>,
+    /// Apart from the engine's pool, whose buffers may be pinned.
+    pool: HostPool,
 }
 
-pub struct Encoded(Result<RowGroup, Rows>);
+enum Format {
+    Plain(Arc<GroupEncoder>),
+    Packed { encoder: Arc<GroupEncoder>, pack: Pack, dtype: DType, provenance: bool },
+    Megatron { dtype: DType },
+}
+
+/// A batch, with all the work done that needs no order.
+pub struct Encoded(Prepared);
+
+enum Prepared {
+    Group(RowGroup),
+    Rows(Rows),
+    Records(Records),
+}
 
 pub struct WriterContext {
+    /// The input's relative name.
     pub source_file: String,
+    /// This part's allowance.
     pub memory: usize,
+    /// For unnamed temporary files.
     pub spill_dir: PathBuf,
     pub cancel: Cancel,
 }
 
-pub struct PartWriter(ParquetFile);
-
 #[derive(Default)]
 pub struct Written {
     pub rows: u64,
+    /// Input rows that the output had no place for, by reason.
     pub dropped: BTreeMap<&'static str, u64>,
     pub counters: BTreeMap<&'static str, u64>,
 }
 
+impl Written {
+    fn count(&mut self, counter: &'static str, amount: usize) {
+        if amount > 0 {
+            *self.counters.entry(counter).or_default() += amount as u64;
+        }
+    }
+}
+
 impl Sink {
+    /// `None` only after a mistake was reported.
     pub fn build(table: &Table, scope: &mut Scope) -> Option<Sink> {
-        let codecs = [
-            ("auto", None),
-            ("none", Some(Codec::None)),
-            ("snappy", Some(Codec::Snappy)),
-            ("lz4", Some(Codec::Lz4)),
-            ("zstd", Some(Codec::Zstd)),
-        ];
-        let codec = table.choice("compression", &codecs);
-        let names: Vec<Located<String>> = match table.item("columns") {
-            Some(item) => item.list()?.iter().filter_map(|item| item.located()).collect(),
-            None => scope
-                .default_outputs()
-                .into_iter()
-                .map(|value| Located { value, span: table.span("columns") })
-                .collect(),
+        let options = Options::read(table, scope)?;
+        let refuse = |error: Error| table.mistake("columns", error.to_string(), "leave out what cannot be written");
+        Self::new(options, scope).map_err(refuse).ok()
+    }
+
+    fn new(Options { content, codec, seed, provenance }: Options, scope: &Scope) -> Result<Self> {
+        let pool = HostPool::new(IDLE_BYTES);
+        let encoder = |fields: Vec<OutputField>| GroupEncoder::new(&fields, codec, &pool).map(Arc::new);
+        let row_numbers = (Source::RowNumber, OutputField::arrow(SOURCE_ROW, DataType::Int64));
+        let ids = |tokens: TokenColumn, dtype| {
+            (Source::Values(tokens.id), OutputField::ids(&tokens.name, dtype, tokens.vocabulary))
         };
-        let columns: Vec<_> = names.iter().map(|name| scope.any(name)).collect();
-        let columns: Vec<ColumnId> = columns.into_iter().collect::<Option<_>>()?;
-        let fields: Vec<_> = columns.iter().filter_map(|&id| OutputField::of(scope.column(id))).collect();
-        let encoder = GroupEncoder::new(&fields, codec)
-            .map_err(|error| table.mistake("columns", "these columns cannot be written", error.to_string()))
-            .ok()?;
-        Some(Self { columns, encoder: encoder.into() })
+        let (columns, format) = match content {
+            Content::Columns(named) => {
+                let source = |id| match scope.column(id).kind {
+                    ColumnKind::Arrow(_) => Source::Passed(id),
+                    _ => Source::Values(id),
+                };
+                let mut columns: Vec<_> = named.into_iter().map(|(id, field)| (source(id), field)).collect();
+                if provenance {
+                    columns.extend([(Source::FileName, OutputField::arrow(SOURCE_FILE, DataType::Utf8)), row_numbers]);
+                }
+                let encoder = encoder(columns.iter().map(|(_, field)| field.clone()).collect())?;
+                (columns, Format::Plain(encoder))
+            }
+            Content::Packed(tokens, pack) => {
+                let dtype = schema::id_type(tokens.vocabulary);
+                let ids = ids(tokens, dtype);
+                let encoder = encoder(pack::fields(ids.1.clone(), provenance))?;
+                (vec![ids, row_numbers], Format::Packed { encoder, pack, dtype, provenance })
+            }
+            Content::Megatron(tokens) => {
+                let dtype = megatron::id_type(tokens.vocabulary);
+                (vec![ids(tokens, dtype), row_numbers], Format::Megatron { dtype })
+            }
+        };
+        let shuffle = seed.map(|seed| Shuffle::new(seed, columns.iter().map(|(_, field)| field))).transpose()?;
+        Ok(Self { columns, format, shuffle, pool })
     }
 
     pub fn schema(&self) -> SchemaRef {
-        self.encoder.schema().clone()
-    }
-
-    pub fn suffixes(&self) -> &'static [&'static str] {
-        &[".parquet"]
-    }
-
-    pub fn encode(&self, batch: Batch, _source_file: &str) -> Result<Encoded> {
-        let kept: Vec<u32> = (0..batch.rows() as u32).filter(|&row| batch.keep()[row as usize]).collect();
-        let column = |&id: &ColumnId| {
-            let column = batch.arrow(id).map(Column::Arrow).or_else(|_| Column::made(batch.host(id)?))?;
-            if kept.len() == batch.rows() { Ok(column) } else { column.select(&kept) }
-        };
-        let rows = Rows { columns: self.columns.iter().map(column).collect::<Result<_>>()? };
-        if rows.len() == 0 || rows.bytes() < SMALL_GROUP_BYTES {
-            return Ok(Encoded(Err(rows)));
+        match &self.format {
+            Format::Plain(encoder) | Format::Packed { encoder, .. } => encoder.schema().clone(),
+            Format::Megatron { .. } => Arc::new(Schema::new([self.columns[0].1.field.clone()])),
         }
-        Ok(Encoded(Ok(self.encoder.encode(&[rows], Threads::One)?)))
     }
 
-    pub fn writer(
-        self: &Arc<Self>,
-        mut files: Vec<Box<dyn Write + Send>>,
-        _context: WriterContext,
-    ) -> Result<PartWriter> {
-        Ok(PartWriter(ParquetFile::new(self.encoder.clone(), Output::new(files.remove(0)))?))
+    /// One for each file of a part, in the order to commit them.
+    pub fn suffixes(&self) -> &'static [&'static str] {
+        match self.format {
+            Format::Megatron { .. } => &[".bin", ".idx"],
+            _ => &[".parquet"],
+        }
     }
+
+    /// `source_file` is the input's relative name.
+    pub fn encode(&self, batch: Batch, source_file: &str) -> Result<Encoded> {
+        let kept = Kept::of(&batch);
+        let rows = kept.gather(&self.columns, source_file)?;
+        Ok(Encoded(match (&self.shuffle, &self.format) {
+            (Some(shuffle), _) => Prepared::Records(shuffle.records(rows, source_file, kept.source_rows())?),
+            (None, Format::Plain(encoder)) if rows.len() > 0 && rows.bytes() >= SMALL_GROUP_BYTES => {
+                Prepared::Group(encoder.encode(&[rows], Threads::One)?)
+            }
+            (None, _) => Prepared::Rows(rows),
+        }))
+    }
+
+    /// `files` has one for each of [`Sink::suffixes`].
+    pub fn writer(self: &Arc<Self>, files: Vec<Box<dyn Write + Send>>, context: WriterContext) -> Result<PartWriter> {
+        let mut files = files.into_iter().map(Output::new);
+        let mut next = || files.next().ok_or_else(|| Error::Internal("a part lacks one of its files".into()));
+        let sorter = self.shuffle.as_ref().map(|_| Sorter::new(&context, &self.pool));
+        let target = match &self.format {
+            Format::Plain(encoder) => Target::Plain(ParquetFile::new(encoder.clone(), next()?)?),
+            Format::Packed { encoder, pack, dtype, provenance } => {
+                let file = ParquetFile::new(encoder.clone(), next()?)?;
+                let source_file = provenance.then_some(context.source_file);
+                Target::Packed(Box::new(Packer::new(*pack, *dtype, file, source_file, &self.pool)))
+            }
+            Format::Megatron { dtype } => Target::Megatron(MegatronFiles::new(next()?, next()?, *dtype, &context)),
+        };
+        Ok(PartWriter { sink: self.clone(), sorter, target })
+    }
+}
+
+pub struct PartWriter {
+    sink: Arc<Sink>,
+    sorter: Option<Sorter>,
+    target: Target,
+}
+
+enum Target {
+    Plain(ParquetFile),
+    Packed(Box<Packer>),
+    Megatron(MegatronFiles),
 }
 
 impl PartWriter {
+    /// Keeps none of the batch's buffers.
     pub fn write(&mut self, batch: Encoded) -> Result<()> {
-        match batch.0 {
-            Ok(group) => self.0.append(group),
-            Err(rows) => self.0.push(rows),
+        match (batch.0, &mut self.sorter, &mut self.target) {
+            (Prepared::Records(records), Some(sorter), _) => records.add_to(sorter),
+            (Prepared::Group(group), None, Target::Plain(file)) => file.append(group),
+            (Prepared::Rows(rows), None, target) => target.push(rows),
+            _ => Err(Error::Internal("a batch was encoded for another output".into())),
         }
     }
 
-    pub fn finish(self) -> Result<Written> {
-        Ok(Written { rows: self.0.finish()?, ..Written::default() })
+    pub fn finish(mut self) -> Result<Written> {
+        if let Some((shuffle, sorter)) = self.sink.shuffle.as_ref().zip(self.sorter) {
+            shuffle.drain(sorter, &self.sink.pool, |rows| self.target.push(rows))?;
+        }
+        match self.target {
+            Target::Plain(file) => Ok(Written { rows: file.finish()?, ..Written::default() }),
+            Target::Packed(packer) => packer.finish(),
+            Target::Megatron(files) => files.finish(),
+        }
     }
 }
 
-pub fn warnings(_counters: &BTreeMap<String, u64>) -> Vec<String> {
-    Vec::new()
+impl Target {
+    fn push(&mut self, rows: Rows) -> Result<()> {
+        match self {
+            Self::Plain(file) => file.push(rows),
+            Self::Packed(packer) => packer.push(rows),
+            Self::Megatron(files) => files.push(rows),
+        }
+    }
+}
+
+fn spill_error(folder: &Path) -> impl Fn(io::Error) -> Error {
+    move |error| Error::io("use a temporary file in", folder.display(), error)
 }

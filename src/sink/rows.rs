@@ -1,7 +1,10 @@
 //! Output rows in memory: the kept rows of a batch, a run of packed rows, or a run of shuffled ones.
 
+use std::sync::Arc;
+
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, BooleanArray, UInt32Array, make_array};
+use arrow_array::{Array, ArrayRef, BooleanArray, StringArray, UInt32Array, make_array};
+use arrow_buffer::Buffer;
 use arrow_data::ArrayData;
 use arrow_schema::DataType;
 
@@ -9,6 +12,7 @@ use super::group::cannot_encode;
 use super::schema::arrow_type;
 use crate::batch::{DType, HostColumn, LayoutBuilder};
 use crate::error::{Error, Result};
+use crate::gpu::{HostBuf, HostPool};
 
 /// One column for each output field, of equal lengths.
 pub struct Rows {
@@ -45,6 +49,11 @@ impl Rows {
 }
 
 impl Column {
+    /// `text` in each of `rows` rows.
+    pub fn repeated(text: &str, rows: usize) -> Self {
+        Self::Arrow(Arc::new(StringArray::from_iter_values(std::iter::repeat_n(text, rows))))
+    }
+
     /// A stage's column. Scalars become an Arrow array, so that they get statistics.
     pub fn made(column: HostColumn) -> Result<Self> {
         if column.layout.rank() > 0 {
@@ -53,7 +62,7 @@ impl Column {
         let values: ArrayRef = match (column.dtype, arrow_type(column.dtype)) {
             (DType::Bool, _) => {
                 let flags: Vec<bool> = column.bytes.iter().map(|&byte| byte != 0).collect();
-                std::sync::Arc::new(BooleanArray::from(flags))
+                Arc::new(BooleanArray::from(flags))
             }
             (_, Some(data_type)) => {
                 let data = ArrayData::builder(data_type).len(column.layout.values()).add_buffer(column.bytes);
@@ -92,6 +101,45 @@ impl Column {
             Self::Flat(column) => Some(column.clone()),
             Self::Arrow(array) => flat_floats(array),
         }
+    }
+}
+
+/// Values gathered piece by piece into a pool buffer, whose pages are already mapped.
+pub struct Gathered {
+    pool: HostPool,
+    expected: usize,
+    buffer: Option<HostBuf>,
+    len: usize,
+}
+
+impl Gathered {
+    pub fn new(pool: &HostPool, expected: usize) -> Self {
+        Self { pool: pool.clone(), expected, buffer: None, len: 0 }
+    }
+
+    pub fn len(&self) -> usize {
+        self.len
+    }
+
+    pub fn extend(&mut self, bytes: &[u8]) -> Result<()> {
+        let end = self.len + bytes.len();
+        let buffer = match &mut self.buffer {
+            Some(buffer) if buffer.len() >= end => buffer,
+            outgrown => {
+                let mut larger = self.pool.take(self.expected.max(end + self.len / 2))?;
+                larger[..self.len].copy_from_slice(outgrown.as_ref().map_or(&[], |old| &old[..self.len]));
+                outgrown.insert(larger)
+            }
+        };
+        buffer[self.len..end].copy_from_slice(bytes);
+        self.len = end;
+        Ok(())
+    }
+
+    /// Everything so far, leaving nothing.
+    pub fn take(&mut self) -> Buffer {
+        let len = std::mem::take(&mut self.len);
+        self.buffer.take().map(|buffer| buffer.freeze(len)).unwrap_or_default()
     }
 }
 

@@ -11,6 +11,10 @@ use crate::plan::{ColumnInfo, ColumnKind};
 /// The name that the Parquet format gives a list's items.
 const ITEM: &str = "element";
 
+pub const SEQ_LENGTHS: &str = "seq_lengths";
+pub const SOURCE_FILE: &str = "source_file";
+pub const SOURCE_ROW: &str = "source_row";
+
 #[derive(Clone)]
 pub struct OutputField {
     /// For [`Form::Arrow`], exactly the type of the arrays.
@@ -22,14 +26,11 @@ pub struct OutputField {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Form {
     Arrow,
-    /// Flat ids, 16 or 32 bits wide.
-    Tokens {
-        vocabulary: usize,
-    },
-    /// Flat values of the field's own type, with `rank` axes a row.
-    Tensor {
+    /// A `HostColumn` with `rank` axes a row. With a `vocabulary` it holds ids, which may be narrower than the field.
+    Flat {
         dtype: DType,
         rank: usize,
+        vocabulary: Option<usize>,
     },
 }
 
@@ -38,33 +39,39 @@ impl OutputField {
     pub fn of(column: &ColumnInfo) -> Option<Self> {
         let name = &column.name;
         match &column.kind {
-            ColumnKind::Arrow(field) => Some(Self::arrow(field.as_ref().clone().with_name(name))),
+            ColumnKind::Arrow(field) => {
+                Some(Self { field: field.as_ref().clone().with_name(name).into(), form: Form::Arrow })
+            }
             ColumnKind::Text => None,
-            ColumnKind::Tokens { vocabulary } => Some(Self::ids(name, Some(*vocabulary))),
+            ColumnKind::Tokens { vocabulary } => Some(Self::ids(name, id_type(Some(*vocabulary)), Some(*vocabulary))),
             ColumnKind::Tensor(tensor) => {
                 let (dtype, rank) = (tensor.dtype, tensor.rank());
                 let data_type = (0..rank).fold(arrow_type(dtype)?, |item, _| list_of(item));
-                let field = Field::new(name, data_type, true);
                 // Parquet stores narrower integers and booleans in another width.
                 let stored_as_is = dtype.size() >= 4 || dtype == DType::F16;
-                match rank {
-                    0 => Some(Self::arrow(field)),
-                    _ => stored_as_is.then(|| Self { field: field.into(), form: Form::Tensor { dtype, rank } }),
-                }
+                let form = if rank == 0 { Form::Arrow } else { Form::Flat { dtype, rank, vocabulary: None } };
+                (rank == 0 || stored_as_is).then(|| Self::new(name, data_type, form))
             }
         }
     }
 
-    pub fn arrow(field: Field) -> Self {
-        Self { field: field.into(), form: Form::Arrow }
+    pub fn arrow(name: &str, data_type: DataType) -> Self {
+        Self::new(name, data_type, Form::Arrow)
     }
 
-    /// A `list<int32>` of token ids. The vocabulary of ids that come from an input file is unknown.
-    pub fn ids(name: &str, vocabulary: Option<usize>) -> Self {
-        let plain = Form::Tensor { dtype: DType::I32, rank: 1 };
-        let form = vocabulary.map_or(plain, |vocabulary| Form::Tokens { vocabulary });
-        Self { field: Field::new(name, list_of(DataType::Int32), true).into(), form }
+    /// A `list<int32>` of token ids, held as `dtype`.
+    pub fn ids(name: &str, dtype: DType, vocabulary: Option<usize>) -> Self {
+        Self::new(name, list_of(DataType::Int32), Form::Flat { dtype, rank: 1, vocabulary })
     }
+
+    fn new(name: &str, data_type: DataType, form: Form) -> Self {
+        Self { field: Field::new(name, data_type, true).into(), form }
+    }
+}
+
+/// The narrowest type for ids. The vocabulary of ids that come from an input file is unknown.
+pub fn id_type(vocabulary: Option<usize>) -> DType {
+    if vocabulary.is_some_and(|vocabulary| vocabulary <= 1 << 16) { DType::U16 } else { DType::I32 }
 }
 
 pub fn item(data_type: DataType) -> FieldRef {

@@ -26,6 +26,7 @@ use super::rows::{Column, Rows};
 use super::schema::{self, Form, OutputField};
 use crate::batch::HostColumn;
 use crate::error::{Error, Result, catch_panic};
+use crate::gpu::HostPool;
 
 /// Parquet's usual page size. A page and its packed or compressed copy stay in a core's own cache.
 const PAGE_BYTES: usize = 1 << 20;
@@ -64,7 +65,7 @@ struct ColumnEncoder {
 
 impl GroupEncoder {
     /// With no `codec`, tokens and tensors are uncompressed and the rest is Snappy.
-    pub fn new(fields: &[OutputField], codec: Option<Codec>) -> Result<Self> {
+    pub fn new(fields: &[OutputField], codec: Option<Codec>, pool: &HostPool) -> Result<Self> {
         let schema = Schema::new(fields.iter().map(|output| schema::portable(&output.field)).collect::<Vec<_>>());
         let converter = ArrowSchemaConverter::new().schema_root("schema");
         let descriptor = catch_panic(|| converter.convert(&schema)).map_err(cannot_encode)?.map_err(cannot_encode)?;
@@ -72,11 +73,11 @@ impl GroupEncoder {
         for (index, output) in fields.iter().enumerate() {
             let paged = output.form != Form::Arrow || schema::is_float_list(&output.field);
             let codec = codec.unwrap_or(if paged { Codec::None } else { Codec::Snappy });
-            let vocabulary = if let Form::Tokens { vocabulary } = output.form { Some(vocabulary) } else { None };
+            let vocabulary = if let Form::Flat { vocabulary, .. } = output.form { vocabulary } else { None };
             let leaf = (0..descriptor.num_columns()).find(|&leaf| descriptor.get_column_root_idx(leaf) == index);
             let pages = leaf
                 .filter(|_| paged)
-                .map(|leaf| PageEncoder::new(&output.field, descriptor.column(leaf), vocabulary, codec));
+                .map(|leaf| PageEncoder::new(&output.field, descriptor.column(leaf), vocabulary, codec, pool));
             columns.push(ColumnEncoder { field: output.field.clone(), codec, pages });
         }
         Ok(Self { schema: Arc::new(schema), descriptor: Arc::new(descriptor), columns })

@@ -21,9 +21,6 @@ use crate::batch::{DType, HostColumn};
 use crate::error::Result;
 use crate::gpu::HostPool;
 
-/// Room for the packed pages of the batches that a large machine writes at one time.
-const IDLE_PAGE_BYTES: usize = 256 << 20;
-
 /// Encodes one list column of the output.
 pub struct PageEncoder {
     descriptor: ColumnDescPtr,
@@ -54,16 +51,15 @@ struct Page {
 }
 
 impl PageEncoder {
-    pub fn new(field: &Field, descriptor: ColumnDescPtr, vocabulary: Option<usize>, codec: Codec) -> Self {
+    pub fn new(
+        field: &Field,
+        descriptor: ColumnDescPtr,
+        vocabulary: Option<usize>,
+        codec: Codec,
+        pool: &HostPool,
+    ) -> Self {
         let nesting = Nesting::of(field);
-        Self {
-            descriptor,
-            nesting,
-            codec,
-            vocabulary,
-            dictionary: OnceLock::new(),
-            pool: HostPool::new(IDLE_PAGE_BYTES),
-        }
+        Self { descriptor, nesting, codec, vocabulary, dictionary: OnceLock::new(), pool: pool.clone() }
     }
 
     /// One chunk of all the rows of `runs`, which hold one type.

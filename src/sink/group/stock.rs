@@ -21,7 +21,9 @@ pub fn encode(field: &FieldRef, arrays: &[&ArrayRef], codec: Codec) -> Result<Ve
         .set_max_row_group_row_count(None)
         .build();
     let options = ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true);
-    let schema = Arc::new(Schema::new([field.clone()]));
+    // A shuffle gives a dictionary array back as plain values, which Parquet stores alike.
+    let field = field.as_ref().clone().with_data_type(arrays[0].data_type().clone());
+    let schema = Arc::new(Schema::new(vec![field]));
     let mut file = Vec::new();
     let mut writer = ArrowWriter::try_new_with_options(&mut file, schema.clone(), options)?;
     for &array in arrays {

@@ -1,0 +1,55 @@
+//! Rows of tokens as documents, for the outputs that hold only tokens.
+
+use std::ops::Range;
+
+use arrow_array::Int64Array;
+use arrow_array::cast::AsArray;
+use arrow_buffer::Buffer;
+
+use super::Written;
+use super::rows::{Column, Rows};
+use crate::batch::HostColumn;
+use crate::error::{Error, Result};
+
+pub const TOKENS_WRITTEN: &str = "tokens_written";
+
+pub struct Documents {
+    ids: HostColumn,
+    source_rows: Int64Array,
+}
+
+/// A document that has tokens.
+pub struct Document {
+    /// Its place among the ids.
+    pub tokens: Range<usize>,
+    pub source_row: i64,
+}
+
+impl Documents {
+    /// From a column of ids and one of source rows. Null and empty rows are counted as dropped.
+    pub fn new(rows: Rows, written: &mut Written) -> Result<Self> {
+        let [Column::Flat(ids), Column::Arrow(source_rows)] = rows.columns.as_slice() else {
+            return Err(Error::Internal("these rows are not documents".into()));
+        };
+        let layout = &ids.layout;
+        for row in (0..layout.rows()).filter(|&row| layout.range(row).is_empty()) {
+            *written.dropped.entry(if layout.is_valid(row) { "empty" } else { "null" }).or_default() += 1;
+        }
+        Ok(Self { ids: ids.clone(), source_rows: source_rows.as_primitive().clone() })
+    }
+
+    pub fn tokens(&self) -> usize {
+        self.ids.layout.values()
+    }
+
+    /// A run of the ids, without a copy.
+    pub fn ids(&self, tokens: Range<usize>) -> Buffer {
+        let size = self.ids.dtype.size();
+        self.ids.bytes.slice_with_length(tokens.start * size, tokens.len() * size)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Document> {
+        let document = |(row, &source_row)| Document { tokens: self.ids.layout.range(row), source_row };
+        self.source_rows.values().iter().enumerate().map(document).filter(|document| !document.tokens.is_empty())
+    }
+}

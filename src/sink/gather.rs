@@ -1,0 +1,96 @@
+//! From a batch to the [`Rows`] that an output is made of.
+
+use std::sync::Arc;
+
+use arrow_array::Int64Array;
+
+use super::rows::{Column, Rows};
+use super::schema::{Form, OutputField};
+use crate::batch::{Batch, ColumnId, DType, Element, HostColumn};
+use crate::error::{Error, Result};
+
+/// Where one column of the rows comes from.
+#[derive(Clone, Copy)]
+pub enum Source {
+    /// An input field, untouched.
+    Passed(ColumnId),
+    /// Flat values: a stage's output, or input ids.
+    Values(ColumnId),
+    FileName,
+    RowNumber,
+}
+
+/// The rows of a batch that were not dropped.
+pub struct Kept<'a> {
+    batch: &'a Batch,
+    rows: Vec<u32>,
+}
+
+impl<'a> Kept<'a> {
+    pub fn of(batch: &'a Batch) -> Self {
+        Self { batch, rows: (0..batch.rows() as u32).filter(|&row| batch.keep()[row as usize]).collect() }
+    }
+
+    /// Each row's index in its input file.
+    pub fn source_rows(&self) -> impl Iterator<Item = u64> {
+        self.rows.iter().map(|&row| self.batch.origin().first_row + u64::from(row))
+    }
+
+    pub fn gather(&self, columns: &[(Source, OutputField)], source_file: &str) -> Result<Rows> {
+        let column = |(source, output): &(Source, OutputField)| match *source {
+            Source::Passed(id) => self.compact(Column::Arrow(self.batch.arrow(id)?)),
+            Source::Values(id) => match (self.compact(Column::made(self.batch.host(id)?)?)?, output.form) {
+                (Column::Flat(values), Form::Flat { dtype, .. }) if values.dtype != dtype => {
+                    self.convert_ids(&values, dtype, output.field.name()).map(Column::Flat)
+                }
+                (column, _) => Ok(column),
+            },
+            Source::FileName => Ok(Column::repeated(source_file, self.rows.len())),
+            Source::RowNumber => {
+                Ok(Column::Arrow(Arc::new(Int64Array::from_iter_values(self.source_rows().map(|row| row as i64)))))
+            }
+        };
+        Ok(Rows { columns: columns.iter().map(column).collect::<Result<_>>()? })
+    }
+
+    fn compact(&self, column: Column) -> Result<Column> {
+        if self.rows.len() == self.batch.rows() { Ok(column) } else { column.select(&self.rows) }
+    }
+
+    fn convert_ids(&self, ids: &HostColumn, to: DType, name: &str) -> Result<HostColumn> {
+        match (ids.dtype, to) {
+            (DType::I32, DType::U16) => self.convert::<i32, u16>(ids, name),
+            (DType::U8, DType::I32) => self.convert::<u8, i32>(ids, name),
+            (DType::I8, DType::I32) => self.convert::<i8, i32>(ids, name),
+            (DType::U16, DType::I32) => self.convert::<u16, i32>(ids, name),
+            (DType::I16, DType::I32) => self.convert::<i16, i32>(ids, name),
+            (DType::U32, DType::I32) => self.convert::<u32, i32>(ids, name),
+            (DType::U64, DType::I32) => self.convert::<u64, i32>(ids, name),
+            (DType::I64, DType::I32) => self.convert::<i64, i32>(ids, name),
+            (from, _) => {
+                Err(Error::input(&self.batch.origin().file, format!("column `{name}` holds {from}, expected {to}")))
+            }
+        }
+    }
+
+    fn convert<From, To>(&self, ids: &HostColumn, name: &str) -> Result<HostColumn>
+    where
+        From: Element + std::fmt::Display,
+        To: Element + TryFrom<From>,
+    {
+        let values = ids.values::<From>();
+        if let Some(index) = values.iter().position(|&id| To::try_from(id).is_err()) {
+            let row = ids.layout.offsets().partition_point(|&offset| offset as usize <= index) - 1;
+            let origin = self.batch.origin();
+            let place = origin.place(self.rows[row] as usize);
+            let cause = format!("{place}: id {} in column `{name}` does not fit {}", values[index], To::DTYPE);
+            return Err(Error::input(&origin.file, cause));
+        }
+        let bytes = values.len() * size_of::<To>();
+        let mut converted = self.batch.pool().take(bytes)?;
+        for (to, &id) in bytemuck::cast_slice_mut(&mut converted).iter_mut().zip(values) {
+            *to = To::try_from(id).unwrap_or_else(|_| To::zeroed());
+        }
+        Ok(HostColumn::new(ids.layout.clone(), To::DTYPE, converted.freeze(bytes)))
+    }
+}

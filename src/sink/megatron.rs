@@ -1,0 +1,86 @@
+//! Megatron's indexed dataset: a `.bin` of all ids, and an `.idx` that says where each document lies.
+
+use std::io::{BufReader, Read, Seek, Write};
+use std::path::PathBuf;
+
+use tempfile::SpooledTempFile;
+
+use super::documents::{Documents, TOKENS_WRITTEN};
+use super::file::Output;
+use super::rows::Rows;
+use super::{WriterContext, Written, spill_error};
+use crate::batch::DType;
+use crate::error::Result;
+
+const MAGIC: &[u8] = b"MMIDIDX\0\0";
+const VERSION: u64 = 1;
+const UINT16_CODE: u8 = 8;
+const INT32_CODE: u8 = 4;
+
+/// Megatron's own tools use 16 bits below this size.
+const SHORT_VOCABULARY: usize = 65_500;
+
+pub fn id_type(vocabulary: Option<usize>) -> DType {
+    if vocabulary.is_some_and(|vocabulary| vocabulary < SHORT_VOCABULARY) { DType::U16 } else { DType::I32 }
+}
+
+/// Each document is one sequence.
+pub struct MegatronFiles {
+    bin: Output,
+    idx: Output,
+    dtype: DType,
+    /// An `i32` for each document. The index starts with their number, so they wait here.
+    lengths: SpooledTempFile,
+    spill_dir: PathBuf,
+    written: Written,
+}
+
+impl MegatronFiles {
+    pub fn new(bin: Output, idx: Output, dtype: DType, context: &WriterContext) -> Self {
+        let lengths = SpooledTempFile::new_in(context.memory / 16, &context.spill_dir);
+        Self { bin, idx, dtype, lengths, spill_dir: context.spill_dir.clone(), written: Written::default() }
+    }
+
+    pub fn push(&mut self, rows: Rows) -> Result<()> {
+        let documents = Documents::new(rows, &mut self.written)?;
+        self.bin.write(&documents.ids(0..documents.tokens()))?;
+        let lengths: Vec<_> = documents.iter().map(|document| (document.tokens.len() as i32).to_le_bytes()).collect();
+        self.lengths.write_all(lengths.as_flattened()).map_err(spill_error(&self.spill_dir))?;
+        self.written.rows += lengths.len() as u64;
+        self.written.count(TOKENS_WRITTEN, documents.tokens());
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<Written> {
+        let documents = self.written.rows;
+        let code = if self.dtype == DType::U16 { UINT16_CODE } else { INT32_CODE };
+        let counts = [documents, documents + 1].map(u64::to_le_bytes);
+        self.idx.write(&[MAGIC, &VERSION.to_le_bytes(), &[code], counts.as_flattened()].concat())?;
+
+        self.write_for_each_document(i32::to_le_bytes)?;
+        let id_bytes = self.dtype.size() as i64;
+        let mut next_offset = 0;
+        self.write_for_each_document(|length| {
+            let offset = next_offset;
+            next_offset += i64::from(length) * id_bytes;
+            i64::to_le_bytes(offset)
+        })?;
+        (0..=documents).try_for_each(|index| self.idx.write(&index.to_le_bytes()))?;
+
+        self.bin.finish()?;
+        self.idx.finish()?;
+        Ok(self.written)
+    }
+
+    /// Adds to the index what `entry` makes of each document's length.
+    fn write_for_each_document<const N: usize>(&mut self, mut entry: impl FnMut(i32) -> [u8; N]) -> Result<()> {
+        self.lengths.rewind().map_err(spill_error(&self.spill_dir))?;
+        let mut lengths = BufReader::new(&mut self.lengths);
+        for _ in 0..self.written.rows {
+            let mut length = [0; 4];
+            lengths.read_exact(&mut length).map_err(spill_error(&self.spill_dir))?;
+            self.idx.write(&entry(i32::from_le_bytes(length)))?;
+        }
+        Ok(())
+    }
+}
