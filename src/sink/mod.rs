@@ -143,6 +143,11 @@ impl Sink {
         }
     }
 
+    /// Whether the output has a place for columns other than tokens.
+    pub fn takes_any_column(&self) -> bool {
+        matches!(self.format, Format::Plain(_))
+    }
+
     /// One for each file of a part, in the order to commit them.
     pub fn suffixes(&self) -> &'static [&'static str] {
         match self.format {

@@ -2,10 +2,9 @@
 
 use std::sync::Arc;
 
-use arrow_schema::extension::EXTENSION_TYPE_NAME_KEY;
 use arrow_schema::{DataType, Field, FieldRef};
 
-use crate::batch::DType;
+use crate::batch::{DType, import};
 use crate::plan::{ColumnInfo, ColumnKind};
 
 /// The name that the Parquet format gives a list's items.
@@ -107,20 +106,20 @@ pub fn is_float_list(field: &Field) -> bool {
 
 /// The field as the file announces it. Parquet stores these types like their plain forms, which more readers take:
 /// several fail on a fixed-size list with a null row. An extension type keeps the storage that gives it meaning.
-pub fn portable(field: &FieldRef) -> FieldRef {
-    if field.metadata().contains_key(EXTENSION_TYPE_NAME_KEY) {
+pub fn portable(field: &Field) -> Field {
+    if has_extension(field) {
         return field.clone();
     }
-    let data_type = match field.data_type() {
-        DataType::List(item) | DataType::FixedSizeList(item, _) | DataType::ListView(item) => {
-            DataType::List(portable(item))
-        }
-        DataType::LargeList(item) | DataType::LargeListView(item) => DataType::LargeList(portable(item)),
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(portable).collect()),
-        DataType::Map(entries, sorted) => DataType::Map(portable(entries), *sorted),
+    let plain = |data_type| match data_type {
+        DataType::FixedSizeList(item, _) | DataType::ListView(item) => DataType::List(item),
+        DataType::LargeListView(item) => DataType::LargeList(item),
         DataType::Utf8View => DataType::Utf8,
         DataType::BinaryView => DataType::Binary,
-        other => other.clone(),
+        other => other,
     };
-    field.as_ref().clone().with_data_type(data_type).into()
+    field.clone().with_data_type(import::map_types(field.data_type(), &plain))
+}
+
+fn has_extension(field: &Field) -> bool {
+    field.extension_type_name().is_some() || import::children(field.data_type()).into_iter().any(has_extension)
 }

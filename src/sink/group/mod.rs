@@ -9,6 +9,8 @@ mod header;
 mod levels;
 mod pages;
 mod stock;
+#[cfg(test)]
+mod tests;
 
 use std::fmt::Display;
 use std::sync::Arc;
