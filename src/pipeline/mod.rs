@@ -186,7 +186,7 @@ fn build<'a>(document: &'a Document<'a>, mut scope: Scope<'a>) -> Option<Checked
     let (outputs, _) = scope.take_uses();
 
     let stages = stages.into_iter().collect::<Option<_>>()?;
-    let carries_schema = scope.schema().filter(|_| !output.has("columns") && !output.has("pack"));
+    let carries_schema = scope.schema().filter(|_| !output.has("columns") && sink.takes_any_column());
     let (columns, inputs, pins) = scope.finish();
     let plan = Plan { columns, inputs, stages, outputs, carries_schema, on_error, settings: document.settings(), pins };
     Some(Checked { plan: Arc::new(plan), sink: Arc::new(sink) })
