@@ -81,7 +81,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
 fn self_test(vendor: Vendor, ordinal: usize, only: Option<&str>) -> Result<SelfTestReport> {
     let mut test = SelfTest::begin(vendor, ordinal, only)?;
     crate::source::self_test(&mut test);
-    crate::stages::tokenize::self_test(&mut test);
+    crate::stages::self_test(&mut test);
     test.finish()
 }
 

@@ -1,0 +1,93 @@
+// `sheaf`: a wave for each residual, then a thread for each row's summary and for each glued value.
+#include "sheaf_metric.h"
+
+// Which sections of a row are compared: just the two operands, or pairs of the sections that follow them.
+enum : u32 { SINGLE, CHAIN, ALL };
+
+// A run of `values` in each row.
+struct Operand {
+    Values values;
+    Series starts;
+};
+
+struct Pair {
+    u32 left, right;
+};
+
+DEVICE u32 pairs_before(u32 left, u32 sections) { return left * (2 * sections - left - 1) / 2; }
+
+// Pair `number` of (0, 1), (0, 2), …, (1, 2), …
+DEVICE Pair nth_pair(u32 number, u32 sections) {
+    u32 low = 0, high = sections - 1;
+    while (high - low > 1) {
+        u32 middle = (low + high) / 2;
+        if (pairs_before(middle, sections) <= number) low = middle;
+        else high = middle;
+    }
+    return Pair{low, low + 1 + number - pairs_before(low, sections)};
+}
+
+#ifndef SHEAF_THREADS
+#define SHEAF_THREADS 128
+#endif
+
+// With SINGLE, item r is residual `place` of row r. Otherwise the items are all residuals of all rows.
+KERNEL(SHEAF_THREADS) residuals(Operand left, Operand right, Series widths, Series sections, u32 pairing, Metric metric,
+                                u32 rows, u32 items, Series offsets, u32 place, float* out) {
+    FOR_EACH_WAVE(item, items) {
+        u32 row = pairing == SINGLE ? item : row_of(offsets, rows, item);
+        u32 first = at(offsets, row), width = at(widths, row);
+        u32 number = pairing == SINGLE ? place : item - first;
+        Pair pair = {0, 0};
+        if (pairing == CHAIN) pair = Pair{number, number + 1};
+        if (pairing == ALL) pair = nth_pair(number, at(sections, row));
+        Values a = skip(left.values, at(left.starts, row) + pair.left * width);
+        Values b = skip(right.values, at(right.starts, row) + pair.right * width);
+        float distance = wave_distance(a, b, width, metric);
+        if (lane_id() == 0) out[first + number] = distance;
+    }
+}
+
+// `worst` has a value only for rows with an overlap, at `worst_offsets`. `ok` may be null.
+KERNEL(256) summarize(const float* residual, Series offsets, u32 rows, float tolerance, float* largest, i32* worst,
+                      Series worst_offsets, u8* ok) {
+    FOR_EACH_THREAD(row, rows) {
+        const float* values = residual + at(offsets, row);
+        u32 count = length_at(offsets, row), where = 0;
+        float most = 0;
+        for (u32 i = 0; i < count; i++) {
+            float value = values[i];
+            if (most == most && !(value <= most)) {
+                most = value;
+                where = i;
+            }
+        }
+        largest[row] = most;
+        if (count > 0) worst[at(worst_offsets, row)] = (i32)where;
+        if (ok) ok[row] = most <= tolerance;
+    }
+}
+
+// `count` values of one column's row, `stride` apart.
+struct Member {
+    u32 column, start, count, stride;
+};
+
+// Value i of row r is the mean over the members of class first_classes[r] + i.
+KERNEL(256) glue(const Operand* columns, const u32* classes, const Member* members, Series first_classes,
+                 Series offsets, u32 rows, u32 count, float* out) {
+    FOR_EACH_THREAD(item, count) {
+        u32 row = row_of(offsets, rows, item);
+        const u32* bounds = classes + at(first_classes, row) + (item - at(offsets, row));
+        double sum = 0;
+        u32 terms = 0;
+        for (u32 m = bounds[0]; m < bounds[1]; m++) {
+            Member member = members[m];
+            Operand column = columns[member.column];
+            u32 start = at(column.starts, row) + member.start;
+            for (u32 i = 0; i < member.count; i++) sum += load<double>(column.values, start + i * member.stride);
+            terms += member.count;
+        }
+        out[item] = (float)(sum / terms);
+    }
+}

@@ -1,0 +1,219 @@
+//! `filter`: drops the rows whose value fails a condition. Later stages skip them, and the sink leaves them out.
+
+use std::cmp::Ordering;
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{Float64Type, Int64Type, UInt64Type};
+use arrow_array::{Array, ArrayRef};
+use arrow_schema::{DataType, Field};
+use half::f16;
+use serde::Deserialize;
+
+use super::shared::{Input, Misfit, Number, Values};
+use crate::batch::{Batch, ColumnId, DType};
+use crate::error::{Error, Result};
+use crate::plan::{ColumnKind, Placement, Scope, Stage, Table};
+
+/// The key in `rows_dropped`.
+const REASON: &str = "filter";
+
+/// What a column's values can be compared with.
+#[derive(Clone, Copy, PartialEq)]
+enum Class {
+    Text,
+    Number(DType),
+}
+
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a number, a string, true or false")]
+enum Literal {
+    Bool(bool),
+    Integer(i64),
+    Float(f64),
+    Text(String),
+}
+
+enum Condition {
+    Text(String),
+    Within { min: Number, max: Number },
+}
+
+struct Filter {
+    column: ColumnId,
+    name: String,
+    /// For an input field, how it is read.
+    arrow: Option<DataType>,
+    condition: Condition,
+}
+
+pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
+    table.allow(&["op", "column", "min", "max", "equals"]);
+    if table.has("equals") == (table.has("min") || table.has("max")) {
+        table.mistake("equals", "a filter needs one condition", "give `min`, `max` or both, or else `equals`");
+    }
+    let name = Scope::name(table, "column")?;
+    let column = scope.any(&name)?;
+    let (class, arrow) = match scope.column(column).kind.clone() {
+        ColumnKind::Arrow(field) => {
+            let Some((class, read_as)) = classify(field.data_type()) else {
+                let title = format!("column `{}` is {}, which cannot be compared", name.value, field.data_type());
+                table.mistake("column", title, "use a column of numbers, booleans or text");
+                return None;
+            };
+            (class, Some(read_as))
+        }
+        kind => {
+            let input = Input::named(name.clone(), scope)?;
+            let single = (0..input.tensor.rank()).all(|axis| input.may_have(axis, 1));
+            let needs = "a filter takes one value a row, such as a `count`, a `_max` or a single score";
+            input.require(table, single && matches!(kind, ColumnKind::Tensor(_)), needs)?;
+            (Class::Number(input.tensor.dtype), None)
+        }
+    };
+    let condition = Condition::read(table, class)?;
+    Some(Box::new(Filter { column, name: name.value, arrow, condition }))
+}
+
+/// A field's class, and the widest type of its kind. A list must turn out to hold one value.
+fn classify(data_type: &DataType) -> Option<(Class, DataType)> {
+    let number = |dtype, read_as| Some((Class::Number(dtype), read_as));
+    match data_type {
+        DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => Some((Class::Text, DataType::Utf8View)),
+        DataType::Boolean => number(DType::Bool, DataType::Int64),
+        DataType::UInt64 => number(DType::U64, DataType::UInt64),
+        DataType::Float16 => number(DType::F16, DataType::Float64),
+        DataType::Float32 => number(DType::F32, DataType::Float64),
+        other if other.is_integer() => number(DType::I64, DataType::Int64),
+        other if other.is_numeric() => number(DType::F64, DataType::Float64),
+        DataType::Dictionary(_, values) => classify(values),
+        DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, 1) => {
+            let (class, read_as) = classify(item.data_type()).filter(|(_, read_as)| !read_as.is_nested())?;
+            Some((class, DataType::LargeList(Arc::new(Field::new_list_field(read_as, true)))))
+        }
+        _ => None,
+    }
+}
+
+impl Condition {
+    fn read(table: &Table, class: Class) -> Option<Self> {
+        let wrong = |key: &str, hint: &str| table.mistake(key, format!("`{key}` does not suit this column"), hint);
+        let Class::Number(dtype) = class else {
+            let key = ["equals", "min", "max"].into_iter().find(|key| table.has(key))?;
+            if let ("equals", Literal::Text(text)) = (key, table.optional(key)?) {
+                return Some(Self::Text(text));
+            }
+            wrong(key, "it holds text, so use `equals = \"…\"`");
+            return None;
+        };
+        let bound = |key| {
+            let number = table.optional::<Literal>(key)?.for_column(dtype);
+            if number.is_none() {
+                wrong(key, if dtype == DType::Bool { "it holds true or false" } else { "it holds numbers" });
+            }
+            number
+        };
+        let equals = bound("equals");
+        let min = bound("min").or(equals).unwrap_or(Number::Float(f64::NEG_INFINITY));
+        let max = bound("max").or(equals).unwrap_or(Number::Float(f64::INFINITY));
+        if !at_most(min, max) {
+            table.mistake("max", "no value can pass this filter", "`max` is below `min`");
+        }
+        Some(Self::Within { min, max })
+    }
+
+    fn accepts(&self, value: Number) -> bool {
+        matches!(*self, Self::Within { min, max } if at_most(min, value) && at_most(value, max))
+    }
+
+    /// For an array of a type that [`classify`] gives.
+    fn accepts_element(&self, array: &ArrayRef, index: usize) -> bool {
+        array.is_valid(index)
+            && match (self, array.data_type()) {
+                (Self::Text(text), _) => array.as_string_view().value(index) == text,
+                (_, DataType::Int64) => {
+                    self.accepts(Number::Integer(array.as_primitive::<Int64Type>().value(index).into()))
+                }
+                (_, DataType::UInt64) => {
+                    self.accepts(Number::Integer(array.as_primitive::<UInt64Type>().value(index).into()))
+                }
+                _ => self.accepts(Number::Float(array.as_primitive::<Float64Type>().value(index))),
+            }
+    }
+}
+
+impl Literal {
+    /// Rounded as the column's values were, so that a stored 0.1 is within `max = 0.1`.
+    fn for_column(&self, dtype: DType) -> Option<Number> {
+        match (self, dtype) {
+            (&Self::Bool(value), DType::Bool) => Some(Number::Integer(value.into())),
+            (Self::Bool(_) | Self::Text(_), _) | (_, DType::Bool) => None,
+            (&Self::Integer(value), _) => Some(Number::Integer(value.into())),
+            (Self::Float(value), _) if value.is_nan() => None,
+            (&Self::Float(value), DType::F16) => Some(Number::Float(f16::from_f64(value).into())),
+            (&Self::Float(value), DType::F32) => Some(Number::Float((value as f32).into())),
+            (&Self::Float(value), _) => Some(Number::Float(value)),
+        }
+    }
+}
+
+/// `a <= b`, exactly, also for integers that `f64` cannot hold. False with a NaN.
+fn at_most(a: Number, b: Number) -> bool {
+    let whole = |number| match number {
+        Number::Integer(value) => value,
+        Number::Float(value) => value as i128,
+    };
+    match a.to_f64().partial_cmp(&b.to_f64()) {
+        Some(Ordering::Equal) => whole(a) <= whole(b),
+        order => order == Some(Ordering::Less),
+    }
+}
+
+impl Filter {
+    /// `place` gives a row's first value and how many it has, or `None` for a null.
+    fn apply(
+        &self,
+        batch: &mut Batch,
+        place: impl Fn(usize) -> Option<(usize, usize)>,
+        accepts: impl Fn(usize) -> bool,
+    ) {
+        for row in 0..batch.rows() {
+            match place(row) {
+                Some((index, 1)) if accepts(index) => {}
+                Some((_, 1)) | None => batch.drop_row(row, REASON),
+                Some((_, found)) => {
+                    let cause = format!("column `{}` has the wrong width: expected 1, found {found}", self.name);
+                    let Misfit { reason, cause } = cause.into();
+                    batch.reject(row, reason, cause);
+                }
+            }
+        }
+    }
+}
+
+impl Stage for Filter {
+    fn run(&self, batch: &mut Batch) -> Result<()> {
+        let Some(read_as) = &self.arrow else {
+            let column = batch.host(self.column)?;
+            let (layout, values) = (&column.layout, Values::from(&column));
+            let place = |row| layout.is_valid(row).then(|| (layout.range(row).start, layout.range(row).len()));
+            self.apply(batch, place, |index| self.condition.accepts(values.get(index)));
+            return Ok(());
+        };
+        let array = arrow_cast::cast(&batch.arrow(self.column)?, read_as)
+            .map_err(|error| Error::input(&batch.origin().file, format!("column `{}`: {error}", self.name)))?;
+        match array.as_list_opt::<i64>() {
+            Some(lists) => {
+                let extent = |row| (lists.value_offsets()[row] as usize, lists.value_length(row) as usize);
+                let place = |row| lists.is_valid(row).then(|| extent(row));
+                self.apply(batch, place, |index| self.condition.accepts_element(lists.values(), index));
+            }
+            None => self.apply(batch, |row| Some((row, 1)), |index| self.condition.accepts_element(&array, index)),
+        }
+        Ok(())
+    }
+
+    fn placement(&self) -> Placement {
+        Placement::Host("it reads one value a row, and the host keeps track of dropped rows".to_owned())
+    }
+}
