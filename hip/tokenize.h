@@ -4,10 +4,9 @@
 #pragma once
 #include "portable.h"
 
-// The high bits of a row's state. The low bits come to hold the index of its first token.
+// The high bit of a row's state. The others come to hold the index of its first token.
 constexpr u32 ROW_FOR_HOST = 1u << 31;
-constexpr u32 ROW_RECOMPOSED = 1u << 30;
-constexpr u32 ROW_FIRST_TOKEN = ROW_RECOMPOSED - 1;
+constexpr u32 ROW_FIRST_TOKEN = ROW_FOR_HOST - 1;
 
 constexpr u32 NO_TOKEN = 0xFFFFFFFFu;
 
@@ -27,6 +26,7 @@ struct Text {
 struct Tokens {
     void* ids;
     u32* starts;  // a mask
+    u32* added;   // null, or a mask of the bytes that added tokens take
     u64 wide;     // whether ids have 32 bits or 16
 };
 
@@ -56,6 +56,17 @@ DEVICE void store_id(void* ids, bool wide, u32 at, u32 id) {
         static_cast<u16*>(ids)[at] = u16(id);
     }
 }
+
+DEVICE void put_token(const Tokens& tokens, u32 at, u32 id) {
+    store_id(tokens.ids, tokens.wide, at, id);
+    set_bit(tokens.starts, at);
+}
+
+DEVICE u32 load_id(const Tokens& tokens, u32 at) {
+    return tokens.wide ? static_cast<const u32*>(tokens.ids)[at] : static_cast<const u16*>(tokens.ids)[at];
+}
+
+DEVICE bool is_added(const Tokens& tokens, u32 at) { return tokens.added && bit_at(tokens.added, at); }
 
 // The last index in first..=last whose value, under `bits`, is at most `target`.
 DEVICE u32 last_at_most(const u32* sorted, u32 bits, u32 first, u32 last, u32 target) {
@@ -120,3 +131,6 @@ DEVICE u32 decode_multibyte(u32 word) {
     if (lead < 0xF0) return three;
     return (three << 6 | (word >> 24 & 0x3F)) & 0x1FFFFF;
 }
+
+// The character that `word` starts with.
+DEVICE u32 decode(u32 word) { return (word & 0x80) == 0 ? word & 0x7F : decode_multibyte(word); }

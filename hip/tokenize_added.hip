@@ -4,9 +4,8 @@
 // bytes. The thread that has a cluster's first candidate searches all of it.
 #include "tokenize_tables.h"
 
-// A trie value is an id, or one of these.
-constexpr u32 STAYS_TEXT = 1u << 30;
-constexpr u32 NEEDS_HOST = 1u << 29;
+// A trie value is an id with these flags, or one of the last two alone.
+constexpr u32 STRIPS_LEFT = 1u << 27, STRIPS_RIGHT = 1u << 28, NEEDS_HOST = 1u << 29, STAYS_TEXT = 1u << 30;
 
 constexpr u32 FIRST_BYTE = 1, SECOND_BYTE = 2;
 
@@ -14,8 +13,13 @@ struct AddedTokens {
     Trie trie;
     const u8* roles;         // by byte: whether it may be a token's FIRST_BYTE, and SECOND_BYTE
     const u32* inner_pairs;  // a bit for each two bytes that are neighbours in a token, by their little-endian value
-    u64 before_normalizing;  // whether the tokens are meant for the text as it was given
 };
+
+// Unicode's White_Space.
+DEVICE bool is_whitespace(u32 c) {
+    if (c < 0x2000) return c == ' ' || (c >= '\t' && c <= '\r') || c == 0x85 || c == 0xA0 || c == 0x1680;
+    return c <= 0x200A || c == 0x2028 || c == 0x2029 || c == 0x202F || c == 0x205F || c == 0x3000;
+}
 
 struct Search {
     const Text& text;
@@ -46,6 +50,26 @@ struct Search {
         }
         return true;
     }
+
+    DEVICE bool has_whitespace(u32 at) const { return !is_walled(at) && is_whitespace(decode(load_word(text.bytes, at))); }
+
+    // These two give up after LONGEST_WALK bytes.
+    DEVICE u32 start_of_whitespace(u32 end) const {
+        u32 start = end;
+        while (end - start < LONGEST_WALK && !bit_at(text.row_starts, start)) {
+            u32 before = start - 1;
+            while (is_continuation(text.bytes[before])) before--;
+            if (!has_whitespace(before)) break;
+            start = before;
+        }
+        return start;
+    }
+
+    DEVICE u32 end_of_whitespace(u32 start) const {
+        u32 end = start;
+        while (end - start < LONGEST_WALK && may_reach(end) && has_whitespace(end)) end += utf8_length(text.bytes[end]);
+        return end;
+    }
 };
 
 DEVICE void set_bits(u32* mask, u32 start, u32 end) {
@@ -55,14 +79,16 @@ DEVICE void set_bits(u32* mask, u32 start, u32 end) {
     }
 }
 
-DEVICE bool needs_host(const Text& text, const AddedTokens& added, u32 value, u32 at) {
-    if (value == NEEDS_HOST) return true;
-    return added.before_normalizing && (text.row_states[row_at(text, at)] & ROW_RECOMPOSED);
+DEVICE void take(const Search& search, const Tokens& tokens, u32 at, Match match) {
+    const u32 start = match.value & STRIPS_LEFT ? search.start_of_whitespace(at) : at;
+    const u32 end = match.value & STRIPS_RIGHT ? search.end_of_whitespace(at + match.len) : at + match.len;
+    if (match.value == NEEDS_HOST || end - start >= LONGEST_WALK) return leave_to_host(search.text, at);
+    put_token(tokens, at, match.value % STRIPS_LEFT);
+    set_bits(tokens.added, start, end);
 }
 
-// Writes each token's id, its start to `cuts` and its bytes to `taken`; with a null `taken`, only looks for rows that
-// need the host. `walls` is null or a mask of the bytes that earlier tokens took.
-KERNEL(256) find_added(Text text, AddedTokens added, const u32* walls, Tokens tokens, u32* cuts, u32* taken) {
+// `walls` is null or a mask of the bytes that an earlier search took.
+KERNEL(256) find_added(Text text, AddedTokens added, const u32* walls, Tokens tokens) {
     const u32 index = thread_index(), start = index * 32;
     if (start >= text.len) return;
     const Chunk chunk = load_chunk(text.bytes, index);
@@ -85,15 +111,7 @@ KERNEL(256) find_added(Text text, AddedTokens added, const u32* walls, Tokens to
         do {
             if (at - first >= LONGEST_WALK) return leave_to_host(text, at);
             const Match match = longest_match(added.trie, text.bytes, at, [&](u32 to) { return search.may_reach(to); });
-            if (match.len != 0 && match.value != STAYS_TEXT) {
-                if (needs_host(text, added, match.value, at)) {
-                    leave_to_host(text, at);
-                } else if (taken) {
-                    store_id(tokens.ids, tokens.wide, at, match.value);
-                    set_bit(cuts, at);
-                    set_bits(taken, at, at + match.len);
-                }
-            }
+            if (match.len != 0 && match.value != STAYS_TEXT) take(search, tokens, at, match);
             at += match.len != 0 ? match.len : 1;
         } while (search.is_linked(at));
     }

@@ -38,21 +38,20 @@ DEVICE u32 list_pieces(const u32* cuts, u32 len, u32 tile_start, u16* bounds) {
 }
 
 // Writes the id of each piece that is one token, queues the others, and makes every piece's start a token's start.
-// `added` is null or a mask of the bytes of added tokens, whose ids are already written.
-KERNEL(256) look_up(Text text, const u32* cuts, const u32* added, PieceTable table, Tokens tokens, Queues queues) {
+KERNEL(256) look_up(Text text, const u32* cuts, PieceTable table, Tokens tokens, Queues queues) {
     __shared__ u16 bounds[TILE + 1];
     __shared__ u16 queued[TILE + QUEUES];
     __shared__ u32 queue_lens[QUEUES];
     __shared__ u32 dropped[TILE / 32];
     const u32 tile_start = blockIdx.x * TILE;
     if (threadIdx.x < QUEUES) queue_lens[threadIdx.x] = 0;
-    if (threadIdx.x < TILE / 32) dropped[threadIdx.x] = 0;
+    if (threadIdx.x < TILE / 32) dropped[threadIdx.x] = tokens.added ? tokens.added[tile_start / 32 + threadIdx.x] : 0;
     const u32 count = list_pieces(cuts, text.len, tile_start, bounds);
     __syncthreads();
 
     for (u32 piece = threadIdx.x; piece < count; piece += LOOKUP_THREADS) {
         const u32 offset = bounds[piece], len = bounds[piece + 1] - offset, start = tile_start + offset;
-        if (added && bit_at(added, start)) continue;
+        if (is_added(tokens, start)) continue;
         const u32 id = len <= LONGEST_PIECE ? find_piece(table, text.bytes, start, len) : NO_TOKEN;
         if (id == DROPPED) {
             set_bit(dropped, offset);
@@ -70,7 +69,7 @@ KERNEL(256) look_up(Text text, const u32* cuts, const u32* added, PieceTable tab
     if (threadIdx.x < TILE / 32) {
         const u32 word = tile_start / 32 + threadIdx.x;
         const u32 text_end = word == text.len / 32 ? 1u << (text.len % 32) : 0;
-        tokens.starts[word] = cuts[word] & ~dropped[threadIdx.x] & ~text_end;
+        atomicOr(&tokens.starts[word], cuts[word] & ~dropped[threadIdx.x] & ~text_end);
     }
     for (u32 queue = threadIdx.x / WAVE; queue < QUEUES; queue += LOOKUP_THREADS / WAVE) {
         const u32 len = queue_lens[queue];
@@ -155,8 +154,7 @@ DEVICE void fall_back_to_bytes(const Text& text, const Merges& merges, const Tok
     for (u32 at = start; at < start + len; at++) {
         const u32 id = merges.token_of[text.bytes[at]];
         if (id == NO_TOKEN) leave_to_host(text, at);
-        store_id(tokens.ids, tokens.wide, at, id);
-        set_bit(tokens.starts, at);
+        put_token(tokens, at, id);
     }
 }
 

@@ -1,6 +1,7 @@
-// Rewrites text for the tokenizers that normalize it or put a space before each row: measure, scan, then write.
+// Rewrites text for the tokenizers that normalize it or put a space before it: measure, scan, then write.
 //
 // The unit of rewriting is a character with the marks that join it. A thread has the units that start in its 32 bytes.
+// An added token that was already found is a unit too. It shrinks to one byte, which keeps its id.
 #include "tokenize_tables.h"
 
 // A rule's `x` is where its expansion starts. Its `y` has the expansion's length, the character's combining class in
@@ -13,7 +14,9 @@ constexpr u32 NOT_BY_TABLE = 1u << 19;
 // The first byte of U+0300: no character before that joins another.
 constexpr u32 FIRST_JOINING_LEAD = 0xCC;
 constexpr u32 LONGEST_UNIT = 32;
-constexpr u32 PREFIX_NEVER = 0, PREFIX_ALWAYS = 2;
+
+// Where a space is put, and whether it is put before one that is there.
+constexpr u32 PREFIX_ROWS = 1, PREFIX_AFTER_ADDED = 2, PREFIX_SPACES_TOO = 4;
 
 struct Rules {
     const uint2* by_character;  // the last stands for all later characters
@@ -22,7 +25,7 @@ struct Rules {
     u32 last;
     u32 composes;  // whether this is NFC
     u32 keeps_ascii;
-    u32 prefix;    // never, unless the row starts with a space, or always
+    u32 prefix;
 };
 
 struct Character {
@@ -32,28 +35,54 @@ struct Character {
 
 DEVICE uint2 rule_for(const Rules& rules, u32 code) { return rules.by_character[smaller(code, rules.last)]; }
 
-DEVICE Character read_character(const Text& text, const Rules& rules, u32 at) {
-    const u32 word = load_word(text.bytes, at), lead = word & 0xFF;
-    const u32 code = lead < 0x80 ? lead : decode_multibyte(word);
-    return {code, utf8_length(lead), rule_for(rules, code)};
-}
-
 DEVICE u32 expanded_length(const Character& c) { return c.rule.y & EXPANDS ? c.rule.y & 0xFF : 1; }
 
 DEVICE u32 expanded(const Rules& rules, const Character& c, u32 i) {
     return c.rule.y & EXPANDS ? rules.expansions[c.rule.x + i] : c.code;
 }
 
-DEVICE bool joins_previous(const Text& text, const Rules& rules, u32 at) {
-    if (!rules.composes || text.bytes[at] < FIRST_JOINING_LEAD || bit_at(text.row_starts, at)) return false;
-    return read_character(text, rules, at).rule.y & JOINS_PREVIOUS;
-}
+struct Source {
+    const Text& text;
+    const Tokens& found;
+    const Rules& rules;
+
+    DEVICE Character read(u32 at) const {
+        const u32 word = load_word(text.bytes, at), code = decode(word);
+        return {code, utf8_length(word & 0xFF), rule_for(rules, code)};
+    }
+
+    DEVICE bool joins_previous(u32 at) const {
+        if (!rules.composes || text.bytes[at] < FIRST_JOINING_LEAD || bit_at(text.row_starts, at)) return false;
+        return (read(at).rule.y & JOINS_PREVIOUS) && !is_added(found, at) && !is_added(found, at - 1);
+    }
+
+    DEVICE bool needs_space(u32 at, const Character& c) const {
+        if (rules.prefix == 0) return false;
+        const bool is_place = bit_at(text.row_starts, at) || ((rules.prefix & PREFIX_AFTER_ADDED) && is_added(found, at - 1));
+        return is_place && ((rules.prefix & PREFIX_SPACES_TOO) || expanded(rules, c, 0) != ' ');
+    }
+
+    // The first unit that starts in from..to, or `to` if none does.
+    DEVICE u32 first_unit(u32 from, u32 to) const {
+        while (from < to && (is_continuation(text.bytes[from]) || joins_previous(from))) from++;
+        return from;
+    }
+};
 
 // Counts the bytes of the new text, and writes them unless `bytes` is null.
 struct Output {
-    u8* bytes;
     u32 len;
+    u8* bytes;
+    const Tokens* tokens;
     bool changed;
+
+    DEVICE void push_added(u32 id) {
+        if (bytes) {
+            put_token(*tokens, len, id);
+            set_bit(tokens->added, len);
+        }
+        push(0);
+    }
 
     DEVICE void push(u32 code) {
         const u32 count = code < 0x80 ? 1 : code < 0x800 ? 2 : code < 0x10000 ? 3 : 4;
@@ -95,14 +124,15 @@ struct Unit {
 };
 
 // Puts the unit at `start` into NFC, and returns its end.
-DEVICE u32 recompose(const Text& text, const Rules& rules, u32 start, Output& output) {
+DEVICE u32 recompose(const Source& source, u32 start, Output& output) {
+    const Rules& rules = source.rules;
     Unit unit;
     unit.len = 0;
     u32 end = start;
     do {
-        const Character c = read_character(text, rules, end);
+        const Character c = source.read(end);
         if (unit.len + expanded_length(c) > LONGEST_UNIT) {
-            leave_to_host(text, start);
+            leave_to_host(source.text, start);
             output.changed = true;
             return end;
         }
@@ -111,7 +141,7 @@ DEVICE u32 recompose(const Text& text, const Rules& rules, u32 start, Output& ou
             unit.insert_in_order(code, rule_for(rules, code).y >> 8 & 0xFF);
         }
         end += c.len;
-    } while (joins_previous(text, rules, end));
+    } while (source.joins_previous(end));
     unit.compose(rules.compositions);
 
     u32 same_to = start;
@@ -121,53 +151,53 @@ DEVICE u32 recompose(const Text& text, const Rules& rules, u32 start, Output& ou
         output.push(code);
         same = same && same_to < end;
         if (same) {
-            const Character given = read_character(text, rules, same_to);
+            const Character given = source.read(same_to);
             same = given.code == code;
             same_to += given.len;
         }
     }
-    if (!same || same_to != end) {
-        output.changed = true;
-        atomicOr(&text.row_states[row_at(text, start)], ROW_RECOMPOSED);
-    }
+    output.changed |= !same || same_to != end;
     return end;
 }
 
-// The first unit that starts in from..to, or `to` if none does.
-DEVICE u32 first_unit(const Text& text, const Rules& rules, u32 from, u32 to) {
-    while (from < to && (is_continuation(text.bytes[from]) || joins_previous(text, rules, from))) from++;
-    return from;
+// Rewrites the unit at `at`, and returns its end.
+DEVICE u32 rewrite_unit(const Source& source, u32 at, u32 to, Output& output) {
+    const Character c = source.read(at);
+    if (is_added(source.found, at)) {
+        if (bit_at(source.found.starts, at)) output.push_added(load_id(source.found, at));
+        return at + c.len;
+    }
+    if (source.needs_space(at, c)) {
+        output.push(' ');
+        output.changed = true;
+    }
+    const bool changes = c.rule.y & CHANGES_ALONE;
+    if (source.rules.composes && (changes || source.joins_previous(at + c.len))) {
+        // Marks are left to skip only after a unit that was too long.
+        return source.first_unit(recompose(source, at, output), to);
+    }
+    if (c.rule.y & NOT_BY_TABLE) leave_to_host(source.text, at);
+    if (changes) {
+        for (u32 i = 0; i < expanded_length(c); i++) output.push(expanded(source.rules, c, i));
+        output.changed = true;
+    } else {
+        output.push(c.code);
+    }
+    return at + c.len;
 }
 
 // Rewrites the units that start in at..to. One starts at `at`.
-DEVICE void rewrite_units(const Text& text, const Rules& rules, u32 at, u32 to, Output& output) {
-    while (at < to) {
-        const Character c = read_character(text, rules, at);
-        if (rules.prefix != PREFIX_NEVER && bit_at(text.row_starts, at)) {
-            if (rules.prefix == PREFIX_ALWAYS || expanded(rules, c, 0) != ' ') {
-                output.push(' ');
-                output.changed = true;
-            }
-        }
-        const bool changes = c.rule.y & CHANGES_ALONE;
-        if (rules.composes && (changes || joins_previous(text, rules, at + c.len))) {
-            // Marks are left only after a unit that was too long.
-            at = first_unit(text, rules, recompose(text, rules, at, output), to);
-            continue;
-        }
-        if (c.rule.y & NOT_BY_TABLE) leave_to_host(text, at);
-        if (changes) {
-            for (u32 i = 0; i < expanded_length(c); i++) output.push(expanded(rules, c, i));
-            output.changed = true;
-        } else {
-            output.push(c.code);
-        }
-        at += c.len;
-    }
+DEVICE void rewrite_units(const Source& source, u32 at, u32 to, Output& output) {
+    while (at < to) at = rewrite_unit(source, at, to, output);
+}
+
+// Whether an added token is in the chunk or just before it.
+DEVICE bool touches_added(const Tokens& found, u32 index) {
+    return found.added && (found.added[index] != 0 || (index > 0 && is_added(found, index * 32 - 1)));
 }
 
 DEVICE bool is_plain(const Text& text, const Rules& rules, u32 index) {
-    if (!rules.keeps_ascii || (rules.prefix != PREFIX_NEVER && text.row_starts[index] != 0)) return false;
+    if (!rules.keeps_ascii || (rules.prefix != 0 && text.row_starts[index] != 0)) return false;
     const Chunk chunk = load_chunk(text.bytes, index);
     u32 all = chunk.byte(32);
 #pragma unroll
@@ -175,24 +205,26 @@ DEVICE bool is_plain(const Text& text, const Rules& rules, u32 index) {
     return (all & 0x80808080u) == 0;
 }
 
-// A chunk's measure is the length of its new text, where its first unit starts, and whether anything changes.
-constexpr u32 MEASURE_LEN = 0xFFFF, MEASURE_CHANGED = 1u << 31;
+// A chunk's measure is the length of its new text, where its first unit starts, and whether copying will not do.
+constexpr u32 MEASURE_LEN = 0xFFFF, MEASURE_DIFFERS = 1u << 31;
 
-// `block_lens` has a place for each block, one for their sum, and one that is set if anything changes.
-KERNEL(256) measure_rewrite(Text text, Rules rules, u32* measures, u32* block_lens) {
+// `block_lens` has a place for each block, one for their sum, and one that is set if the text needs rewriting.
+KERNEL(256) measure_rewrite(Text text, Tokens found, Rules rules, u32* measures, u32* block_lens) {
+    const Source source = {text, found, rules};
     const u32 index = thread_index(), start = index * 32;
-    Output output = {nullptr, 0, false};
+    Output output = {};
     u32 first = start;
+    const bool has_added = start < text.len && touches_added(found, index);
     if (start < text.len) {
         const u32 end = smaller(start + 32, text.len);
-        if (is_plain(text, rules, index)) {
+        if (!has_added && is_plain(text, rules, index)) {
             output.len = end - start;
         } else {
-            first = first_unit(text, rules, start, end);
-            rewrite_units(text, rules, first, end, output);
+            first = source.first_unit(start, end);
+            rewrite_units(source, first, end, output);
         }
     }
-    measures[index] = output.len | (first - start) << 16 | (output.changed ? MEASURE_CHANGED : 0);
+    measures[index] = output.len | (first - start) << 16 | (output.changed || has_added ? MEASURE_DIFFERS : 0);
 
     // A chunk makes under 1,024 bytes, so the changed chunks can be counted above the lengths.
     u32 sums;
@@ -203,29 +235,31 @@ KERNEL(256) measure_rewrite(Text text, Rules rules, u32* measures, u32* block_le
     }
 }
 
-// Writes the new text, and replaces each chunk's measure by its place in it.
-KERNEL(256) write_rewrite(Text text, Rules rules, u32* measures, const u32* block_starts, u8* rewritten) {
+// Writes the new text and its added `tokens`, and replaces each chunk's measure by its place in it.
+KERNEL(256) write_rewrite(Text text, Tokens found, Rules rules, u32* measures, const u32* block_starts, u8* rewritten,
+                          Tokens tokens) {
     const u32 index = thread_index(), measure = measures[index];
     const u32 len = measure & MEASURE_LEN, first = index * 32 + (measure >> 16 & 0xFF);
     u32 block_len;
     const u32 place = block_starts[blockIdx.x] + block_exclusive_sum<256>(len, &block_len);
     measures[index] = place;
 
-    if (!wave_any(measure & MEASURE_CHANGED)) {
+    if (!wave_any(measure & MEASURE_DIFFERS)) {
         const u32 from = wave_min(len != 0 ? first : ~0u), to = wave_shfl(place, 0), count = wave_sum(len);
 #pragma unroll 8
         for (u32 i = lane_id(); i < count; i += WAVE) rewritten[to + i] = text.bytes[from + i];
     } else if (len != 0) {
-        Output output = {rewritten + place, 0, false};
-        rewrite_units(text, rules, first, smaller(index * 32 + 32, text.len), output);
+        Output output = {place, rewritten, &tokens, false};
+        rewrite_units({text, found, rules}, first, smaller(index * 32 + 32, text.len), output);
     }
 }
 
-KERNEL(256) move_rows(Text text, Rules rules, const u32* places, u32* offsets) {
+KERNEL(256) move_rows(Text text, Tokens found, Rules rules, const u32* places, u32* offsets) {
     const u32 row = thread_index();
     if (row > text.rows) return;
+    const Source source = {text, found, rules};
     const u32 start = text.offsets[row];
-    Output before = {nullptr, places[start / 32], false};
-    rewrite_units(text, rules, first_unit(text, rules, start & ~31u, start), start, before);
+    Output before = {places[start / 32], nullptr, nullptr, false};
+    rewrite_units(source, source.first_unit(start & ~31u, start), start, before);
     offsets[row] = before.len;
 }

@@ -28,14 +28,14 @@ DEVICE u32 class_of(const Automaton& automaton, u32 word) {
 }
 
 // Goes on from a chunk's end until the thread that owns the position knows the state.
-DEVICE void carry_on(const Text& text, const Automaton& automaton, const u32* added, u32* cuts, u32 from, u32 state,
+DEVICE void carry_on(const Text& text, const Automaton& automaton, const Tokens& tokens, u32* cuts, u32 from, u32 state,
                      u32 previous, u32 mark) {
     u32 owner_state = UNKNOWN_STATE;
     for (u32 at = from; at <= text.len && owner_state < automaton.first_known; at++) {
         if (at % 32 == 0) owner_state = UNKNOWN_STATE;
         if (at - from == LONGEST_WALK) return leave_to_host(text, at - 1);
 
-        u32 column = added && bit_at(added, at) ? CLASS_ADDED : class_of(automaton, load_word(text.bytes, at));
+        u32 column = is_added(tokens, at) ? CLASS_ADDED : class_of(automaton, load_word(text.bytes, at));
         if (bit_at(text.row_starts, at)) column |= AT_ROW_START;
         if (column == CLASS_CONTINUATION) continue;
 
@@ -50,14 +50,13 @@ DEVICE void carry_on(const Text& text, const Automaton& automaton, const u32* ad
     }
 }
 
-// Sets the bit of each piece's first byte in `cuts`, and that of the text's end. `added` is null or a mask of the
-// bytes of added tokens.
-KERNEL(256) split(Text text, Automaton automaton, const u32* added, u32* cuts) {
+// Sets the bit of each piece's first byte in `cuts`, and that of the text's end. A run of added tokens is one piece.
+KERNEL(256) split(Text text, Automaton automaton, Tokens tokens, u32* cuts) {
     const u32 index = thread_index(), start = index * 32;
     if (start > text.len) return;
     const Chunk chunk = load_chunk(text.bytes, index);
     const u32 row_starts = text.row_starts[index];
-    const u32 added_bytes = added ? added[index] : 0;
+    const u32 added_bytes = tokens.added ? tokens.added[index] : 0;
 
     // Positions within the chunk are single bits.
     u32 state = UNKNOWN_STATE, previous = 0, mark = 0, found = row_starts;
@@ -77,7 +76,6 @@ KERNEL(256) split(Text text, Automaton automaton, const u32* added, u32* cuts) {
 
     const u32 left = text.len - start;
     atomicOr(&cuts[index], left < 31 ? found & ((2u << left) - 1) : found);
-    if (state >= automaton.first_known) {
-        carry_on(text, automaton, added, cuts, start + 32, state, start + ctz32(previous), start + ctz32(mark | 1u << 31));
-    }
+    if (state < automaton.first_known) return;
+    carry_on(text, automaton, tokens, cuts, start + 32, state, start + ctz32(previous), start + ctz32(mark));
 }

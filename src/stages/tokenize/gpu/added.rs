@@ -1,4 +1,4 @@
-//! Finds added tokens on the device. A row in which one has effects beyond its own bytes is left to the host.
+//! Finds added tokens on the device. The few kinds that the kernel cannot place leave their row to the host.
 
 use bytemuck::{Pod, Zeroable};
 
@@ -10,8 +10,11 @@ use crate::gpu::{DeviceSlice, Kernel, Slot, args};
 use crate::stages::tokenize::spec::{AddedToken, METASPACE, Normalizer, Prepend, Split, Subword};
 use crate::stages::tokenize::trie::Trie;
 
-const STAYS_TEXT: u32 = 1 << 30;
+const STRIPS_LEFT: u32 = 1 << 27;
+const STRIPS_RIGHT: u32 = 1 << 28;
 const NEEDS_HOST: u32 = 1 << 29;
+const STAYS_TEXT: u32 = 1 << 30;
+
 const FIRST_BYTE: u8 = 1;
 const SECOND_BYTE: u8 = 2;
 
@@ -21,104 +24,89 @@ struct TokenSet {
     trie: TrieTable,
     roles: u64,
     inner_pairs: u64,
-    before_normalizing: u64,
 }
 kernel_arguments!(TokenSet);
 
+/// One search of the text.
 pub struct AddedTokens {
     kernel: Kernel,
-    /// The tokens that are cut out before the text is normalized, and after.
-    raw: Option<TokenSet>,
-    normalized: Option<TokenSet>,
+    set: TokenSet,
 }
+
+/// A value for the trie, and what to look for.
+type Key = (u32, String);
 
 impl AddedTokens {
-    /// `None` if no added token is ever cut out.
-    pub fn new(loader: &Loader, subword: &Subword) -> Result<Option<AddedTokens>> {
-        let raw = TokenSet::new(loader, &raw_keys(subword), true)?;
-        let normalized = TokenSet::new(loader, &normalized_keys(subword), false)?;
-        if raw.is_none() && normalized.is_none() {
+    /// The search before the text is rewritten, unless it can take nothing.
+    pub fn raw(loader: &Loader, subword: &Subword) -> Result<Option<AddedTokens>> {
+        AddedTokens::new(loader, &keys(subword, false))
+    }
+
+    /// The search after the text is rewritten, unless it can take nothing.
+    pub fn normalized(loader: &Loader, subword: &Subword) -> Result<Option<AddedTokens>> {
+        let mut keys = keys(subword, true);
+        if matches!(subword.split, Split::Metaspace { .. }) {
+            keys.iter_mut().for_each(|(_, text)| *text = text.replace(METASPACE, " "));
+        }
+        // The rewriting has then done what should follow this search. So any occurrence of a token is suspect.
+        if pre_tokenizer_rewrites(subword) {
+            keys.retain(|&(value, _)| value != STAYS_TEXT);
+            keys.iter_mut().for_each(|(value, _)| *value = NEEDS_HOST);
+        }
+        AddedTokens::new(loader, &keys)
+    }
+
+    fn new(loader: &Loader, keys: &[Key]) -> Result<Option<AddedTokens>> {
+        if keys.iter().all(|&(value, _)| value == STAYS_TEXT) {
             return Ok(None);
         }
-        Ok(Some(AddedTokens { kernel: loader.kernel("tokenize_added", "find_added")?, raw, normalized }))
+        Ok(Some(AddedTokens {
+            kernel: loader.kernel("tokenize_added", "find_added")?,
+            set: TokenSet::new(loader, keys)?,
+        }))
     }
 
-    /// Looks through the text as it was before rewriting, for tokens that the rewriting may have damaged.
-    pub fn check_original(&self, text: &Text, slot: &mut Slot) -> Result<()> {
-        let Some(raw) = self.raw else { return Ok(()) };
-        let nothing = DeviceSlice::<u32>::null();
-        slot.launch(&self.kernel, self.blocks(text), &args![text, raw, nothing, Tokens::zeroed(), nothing, nothing])
-    }
-
-    /// Writes the tokens' ids, adds their starts to `cuts`, and returns a mask of their bytes.
-    pub fn find(
-        &self,
-        text: &Text,
-        tokens: Tokens,
-        cuts: DeviceSlice<u32>,
-        slot: &mut Slot,
-    ) -> Result<DeviceSlice<u32>> {
-        let taken = text.empty_mask(slot)?;
-        for (round, &set) in self.raw.iter().chain(&self.normalized).enumerate() {
+    /// Adds to `tokens`. If `follows_search`, it looks only between the added tokens that are already there.
+    pub fn find(&self, text: &Text, tokens: Tokens, follows_search: bool, slot: &mut Slot) -> Result<()> {
+        slot.scratch(|slot| {
             let mut walls = DeviceSlice::null();
-            if round > 0 {
-                walls = slot.alloc(taken.len())?;
-                slot.copy(walls, taken)?;
+            if follows_search {
+                walls = slot.alloc(tokens.added.len())?;
+                slot.copy(walls, tokens.added)?;
             }
-            slot.launch(&self.kernel, self.blocks(text), &args![text, set, walls, tokens, cuts, taken])?;
-        }
-        Ok(taken)
-    }
-
-    fn blocks(&self, text: &Text) -> usize {
-        self.kernel.blocks_for(text.len().div_ceil(CHUNK))
+            let blocks = self.kernel.blocks_for(text.len().div_ceil(CHUNK));
+            slot.launch(&self.kernel, blocks, &args![text, self.set, walls, tokens])
+        })
     }
 }
 
-/// What to look for, and its value in the trie.
-type Key = (String, u32);
-
-fn key_value(token: &AddedToken, for_host: bool) -> u32 {
-    match token.active {
-        false => STAYS_TEXT,
-        true if for_host || token.single_word || token.lstrip || token.rstrip => NEEDS_HOST,
-        true => token.id,
-    }
+fn keys(subword: &Subword, normalized: bool) -> Vec<Key> {
+    let tokens = subword.added.iter().filter(|token| token.normalized == normalized);
+    // Stripping runs into such a token in ways that depend on the order of the matches.
+    let is_spaced = |token: &AddedToken| token.text.trim() != token.text;
+    let may_strip = !tokens.clone().any(|token| token.active && is_spaced(token));
+    // Rewriting has made each `▁` a space, which is stripped although `▁` is not.
+    let may_strip = may_strip && !(normalized && matches!(subword.split, Split::Metaspace { .. }));
+    let value = |token: &AddedToken| match token {
+        AddedToken { active: false, .. } => STAYS_TEXT,
+        _ if token.single_word || ((token.lstrip || token.rstrip) && !may_strip) => NEEDS_HOST,
+        _ => token.id | if token.lstrip { STRIPS_LEFT } else { 0 } | if token.rstrip { STRIPS_RIGHT } else { 0 },
+    };
+    tokens.map(|token| (value(token), token.text.clone())).collect()
 }
 
-/// Whether each stretch between added tokens may be given a space. The kernels do that only at a row's start.
-fn split_prepends(split: Split) -> bool {
-    match split {
+fn pre_tokenizer_rewrites(subword: &Subword) -> bool {
+    match subword.split {
         Split::Pattern { prefix_space, .. } => prefix_space,
-        Split::Metaspace { prepend, .. } => prepend != Prepend::Never,
+        Split::Metaspace { prepend: Prepend::Never, .. } => !matches!(subword.normalizer, Normalizer::Metaspace { .. }),
+        Split::Metaspace { .. } => true,
         Split::Bert => false,
     }
 }
 
-/// The kernels rewrite before they search. That is harmless only for NFC, in the rows that it does not change.
-fn raw_keys(subword: &Subword) -> Vec<Key> {
-    let only_nfc = matches!(subword.normalizer, Normalizer::None | Normalizer::Nfc);
-    let for_host = !only_nfc || split_prepends(subword.split) || matches!(subword.split, Split::Metaspace { .. });
-    let tokens = subword.added.iter().filter(|token| !token.normalized);
-    tokens.map(|token| (token.text.clone(), key_value(token, for_host))).collect()
-}
-
-fn normalized_keys(subword: &Subword) -> Vec<Key> {
-    let metaspace = matches!(subword.split, Split::Metaspace { .. });
-    let split_replaces = metaspace && !matches!(subword.normalizer, Normalizer::Metaspace { .. });
-    let for_host = split_prepends(subword.split) || split_replaces;
-    // The text is then not quite what the search is meant for, so nothing may hide a token.
-    let tokens = subword.added.iter().filter(|token| token.normalized && (token.active || !for_host));
-    let spelled = |text: &String| if metaspace { text.replace(METASPACE, " ") } else { text.clone() };
-    tokens.map(|token| (spelled(&token.text), key_value(token, for_host))).collect()
-}
-
 impl TokenSet {
-    fn new(loader: &Loader, keys: &[Key], before_normalizing: bool) -> Result<Option<TokenSet>> {
-        if keys.iter().all(|&(_, value)| value == STAYS_TEXT) {
-            return Ok(None);
-        }
-        let keys = keys.iter().map(|(text, value)| (*value, text.as_bytes()));
+    fn new(loader: &Loader, keys: &[Key]) -> Result<TokenSet> {
+        let keys = keys.iter().map(|(value, text)| (*value, text.as_bytes()));
         let mut roles = [0; 256];
         let mut inner_pairs = vec![0u32; (1 << 16) / 32];
         for (_, text) in keys.clone() {
@@ -132,11 +120,10 @@ impl TokenSet {
                 inner_pairs[pair / 32] |= 1 << (pair % 32);
             }
         }
-        Ok(Some(TokenSet {
+        Ok(TokenSet {
             trie: TrieTable::new(loader, &Trie::from_tokens(keys))?,
             roles: loader.constant(&roles)?,
             inner_pairs: loader.constant(&inner_pairs)?,
-            before_normalizing: before_normalizing.into(),
-        }))
+        })
     }
 }

@@ -2,7 +2,7 @@
 
 use super::loader::Loader;
 use super::tables::TrieTable;
-use super::text::{Text, Tokens};
+use super::text::{Text, TokenFormat, Tokens};
 use crate::error::Result;
 use crate::gpu::{Kernel, Slot, args};
 use crate::stages::tokenize::trie::Trie;
@@ -33,7 +33,7 @@ impl Greedy {
     }
 
     pub fn encode(&self, text: &Text, wide: bool, slot: &mut Slot) -> Result<Tokens> {
-        let tokens = Tokens::new(text, text.empty_mask(slot)?, wide, slot)?;
+        let tokens = Tokens::new(text.len(), TokenFormat { wide, has_added: false }, slot)?;
         let tiles = text.len().div_ceil(TILE);
         let unknown_bytes = text.row_states.slice(text.offsets.len()..text.row_states.len());
         slot.scratch(|slot| {

@@ -31,15 +31,15 @@ use self::model::PieceEncoder;
 use self::rewrite::Rewriter;
 use self::rows::{Counted, RowKernels};
 use self::split::Splitter;
-use self::text::{Text, Tokens};
+use self::text::{Text, TokenFormat, Tokens};
 use super::cpu::Encoder;
 use super::spec::{Alphabet, Cut, Frame, Model, Normalizer, Spec, Split, Subword};
 use crate::batch::DeviceColumn;
 use crate::error::{Error, Result};
 use crate::gpu::{Gpu, Slot};
 
-/// Rewriting at most triples the text, and a row's state counts tokens in 30 bits.
-const MOST_TEXT: usize = 256 << 20;
+/// Rewriting at most triples the text, and a row's state counts tokens in 31 bits.
+const MOST_TEXT: usize = 512 << 20;
 
 /// Leaves room, among 21 bits of symbols, for the first bytes of SentencePiece's characters.
 const MOST_TOKENS: usize = 1 << 20;
@@ -126,10 +126,7 @@ impl Tokenizer {
         let row_states = slot.zeroed(offsets.len() + unknown_counts)?;
         let text = self.rows.mark(column.bytes, offsets, row_states, slot)?;
         let (text, tokens) = match &self.steps {
-            Steps::Subword(steps) => {
-                let text = steps.rewrite(text, &self.rows, slot)?;
-                (text, steps.encode(&text, self.wide, slot)?)
-            }
+            Steps::Subword(steps) => steps.encode(text, self.wide, &self.rows, slot)?,
             Steps::Trie(greedy) => (text, greedy.encode(&text, self.wide, slot)?),
         };
         self.rows.count(&text, tokens, slot)
@@ -137,8 +134,9 @@ impl Tokenizer {
 }
 
 struct SubwordSteps {
+    raw_tokens: Option<AddedTokens>,
     rewriter: Option<Rewriter>,
-    added: Option<AddedTokens>,
+    normalized_tokens: Option<AddedTokens>,
     splitter: Splitter,
     pieces: PieceEncoder,
 }
@@ -150,28 +148,38 @@ impl SubwordSteps {
             Model::WordPiece(model) => PieceEncoder::word_piece(loader, &subword.vocab, model),
             Model::Unigram(_) => Err(Error::Internal("a Unigram model was placed on a GPU".into())),
         };
+        let added = || Ok::<_, Error>((AddedTokens::raw(loader, subword)?, AddedTokens::normalized(loader, subword)?));
         let ((pieces, splitter), (rewriter, added)) = rayon::join(
             || rayon::join(pieces, || Splitter::new(loader, subword)),
-            || rayon::join(|| Rewriter::new(loader, subword), || AddedTokens::new(loader, subword)),
+            || rayon::join(|| Rewriter::new(loader, subword), added),
         );
-        Ok(SubwordSteps { rewriter: rewriter?, added: added?, splitter: splitter?, pieces: pieces? })
+        let (raw_tokens, normalized_tokens) = added?;
+        Ok(SubwordSteps { raw_tokens, rewriter: rewriter?, normalized_tokens, splitter: splitter?, pieces: pieces? })
     }
 
-    fn rewrite(&self, text: Text, rows: &RowKernels, slot: &mut Slot) -> Result<Text> {
-        let Some(rewriter) = &self.rewriter else { return Ok(text) };
-        let Some(rewritten) = rewriter.rewrite(&text, rows, slot)? else { return Ok(text) };
-        if let Some(added) = &self.added {
-            added.check_original(&text, slot)?;
+    /// The tokens, and the text that their positions are in.
+    fn encode(&self, text: Text, wide: bool, rows: &RowKernels, slot: &mut Slot) -> Result<(Text, Tokens)> {
+        let format = TokenFormat { wide, has_added: self.raw_tokens.is_some() || self.normalized_tokens.is_some() };
+        let (text, tokens) = self.normalize(text, format, rows, slot)?;
+        if let Some(added) = &self.normalized_tokens {
+            added.find(&text, tokens, self.raw_tokens.is_some(), slot)?;
         }
-        Ok(rewritten)
+        let cuts = self.splitter.split(&text, tokens, slot)?;
+        self.pieces.encode(&text, cuts, tokens, slot)?;
+        Ok((text, tokens))
     }
 
-    fn encode(&self, text: &Text, wide: bool, slot: &mut Slot) -> Result<Tokens> {
-        let cuts = text.empty_mask(slot)?;
-        let tokens = Tokens::new(text, slot.alloc(cuts.len())?, wide, slot)?;
-        let added = self.added.as_ref().map(|added| added.find(text, tokens, cuts, slot)).transpose()?;
-        self.splitter.split(text, added, cuts, slot)?;
-        self.pieces.encode(text, cuts, added, tokens, slot)?;
-        Ok(tokens)
+    /// Takes the added tokens that are meant for the text as it is given, and rewrites the rest.
+    fn normalize(&self, text: Text, format: TokenFormat, rows: &RowKernels, slot: &mut Slot) -> Result<(Text, Tokens)> {
+        let mut found = None;
+        if let Some(added) = &self.raw_tokens {
+            added.find(&text, *found.insert(Tokens::new(text.len(), format, slot)?), false, slot)?;
+        }
+        if let Some(rewriter) = &self.rewriter
+            && let Some(rewritten) = rewriter.rewrite(&text, found.unwrap_or_else(Tokens::none), format, rows, slot)?
+        {
+            return Ok(rewritten);
+        }
+        Ok((text, found.map_or_else(|| Tokens::new(text.len(), format, slot), Ok)?))
     }
 }

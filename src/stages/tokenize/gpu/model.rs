@@ -89,20 +89,13 @@ impl PieceEncoder {
         Ok(PieceEncoder { look_up, whole_pieces, kernel: loader.kernel("tokenize_pieces", kernel)?, model })
     }
 
-    /// Writes all of the tokens' mask, and the ids of the pieces that are not among the `added` bytes.
-    pub fn encode(
-        &self,
-        text: &Text,
-        cuts: DeviceSlice<u32>,
-        added: Option<DeviceSlice<u32>>,
-        tokens: Tokens,
-        slot: &mut Slot,
-    ) -> Result<()> {
+    /// Adds the tokens of each piece to the added ones.
+    pub fn encode(&self, text: &Text, cuts: DeviceSlice<u32>, tokens: Tokens, slot: &mut Slot) -> Result<()> {
         slot.scratch(|slot| {
             let starts = slot.alloc::<u32>(text.len() + QUEUES)?.address();
             let queues = Queues { starts, lens: slot.zeroed::<u32>(QUEUES)?.address() };
             let tiles = text.len() / LARGEST_TILE + 1;
-            slot.launch(&self.look_up, tiles, &args![text, cuts, added, self.whole_pieces, tokens, queues])?;
+            slot.launch(&self.look_up, tiles, &args![text, cuts, self.whole_pieces, tokens, queues])?;
             let blocks = text.len().div_ceil(TEXT_PER_BLOCK);
             slot.launch(&self.kernel, blocks, &args![text, cuts, self.model.clone(), tokens, queues])
         })

@@ -1,5 +1,5 @@
 //! Rewrites text on the device, by a rule for each character: NFC, BERT's normalizer, a space for each `▁`, and a
-//! space before each row.
+//! space before the text.
 
 use bytemuck::{Pod, Zeroable};
 use unicode_normalization_alignments::char::{canonical_combining_class, compose, decompose_canonical};
@@ -7,7 +7,7 @@ use unicode_normalization_alignments::char::{canonical_combining_class, compose,
 use super::loader::{Loader, kernel_arguments};
 use super::rows::RowKernels;
 use super::tables::{Pair, PairTable};
-use super::text::{CHUNK, Text};
+use super::text::{CHUNK, Text, TokenFormat, Tokens};
 use crate::error::Result;
 use crate::gpu::{Kernel, Slot, args};
 use crate::stages::tokenize::cpu::normalize::bert_char;
@@ -25,13 +25,9 @@ const TABLE_END: char = '\u{30000}';
 
 const METASPACE: char = '\u{2581}';
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-#[repr(u32)]
-enum Prefix {
-    Never,
-    UnlessSpace,
-    Always,
-}
+const PREFIX_ROWS: u32 = 1;
+const PREFIX_AFTER_ADDED: u32 = 2;
+const PREFIX_SPACES_TOO: u32 = 4;
 
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -56,17 +52,12 @@ pub struct Rewriter {
 impl Rewriter {
     /// `None` if the tokenizer takes text as it is.
     pub fn new(loader: &Loader, subword: &Subword) -> Result<Option<Rewriter>> {
-        let prefix = match (&subword.normalizer, subword.split) {
-            (Normalizer::Metaspace { prepend: true }, _) => Prefix::Always,
-            (_, Split::Pattern { prefix_space: true, .. }) => Prefix::UnlessSpace,
-            (_, Split::Metaspace { prepend, .. }) if prepend != Prepend::Never => Prefix::UnlessSpace,
-            _ => Prefix::Never,
-        };
+        let prefix = prefix(subword);
         let metaspace = matches!(subword.split, Split::Metaspace { .. });
         let mut table = match subword.normalizer {
             Normalizer::Nfc => RuleTable::nfc(),
             Normalizer::Bert(options) => RuleTable::bert(options),
-            _ if metaspace || prefix != Prefix::Never => RuleTable::unchanged(METASPACE as usize + 1),
+            _ if metaspace || prefix != 0 => RuleTable::unchanged(METASPACE as usize + 1),
             _ => return Ok(None),
         };
         if metaspace {
@@ -79,7 +70,7 @@ impl Rewriter {
             last: table.rules.len() as u32 - 1,
             composes: (!table.compositions.is_empty()).into(),
             keeps_ascii: table.rules[..0x80].iter().all(|rule| rule.flags == 0).into(),
-            prefix: prefix as u32,
+            prefix,
         };
         Ok(Some(Rewriter {
             measure: loader.kernel(FILE, "measure_rewrite")?,
@@ -89,12 +80,19 @@ impl Rewriter {
         }))
     }
 
-    /// The new text, which shares the rows' states, or `None` if nothing changes.
-    pub fn rewrite(&self, text: &Text, rows: &RowKernels, slot: &mut Slot) -> Result<Option<Text>> {
+    /// The new text, which shares the rows' states, with the added tokens `found` in the old. `None` if the old will do.
+    pub fn rewrite(
+        &self,
+        text: &Text,
+        found: Tokens,
+        format: TokenFormat,
+        rows: &RowKernels,
+        slot: &mut Slot,
+    ) -> Result<Option<(Text, Tokens)>> {
         let blocks = self.measure.blocks_for(text.len() / CHUNK + 1);
         let measures = slot.alloc::<u32>(blocks * self.measure.threads())?;
         let block_lens = slot.zeroed::<u32>(blocks + 2)?;
-        slot.launch(&self.measure, blocks, &args![text, self.rules, measures, block_lens])?;
+        slot.launch(&self.measure, blocks, &args![text, found, self.rules, measures, block_lens])?;
         rows.prefix_sums(block_lens.slice(0..blocks + 1), slot)?;
         let outcome = slot.download_vec(block_lens.slice(blocks..blocks + 2))?;
         let (len, changed) = (outcome[0] as usize, outcome[1] != 0);
@@ -103,10 +101,23 @@ impl Rewriter {
         }
 
         let (bytes, offsets) = (slot.alloc::<u8>(len)?, slot.alloc::<u32>(text.offsets.len())?);
-        slot.launch(&self.write, blocks, &args![text, self.rules, measures, block_lens, bytes])?;
+        let tokens = Tokens::new(len, format, slot)?;
+        slot.launch(&self.write, blocks, &args![text, found, self.rules, measures, block_lens, bytes, tokens])?;
         let row_blocks = self.move_rows.blocks_for(offsets.len());
-        slot.launch(&self.move_rows, row_blocks, &args![text, self.rules, measures, offsets])?;
-        rows.mark(bytes, offsets, text.row_states, slot).map(Some)
+        slot.launch(&self.move_rows, row_blocks, &args![text, found, self.rules, measures, offsets])?;
+        Ok(Some((rows.mark(bytes, offsets, text.row_states, slot)?, tokens)))
+    }
+}
+
+/// Where the tokenizer puts a space: 0 if nowhere.
+fn prefix(subword: &Subword) -> u32 {
+    match (&subword.normalizer, subword.split) {
+        (Normalizer::Metaspace { prepend: true }, _) => PREFIX_ROWS | PREFIX_AFTER_ADDED | PREFIX_SPACES_TOO,
+        (_, Split::Pattern { prefix_space: true, .. } | Split::Metaspace { prepend: Prepend::Always, .. }) => {
+            PREFIX_ROWS | PREFIX_AFTER_ADDED
+        }
+        (_, Split::Metaspace { prepend: Prepend::First, .. }) => PREFIX_ROWS,
+        _ => 0,
     }
 }
 

@@ -5,7 +5,7 @@ use bytemuck::{Pod, Zeroable};
 
 use super::host::HostRows;
 use super::loader::{Loader, kernel_arguments};
-use super::text::{ROW_FIRST_TOKEN, ROW_FOR_HOST, Text, Tokens, id_size};
+use super::text::{ROW_FIRST_TOKEN, ROW_FOR_HOST, Text, Tokens, empty_mask, id_size};
 use crate::batch::{DType, DeviceColumn, Layout, MAX_VALUES};
 use crate::error::{Error, Result};
 use crate::gpu::{DeviceSlice, Kernel, Slot, args};
@@ -111,7 +111,7 @@ impl RowKernels {
         row_states: DeviceSlice<u32>,
         slot: &mut Slot,
     ) -> Result<Text> {
-        let text = Text { bytes, offsets, row_starts: slot.zeroed(Text::mask_words(bytes.len()))?, row_states };
+        let text = Text { bytes, offsets, row_starts: empty_mask(bytes.len(), slot)?, row_states };
         slot.launch(&self.mark_rows, self.mark_rows.blocks_for(offsets.len()), &args![&text])?;
         Ok(text)
     }

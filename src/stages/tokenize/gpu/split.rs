@@ -5,7 +5,7 @@ use bytemuck::{Pod, Zeroable};
 use super::automaton::{Automaton, column};
 use super::grammar::{Class, Grammar, Role};
 use super::loader::{Loader, kernel_arguments};
-use super::text::{CHUNK, Text};
+use super::text::{CHUNK, Text, Tokens, empty_mask};
 use crate::error::Result;
 use crate::gpu::{DeviceSlice, Kernel, Slot, args};
 use crate::stages::tokenize::cpu::split::is_bert_punctuation;
@@ -48,16 +48,12 @@ impl Splitter {
         Ok(Splitter { kernel: loader.kernel("tokenize_split", "split")?, automaton })
     }
 
-    /// Adds each piece's start, and the text's end, to `cuts`. `added` marks the bytes of added tokens.
-    pub fn split(
-        &self,
-        text: &Text,
-        added: Option<DeviceSlice<u32>>,
-        cuts: DeviceSlice<u32>,
-        slot: &mut Slot,
-    ) -> Result<()> {
+    /// A mask of each piece's start, and of the text's end.
+    pub fn split(&self, text: &Text, tokens: Tokens, slot: &mut Slot) -> Result<DeviceSlice<u32>> {
+        let cuts = empty_mask(text.len(), slot)?;
         let blocks = self.kernel.blocks_for(text.len() / CHUNK + 1);
-        slot.launch(&self.kernel, blocks, &args![text, self.automaton, added, cuts])
+        slot.launch(&self.kernel, blocks, &args![text, self.automaton, tokens, cuts])?;
+        Ok(cuts)
     }
 }
 

@@ -2,7 +2,6 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::loader::kernel_arguments;
 use crate::error::Result;
 use crate::gpu::{Arg, DeviceSlice, Slot};
 
@@ -16,7 +15,7 @@ pub const LARGEST_TILE: usize = 4096;
 pub const ROW_FOR_HOST: u32 = 1 << 31;
 
 /// In a row's state: how many tokens come before the row.
-pub const ROW_FIRST_TOKEN: u32 = (1 << 30) - 1;
+pub const ROW_FIRST_TOKEN: u32 = ROW_FOR_HOST - 1;
 
 #[derive(Clone, Copy)]
 pub struct Text {
@@ -34,15 +33,6 @@ impl Text {
 
     pub fn rows(&self) -> usize {
         self.offsets.len() - 1
-    }
-
-    /// The words of a mask with a bit for each byte, and for the end.
-    pub fn mask_words(len: usize) -> usize {
-        (len / LARGEST_TILE + 1) * (LARGEST_TILE / CHUNK)
-    }
-
-    pub fn empty_mask(&self, slot: &mut Slot) -> Result<DeviceSlice<u32>> {
-        slot.zeroed(Text::mask_words(self.len()))
     }
 }
 
@@ -63,20 +53,44 @@ impl From<&Text> for Arg {
 }
 
 /// Each token's id at the position of its first byte, and a mask of those positions.
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
+#[derive(Clone, Copy)]
 pub struct Tokens {
-    ids: u64,
-    starts: u64,
-    wide: u64,
+    ids: DeviceSlice<u8>,
+    starts: DeviceSlice<u32>,
+    /// A mask of the bytes that added tokens take. It is null if the format has none.
+    pub added: DeviceSlice<u32>,
+    wide: bool,
 }
-kernel_arguments!(Tokens);
+
+#[derive(Clone, Copy)]
+pub struct TokenFormat {
+    pub wide: bool,
+    pub has_added: bool,
+}
 
 impl Tokens {
-    pub fn new(text: &Text, starts: DeviceSlice<u32>, wide: bool, slot: &mut Slot) -> Result<Tokens> {
-        let ids = slot.alloc::<u8>(text.len() * id_size(wide))?;
-        Ok(Tokens { ids: ids.address(), starts: starts.address(), wide: wide.into() })
+    /// No tokens yet, for `len` bytes of text.
+    pub fn new(len: usize, format: TokenFormat, slot: &mut Slot) -> Result<Tokens> {
+        let added = if format.has_added { empty_mask(len, slot)? } else { DeviceSlice::null() };
+        let ids = slot.alloc(len * id_size(format.wide))?;
+        Ok(Tokens { ids, starts: empty_mask(len, slot)?, added, wide: format.wide })
     }
+
+    /// For a kernel that only asks about added tokens, when there are none.
+    pub fn none() -> Tokens {
+        Tokens { ids: DeviceSlice::null(), starts: DeviceSlice::null(), added: DeviceSlice::null(), wide: false }
+    }
+}
+
+impl From<Tokens> for Arg {
+    fn from(tokens: Tokens) -> Arg {
+        Arg::by_value(&[tokens.ids.address(), tokens.starts.address(), tokens.added.address(), tokens.wide.into()])
+    }
+}
+
+/// A mask with a bit for each of `len` bytes, and for their end.
+pub fn empty_mask(len: usize, slot: &mut Slot) -> Result<DeviceSlice<u32>> {
+    slot.zeroed((len / LARGEST_TILE + 1) * (LARGEST_TILE / CHUNK))
 }
 
 pub fn id_size(wide: bool) -> usize {

@@ -52,13 +52,14 @@ fn other_cases() -> [Case; 6] {
     let overlapping = vec![
         added_token("<a>", FREE_ID),
         AddedToken { active: false, ..added_token("<a><b>", FREE_ID + 1) },
-        AddedToken { lstrip: true, ..added_token("<mask>", FREE_ID + 2) },
+        AddedToken { single_word: true, ..added_token("<mask>", FREE_ID + 2) },
+        AddedToken { lstrip: true, rstrip: true, ..added_token("X", FREE_ID + 5) },
         normalized("  ", FREE_ID + 3),
         normalized("     ", FREE_ID + 4),
         normalized("><", 70_000),
     ];
     let metaspace = |prepend, cut| Split::Metaspace { prepend, cut };
-    let specials = || vec![added_token("<s>", FREE_ID)];
+    let specials = || vec![added_token("<a>", FREE_ID), AddedToken { rstrip: true, ..added_token("<b>", FREE_ID + 1) }];
     let legacy = Normalizer::Metaspace { prepend: true };
     let bert = BertOptions { clean_text: true, space_chinese: true, strip_accents: true, lowercase: true };
     let frame = Frame { prefix: vec![FREE_ID, 3], suffix: vec![4], max_body: Some(150) };
@@ -70,18 +71,15 @@ fn other_cases() -> [Case; 6] {
         },
         Case {
             frame: frame.clone(),
-            device_rows: vec!["a<s>b".into()],
-            host_rows: vec![format!("a{}", "\u{301}".repeat(200)), "<s>\u{338}".into()],
+            device_rows: vec!["<a>\u{338}".into()],
+            host_rows: vec![format!("a{}", "\u{301}".repeat(200))],
             ..Case::new("NFC, with a frame", samples::bpe(Normalizer::Nfc, gpt2, specials()))
         },
-        Case {
-            host_rows: vec!["a<s>b".into()],
-            ..Case::new(
-                "SentencePiece",
-                samples::bpe(Normalizer::None, metaspace(Prepend::First, Cut::BeforeRuns), specials()),
-            )
-        },
-        Case::new("older SentencePiece", samples::bpe(legacy, metaspace(Prepend::Never, Cut::BeforeEach), Vec::new())),
+        Case::new(
+            "SentencePiece",
+            samples::bpe(Normalizer::None, metaspace(Prepend::First, Cut::BeforeRuns), specials()),
+        ),
+        Case::new("older SentencePiece", samples::bpe(legacy, metaspace(Prepend::Never, Cut::BeforeEach), specials())),
         Case {
             frame,
             device_rows: vec!["\0\0".into()],
