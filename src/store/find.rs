@@ -6,6 +6,8 @@ use std::path::{Path, PathBuf};
 
 use glob::Pattern;
 
+use super::local::{optional, or_current};
+use super::s3::Key;
 use super::{Entry, Location};
 use crate::error::{Error, Result};
 
@@ -31,36 +33,69 @@ pub struct Found {
 /// Folders are searched to any depth, also those that a glob matches. `base` is what a relative path starts from, and
 /// is never a pattern. A path that does not exist finds nothing.
 pub fn find(base: &Path, spelled: &str, search: &Search) -> Result<Found> {
-    let Location::Local(_) = Location::parse(spelled)? else {
-        return Err(Error::input(spelled, "S3 is not available"));
+    let mut found = match Location::parse(spelled)? {
+        Location::Local(_) => find_local(base, spelled, search)?,
+        Location::S3(key) => find_in_bucket(&key, search)?,
     };
-    let (root, selector) = split_local(base, spelled)?;
-    let location = Location::Local(root.clone());
-    let mut found = Found { root: location.clone(), files: Vec::new(), unreadable: Vec::new(), ignored: Vec::new() };
-    match fs::metadata(or_current(&root)) {
-        Ok(metadata) if metadata.is_dir() => {
-            let except = search.except.iter().filter_map(|folder| match folder {
-                Location::Local(path) => fs::metadata(or_current(path)).ok().map(|m| (m.dev(), m.ino())),
-                Location::S3 { .. } => None,
-            });
-            let closed = except.collect();
-            Walk { search, selector: &selector, closed, found: &mut found }.folder(&root, "", &metadata)?;
-        }
-        Ok(_) if selector.0.is_empty() => {
-            found.root = location.parent();
-            found.files.push((location.file_name().into(), Entry::of(&location)?));
-        }
-        Err(error) if error.kind() != std::io::ErrorKind::NotFound => return Err(Error::io("list", location, error)),
-        _ => {}
-    }
     found.files.sort_by(|a, b| a.0.cmp(&b.0));
     found.unreadable.sort_by(|a, b| a.0.cmp(&b.0));
     found.ignored.sort();
     Ok(found)
 }
 
-fn or_current(path: &Path) -> &Path {
-    if path.as_os_str().is_empty() { Path::new(".") } else { path }
+impl Found {
+    fn nothing(root: Location) -> Self {
+        Self { root, files: Vec::new(), unreadable: Vec::new(), ignored: Vec::new() }
+    }
+
+    fn only(file: Entry) -> Self {
+        let root = file.location.parent();
+        Self { files: vec![(file.location.file_name().into(), file)], ..Self::nothing(root) }
+    }
+}
+
+impl Search<'_> {
+    fn wants(&self, name: &str) -> bool {
+        (self.wanted)(name.rsplit('/').next().unwrap_or(name))
+    }
+}
+
+fn find_local(base: &Path, spelled: &str, search: &Search) -> Result<Found> {
+    let (root, selector) = split_local(base, spelled)?;
+    let location = Location::Local(root.clone());
+    let mut found = Found::nothing(location.clone());
+    match optional(fs::metadata(or_current(&root))).map_err(|error| Error::io("list", &location, error))? {
+        Some(metadata) if metadata.is_dir() => {
+            let except = search.except.iter().filter_map(|folder| match folder {
+                Location::Local(path) => fs::metadata(or_current(path)).ok().map(|m| (m.dev(), m.ino())),
+                Location::S3(_) => None,
+            });
+            let closed = except.collect();
+            Walk { search, selector: &selector, closed, found: &mut found }.folder(&root, "", &metadata)?;
+        }
+        Some(_) if selector.0.is_empty() => found = Found::only(Entry::of(&location)?),
+        _ => {}
+    }
+    Ok(found)
+}
+
+fn find_in_bucket(key: &Key, search: &Search) -> Result<Found> {
+    let components: Vec<_> = key.path.split('/').collect();
+    let (fixed, patterns) = components.split_at(components.iter().take_while(|c| !is_pattern(c)).count());
+    // An empty object may only mark a folder.
+    let named = if key.path.is_empty() { None } else { Location::S3(key.clone()).lookup()? };
+    if let Some(file) = named.filter(|file| file.size > 0 || search.wants(&key.path)) {
+        return Ok(Found::only(file));
+    }
+    let selector = Selector::new(patterns.iter().copied())?;
+    let mut found = Found::nothing(Location::S3(Key { bucket: key.bucket.clone(), path: fixed.join("/") }));
+    for (name, file) in found.root.list()? {
+        if !selector.admits(&name, false) || search.except.iter().any(|folder| file.location.is_within(folder)) {
+            continue;
+        }
+        if search.wants(&name) { found.files.push((name, file)) } else { found.ignored.push(name) }
+    }
+    Ok(found)
 }
 
 fn is_pattern(component: &str) -> bool {
@@ -148,7 +183,7 @@ impl Walk<'_> {
         if !self.selector.admits(&name, false) {
             return Ok(());
         }
-        if !(self.search.wanted)(name.rsplit('/').next().unwrap_or(&name)) {
+        if !self.search.wants(&name) {
             self.found.ignored.push(name);
             return Ok(());
         }

@@ -1,0 +1,199 @@
+//! Which pipeline an output folder belongs to.
+//!
+//! Claims are numbered and made by exclusive creation, so of two processes that want the next one exactly one gets it.
+//! The highest holds.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use arrow_ipc::convert::{IpcSchemaEncoder, try_fb_to_schema};
+use arrow_ipc::writer::DictionaryTracker;
+use arrow_schema::SchemaRef;
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
+
+use super::folder::{self, Folder};
+use super::inputs::Inputs;
+use crate::error::{Error, Result, printable};
+use crate::pipeline::{Checked, PipelineFile};
+use crate::plan::{OnError, Pins, Settings, content_hash};
+use crate::source;
+use crate::store::{Identity, IfPresent, Location};
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Claim {
+    #[serde(skip)]
+    number: u64,
+    pub fingerprint: String,
+    pub settings: Settings,
+    pub pins: Pins,
+    /// Whether the user asked for other pipelines' output to be removed. Any later run may finish that.
+    pub overwrite: bool,
+    output_schema: StoredSchema,
+    /// Later runs plan from this too, so that a new file which sorts first cannot change the output's schema.
+    model: Model,
+}
+
+/// The input file that the plan was made for.
+#[derive(Clone, Serialize, Deserialize)]
+struct Model {
+    name: String,
+    identity: Identity,
+    schema: StoredSchema,
+}
+
+/// In Arrow's IPC form and Base64, as Parquet footers have it.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+struct StoredSchema(SchemaRef);
+
+/// A checked pipeline and the claim that it runs under.
+pub struct Planned {
+    pub checked: Checked,
+    pub claim: Claim,
+    /// The claim is still to be made.
+    pub is_new: bool,
+}
+
+/// What may happen to a claim of another pipeline.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Takeover {
+    Refused,
+    /// Nothing was written under it, so a pipeline that was mended after a failed start needs no flag.
+    Vacant,
+    Overwrite,
+}
+
+impl Planned {
+    pub fn new(pipeline: &PipelineFile, inputs: &Inputs, held: Option<&Claim>, takeover: Takeover) -> Result<Self> {
+        let pins = held.map(|held| held.pins.clone()).unwrap_or_default();
+        let plan = |model: Model| {
+            let shown = inputs.entry(&model.name).map_or(model.name.clone(), |file| file.location.to_string());
+            let checked = pipeline.plan(model.schema.0.clone(), &shown, pins.clone())?;
+            let number = held.map_or(1, |held| held.number + 1);
+            let claim = Claim::new(number, &checked, model, takeover == Takeover::Overwrite);
+            Ok(match held {
+                Some(held) if held.differences(&claim).is_empty() => {
+                    Self { checked, claim: held.clone(), is_new: false }
+                }
+                _ => Self { checked, claim, is_new: true },
+            })
+        };
+        let Some(held) = held else { return plan(Model::first_readable(inputs, pipeline.on_error())?) };
+
+        let model_stands = inputs.entry(&held.model.name).is_some_and(|file| file.identity == held.model.identity);
+        let as_before = (model_stands || takeover == Takeover::Refused).then(|| plan(held.model.clone()));
+        let planned = match as_before {
+            Some(Ok(planned)) if !planned.is_new => return Ok(planned),
+            as_before => match (as_before, Model::first_readable(inputs, pipeline.on_error())?) {
+                (Some(planned), model) if model.schema == held.model.schema => planned?,
+                (_, model) => plan(model)?,
+            },
+        };
+        if planned.is_new && takeover == Takeover::Refused {
+            return Err(refusal(pipeline.output(), &held.differences(&planned.claim)));
+        }
+        Ok(planned)
+    }
+}
+
+pub fn refusal(output: &Location, differences: &[String]) -> Error {
+    let differences: String = differences.iter().map(|line| format!("\n  {}", printable(line))).collect();
+    Error::Usage(format!(
+        "{output} holds the output of a different pipeline{differences}\nChoose another output, or pass --overwrite to \
+         replace it."
+    ))
+}
+
+impl Claim {
+    pub fn latest(folder: &Folder) -> Result<Option<Self>> {
+        let listed = folder.state().join("claims").list()?;
+        let numbers = listed.iter().filter_map(|(name, _)| name.strip_suffix(".json")?.parse().ok());
+        let Some(number) = numbers.max() else { return Ok(None) };
+        Ok(folder::read(&location(folder, number))?.map(|claim| Self { number, ..claim }))
+    }
+
+    /// False if another process was first.
+    pub fn make(&self, folder: &Folder) -> Result<bool> {
+        folder.write(&location(folder, self.number), self, IfPresent::Keep)
+    }
+
+    pub fn check_held(&self, folder: &Folder) -> Result<()> {
+        match location(folder, self.number + 1).lookup()? {
+            None => Ok(()),
+            Some(_) => Err(Error::Output(format!("a different pipeline took over {} during this run", folder.root))),
+        }
+    }
+
+    fn new(number: u64, checked: &Checked, model: Model, overwrite: bool) -> Self {
+        let (settings, pins) = (checked.plan.settings.clone(), checked.plan.pins.clone());
+        let output_schema = StoredSchema(checked.sink.schema());
+        let fingerprint = content_hash(serde_json::json!([settings, output_schema.columns()]).to_string().as_bytes());
+        Self { number, fingerprint, settings, pins, overwrite, output_schema, model }
+    }
+
+    /// Compares what the fingerprint covers rather than the fingerprint, whose spelling of types a release may change.
+    fn differences(&self, now: &Self) -> Vec<String> {
+        let keys: BTreeSet<_> = self.settings.keys().chain(now.settings.keys()).collect();
+        let value = |claim: &Self, key| claim.settings.get(key).map_or("not set".to_owned(), String::clone);
+        let changed = keys.into_iter().filter(|&key| self.settings.get(key) != now.settings.get(key));
+        let mut lines: Vec<_> =
+            changed.map(|key| format!("{key}: was {}, is {}", value(self, key), value(now, key))).collect();
+        let (before, after) = (self.output_schema.columns(), now.output_schema.columns());
+        if before != after {
+            lines.push(format!("the output's columns: were {before}; are {after}"));
+        }
+        lines
+    }
+}
+
+fn location(folder: &Folder, number: u64) -> Location {
+    folder.state().join(&format!("claims/{number}.json"))
+}
+
+impl Model {
+    /// A file with no columns, such as empty JSON Lines, serves only if all are like it.
+    fn first_readable(inputs: &Inputs, on_error: OnError) -> Result<Self> {
+        let mut fallback = None;
+        for (name, file) in &inputs.files {
+            let model = file.as_ref().map_err(Error::clone).and_then(|file| {
+                Ok(Self {
+                    name: name.clone(),
+                    identity: file.identity.clone(),
+                    schema: StoredSchema(source::schema(file)?),
+                })
+            });
+            match model {
+                Ok(model) if !model.schema.0.fields().is_empty() => return Ok(model),
+                Err(error) if on_error == OnError::Fail => return Err(error),
+                other => _ = fallback.get_or_insert(other),
+            }
+        }
+        fallback.unwrap_or_else(|| Err(Error::Internal("there is no input to plan for".into())))
+    }
+}
+
+impl StoredSchema {
+    fn columns(&self) -> String {
+        let columns = self.0.fields().iter().map(|field| format!("{}: {}", field.name(), field.data_type()));
+        columns.collect::<Vec<_>>().join(", ")
+    }
+}
+
+impl From<StoredSchema> for String {
+    fn from(schema: StoredSchema) -> Self {
+        let mut dictionaries = DictionaryTracker::new(false);
+        let encoded = IpcSchemaEncoder::new().with_dictionary_tracker(&mut dictionaries).schema_to_fb(&schema.0);
+        BASE64_STANDARD.encode(encoded.finished_data())
+    }
+}
+
+impl TryFrom<String> for StoredSchema {
+    type Error = Box<dyn std::error::Error>;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let bytes = BASE64_STANDARD.decode(text)?;
+        let schema = arrow_ipc::root_as_schema(&bytes).map_err(|error| error.to_string())?;
+        Ok(Self(Arc::new(try_fb_to_schema(schema)?)))
+    }
+}

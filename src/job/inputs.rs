@@ -1,0 +1,130 @@
+//! The files that a pipeline's input paths mean, each under the name that its output takes.
+
+use std::collections::BTreeMap;
+
+use super::folder::{Folder, digest};
+use super::record::RecordedInput;
+use super::some_of;
+use crate::error::{Error, Result};
+use crate::pipeline::{InputPath, PipelineFile};
+use crate::source;
+use crate::store::{self, Entry, Found, Location, Search};
+
+pub struct Inputs {
+    /// By name: the path from the input paths' common parent. An error is a file that cannot be opened.
+    pub files: BTreeMap<String, Result<Entry>>,
+    /// The input paths, absolute and sorted.
+    pub paths: Vec<String>,
+    pub root: String,
+    /// Files in a format that we do not read.
+    pub ignored: Vec<String>,
+    /// The first input path that gave nothing.
+    barren: Option<usize>,
+}
+
+impl Inputs {
+    /// Fails if any of the paths gives no file.
+    pub fn find(pipeline: &PipelineFile, folder: &Folder) -> Result<Self> {
+        let inputs = Self::list(pipeline, folder)?;
+        let Some(index) = inputs.barren else { return Ok(inputs) };
+        let path = &pipeline.inputs()[index];
+        let hint = match inputs.ignored.as_slice() {
+            [] if path.spelled.contains(['*', '?', '[']) => "this glob matches nothing".to_owned(),
+            [] if location(path)?.lookup()?.is_some() => "the folder has no files, hidden ones aside".to_owned(),
+            [] => "there is no such file or folder".to_owned(),
+            ignored => format!("names must end in .parquet, .jsonl or .arrow; found {}", some_of(ignored)),
+        };
+        Err(pipeline.input_mistake(index, &format!("no input files in {}", location(path)?), &hint))
+    }
+
+    pub fn list(pipeline: &PipelineFile, folder: &Folder) -> Result<Self> {
+        let found = (0..pipeline.inputs().len()).map(|index| search(pipeline, index, folder));
+        let found: Vec<Found> = found.collect::<Result<_>>()?;
+        let barren = found.iter().position(|found| found.files.is_empty() && found.unreadable.is_empty());
+
+        let roots = found.iter().map(|found| Ok(found.root.absolute()?.to_string())).collect::<Result<Vec<_>>>()?;
+        let roots: Vec<Vec<&str>> = roots.iter().map(|root| root.trim_end_matches('/').split('/').collect()).collect();
+        let first = roots.first().map_or(&[][..], Vec::as_slice);
+        let shared = (0..first.len()).take_while(|&at| roots.iter().all(|root| root.get(at) == first.get(at))).count();
+
+        let paths = pipeline.inputs().iter().map(|path| Ok(location(path)?.absolute()?.to_string()));
+        let mut paths: Vec<String> = paths.collect::<Result<_>>()?;
+        paths.sort();
+        paths.dedup();
+
+        let root = first[..shared].join("/") + "/";
+        let mut inputs = Self { files: BTreeMap::new(), paths, root, ignored: Vec::new(), barren };
+        for (found, root) in found.into_iter().zip(&roots) {
+            let below = root[shared..].iter().filter(|component| !matches!(**component, "" | "s3:"));
+            let prefix: String = below.map(|component| format!("{component}/")).collect();
+            let files = found.files.into_iter().map(|(name, entry)| (name, Ok(entry)));
+            let unreadable = found.unreadable.into_iter().map(|(name, error)| (name, Err(error)));
+            inputs.files.extend(files.chain(unreadable).map(|(name, file)| (format!("{prefix}{name}"), file)));
+            inputs.ignored.extend(found.ignored.into_iter().map(|name| format!("{prefix}{name}")));
+        }
+        Ok(inputs)
+    }
+
+    pub fn entry(&self, name: &str) -> Option<&Entry> {
+        self.files.get(name)?.as_ref().ok()
+    }
+
+    /// Whether the file that a record was made from is still among the inputs, unchanged.
+    pub fn still_has(&self, input: &RecordedInput) -> bool {
+        self.entry(&input.name).is_some_and(|entry| entry.identity == input.identity)
+    }
+
+    pub fn bytes(&self) -> u64 {
+        self.files.values().flatten().map(|entry| entry.size).sum()
+    }
+
+    pub fn paths_digest(&self) -> String {
+        digest(self.paths.join("\n"))
+    }
+
+    /// Changes when any file comes, goes or changes.
+    pub fn listing_digest(&self) -> String {
+        let identities = self.files.keys().map(|name| (name, self.entry(name).map(|entry| &entry.identity)));
+        digest(serde_json::json!(identities.collect::<Vec<_>>()).to_string())
+    }
+}
+
+/// An input's name without its suffixes. A file that the user named need not have one that we know.
+pub fn stem(name: &str) -> &str {
+    let start = name.rfind('/').map_or(0, |slash| slash + 1);
+    source::output_stem(&name[start..]).map_or(name, |stem| &name[..start + stem.len()])
+}
+
+fn location(path: &InputPath) -> Result<Location> {
+    Ok(match Location::parse(&path.spelled)? {
+        Location::Local(spelled) => Location::Local(path.base.join(spelled)),
+        remote => remote,
+    })
+}
+
+fn search(pipeline: &PipelineFile, index: usize, folder: &Folder) -> Result<Found> {
+    let path = &pipeline.inputs()[index];
+    let mistake = |hint: &str| pipeline.input_mistake(index, "this input path cannot be used", hint);
+    let find = |except: &[Location]| {
+        let search = Search { wanted: &|name| source::output_stem(name).is_some(), except };
+        store::find(&path.base, &path.spelled, &search).map_err(|error| match error {
+            Error::Usage(hint) => mistake(&hint),
+            other => other,
+        })
+    };
+    let ours = [folder.data(), folder.state(), folder.root.clone()];
+    let mut found = find(&ours)?;
+    if ours[..2].iter().any(|ours| found.root.is_within(ours)) {
+        return Err(mistake(&format!("it lies in {}, which the output would write to", folder.data())));
+    }
+    if found.root.is_within(&folder.root) {
+        // Inputs that share the output's folder were meant; only what we write there is left out.
+        found = find(&ours[..2])?;
+    }
+    let is_folder = location(path)?.absolute()? == found.root.absolute()?;
+    if is_folder && found.files.iter().any(|(name, _)| !source::may_be_metadata(name)) {
+        let notes = found.files.extract_if(.., |(name, _)| source::may_be_metadata(name));
+        found.ignored.extend(notes.map(|(name, _)| name));
+    }
+    Ok(found)
+}

@@ -1,0 +1,92 @@
+//! What a run did, as `--json` prints it.
+
+use std::collections::BTreeMap;
+
+use serde::Serialize;
+
+use super::Shard;
+use super::record::Counts;
+use super::work::Progress;
+use crate::engine::Timings;
+use crate::error::Error;
+
+/// Counts are of this run and this shard alone; the manifest has the dataset's.
+#[derive(Clone, Debug, Serialize)]
+pub struct Report {
+    pub device: String,
+    pub shard: Option<Shard>,
+    /// Parts: an input counts once, unless it is large enough to be cut.
+    pub files_done: usize,
+    /// Parts that were up to date.
+    pub files_skipped: usize,
+    pub files_pruned: usize,
+    pub rows_in: u64,
+    pub rows_out: u64,
+    pub rows_dropped: BTreeMap<String, u64>,
+    pub tokens: u64,
+    pub bytes_read: u64,
+    pub bytes_written: u64,
+    pub counters: BTreeMap<String, u64>,
+    pub unreadable: Vec<Unreadable>,
+    /// Outputs whose input is gone, or changed and unreadable.
+    pub stale: Vec<String>,
+    /// Whether the whole dataset is complete, whichever shards made it.
+    pub complete: bool,
+    pub seconds: f64,
+    /// Of `seconds`: listing, reading footers and records, and loading the stages' files.
+    pub plan_seconds: f64,
+    /// Of `seconds`: checking the records afterwards, and writing the manifest.
+    pub manifest_seconds: f64,
+    /// Summed over threads.
+    pub checksum_seconds: f64,
+    /// Summed over threads: syncs, records and renames.
+    pub commit_seconds: f64,
+    #[serde(flatten)]
+    pub timings: Timings,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Unreadable {
+    pub file: String,
+    pub cause: String,
+}
+
+impl Report {
+    /// The fields that `progress` cannot give are left at nothing.
+    pub(super) fn new(device: String, timings: Timings, progress: &Progress) -> Self {
+        let Counts { rows_in, rows_out, rows_dropped, tokens, counters, .. } = progress.counts.clone();
+        Self {
+            device,
+            shard: None,
+            files_done: progress.parts,
+            files_skipped: 0,
+            files_pruned: 0,
+            rows_in,
+            rows_out,
+            rows_dropped,
+            tokens,
+            bytes_read: progress.bytes_read,
+            bytes_written: progress.bytes_written,
+            counters,
+            unreadable: Unreadable::all(&progress.unreadable),
+            stale: Vec::new(),
+            complete: false,
+            seconds: 0.0,
+            plan_seconds: 0.0,
+            manifest_seconds: 0.0,
+            checksum_seconds: progress.hashing.as_secs_f64(),
+            commit_seconds: progress.committing.as_secs_f64(),
+            timings,
+        }
+    }
+}
+
+impl Unreadable {
+    pub(super) fn all(errors: &BTreeMap<String, Error>) -> Vec<Self> {
+        let describe = |(name, error): (&String, &Error)| match error.clone() {
+            Error::Input { file, cause } => Self { file, cause },
+            other => Self { file: name.clone(), cause: other.to_string() },
+        };
+        errors.iter().map(describe).collect()
+    }
+}

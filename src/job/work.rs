@@ -1,0 +1,152 @@
+//! An agenda as the engine sees it: for each part a reader, and a destination that commits.
+
+use std::collections::BTreeMap;
+use std::io::Write;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use serde::Serialize;
+
+use super::agenda::{Task, file_names};
+use super::checksum::{Lent, Sealed, Summed};
+use super::commit::{Committer, Finished};
+use super::folder;
+use super::record::{Counts, add_by_name};
+use crate::batch::{BadRow, Tally};
+use crate::cancel::Cancel;
+use crate::engine::{Destination, Engine, Work};
+use crate::error::{Error, Result};
+use crate::pipeline::Checked;
+use crate::plan::OnError;
+use crate::sink::{Encoded, PartWriter, WriterContext};
+use crate::source::{self, Reader};
+
+/// What a run has committed so far.
+#[derive(Default)]
+pub struct Progress {
+    pub parts: usize,
+    pub counts: Counts,
+    pub bytes_read: u64,
+    pub bytes_written: u64,
+    pub hashing: Duration,
+    pub committing: Duration,
+    /// By the input's name.
+    pub unreadable: BTreeMap<String, Error>,
+}
+
+pub struct Parts<'a> {
+    pub tasks: &'a [Task],
+    pub checked: &'a Checked,
+    pub engine: &'a Engine,
+    pub committer: Committer<'a>,
+    pub cancel: &'a Cancel,
+    pub progress: &'a Mutex<Progress>,
+}
+
+impl Work for Parts<'_> {
+    fn parts(&self) -> usize {
+        self.tasks.len()
+    }
+
+    fn open(&self, part: usize) -> Result<(Box<dyn Reader>, Box<dyn Destination + '_>)> {
+        let (task, folder) = (&self.tasks[part], self.committer.folder);
+        let reader = source::open(&task.entry, &task.part.extent, &self.checked.plan)?;
+        let mut files = Vec::new();
+        for name in file_names(&task.part, self.checked.sink.suffixes()) {
+            files.push((Lent::new(folder.staging.draft(&folder.data().join(&name))?), name));
+        }
+        let context = WriterContext {
+            source_file: task.input.clone(),
+            memory: self.engine.part_memory(),
+            spill_dir: folder.staging.scratch_folder(),
+            cancel: self.cancel.clone(),
+        };
+        let lent = files.iter().map(|(file, _)| Box::new(file.clone()) as Box<dyn Write + Send>);
+        let writer = self.checked.sink.writer(lent.collect(), context)?;
+        let part = OpenPart { parts: self, task, writer, files, bad_rows: None, counts: Counts::default() };
+        Ok((reader, Box::new(part)))
+    }
+
+    fn unreadable(&self, part: usize, error: Error) -> Result<()> {
+        let task = &self.tasks[part];
+        // A file that is being rewritten looks damaged in all sorts of ways.
+        let error = if task.entry.is_unchanged() == Ok(false) { task.entry.changed() } else { error };
+        if self.checked.plan.on_error == OnError::Fail {
+            return Err(error);
+        }
+        self.progress.lock().unreadable.entry(task.input.clone()).or_insert(error);
+        Ok(())
+    }
+}
+
+struct OpenPart<'a> {
+    parts: &'a Parts<'a>,
+    task: &'a Task,
+    writer: PartWriter,
+    files: Vec<(Lent, String)>,
+    /// Made for the first bad row.
+    bad_rows: Option<Summed>,
+    counts: Counts,
+}
+
+/// A line of a list of bad rows.
+#[derive(Serialize)]
+struct Listed<'a> {
+    file: &'a str,
+    row: u64,
+    place: &'a str,
+    reason: &'a str,
+    cause: &'a str,
+}
+
+impl OpenPart<'_> {
+    fn list(&mut self, bad: &BadRow) -> Result<()> {
+        let folder = self.parts.committer.folder;
+        let list = match &mut self.bad_rows {
+            Some(list) => list,
+            none => none.insert(Summed::new(folder.staging.draft(&folder.bad_rows(&self.task.part.name))?)),
+        };
+        let BadRow { row, place, reason, cause } = bad;
+        self.counts.bad_rows += 1;
+        list.write(&folder::encode(&Listed { file: &self.task.input, row: *row, place, reason, cause })?)
+    }
+}
+
+impl Destination for OpenPart<'_> {
+    fn source_file(&self) -> &str {
+        &self.task.input
+    }
+
+    fn write(&mut self, batch: Encoded, tally: &Tally, bad_rows: &[BadRow]) -> Result<()> {
+        self.counts.rows_in += tally.rows_in;
+        self.counts.tokens += tally.tokens;
+        add_by_name(&mut self.counts.rows_dropped, &tally.dropped);
+        add_by_name(&mut self.counts.counters, &tally.counters);
+        bad_rows.iter().try_for_each(|bad| self.list(bad))?;
+        self.writer.write(batch)
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        let Self { parts, task, writer, files, bad_rows, mut counts } = *self;
+        let written = writer.finish()?;
+        counts.rows_out = written.rows;
+        add_by_name(&mut counts.rows_dropped, &written.dropped);
+        add_by_name(&mut counts.counters, &written.counters);
+
+        let began = Instant::now();
+        let files = files.into_iter().map(|(file, name)| file.take_back()?.seal(name));
+        let files: Vec<Sealed> = files.collect::<Result<_>>()?;
+        let hashing: Duration = files.iter().map(|file| file.hashing).sum();
+        let bad_rows = bad_rows.map(|list| list.seal(task.part.name.clone())).transpose()?;
+        let record = parts.committer.commit(task, Finished { files, bad_rows, counts })?;
+
+        let mut progress = parts.progress.lock();
+        progress.parts += 1;
+        progress.counts.add(&record.counts);
+        progress.bytes_read += task.part.extent.stored_bytes;
+        progress.bytes_written += record.bytes();
+        progress.hashing += hashing;
+        progress.committing += began.elapsed();
+        Ok(())
+    }
+}

@@ -1,0 +1,149 @@
+//! The connection to a bucket: its settings, its retries, and errors that are safe to print.
+
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use futures::TryStreamExt;
+use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
+use object_store::client::{HttpError, HttpErrorKind};
+use object_store::path::Path;
+use object_store::{ClientConfigKey, Error, ObjectMeta, ObjectStore, RetryConfig};
+use parking_lot::Mutex;
+use tokio::runtime::Runtime;
+
+/// The library's default of 30 s covers a whole request, and is too short for 8 MiB on a crowded link.
+const REQUEST_TIMEOUT: &str = "5m";
+
+/// The library retries refusals, but not every broken connection. We may, because all our requests can be repeated.
+const RECONNECTS: u32 = 6;
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+
+/// Variables whose values never appear in a message, even if a server repeats them.
+const SECRETS: &[&str] =
+    &["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "AWS_TOKEN", "AWS_SSE_CUSTOMER_KEY_BASE64"];
+
+pub type Bucket = Arc<AmazonS3>;
+
+pub fn bucket(name: &str) -> io::Result<Bucket> {
+    static OPEN: Mutex<BTreeMap<String, Bucket>> = Mutex::new(BTreeMap::new());
+    let mut open = OPEN.lock();
+    if let Some(bucket) = open.get(name) {
+        return Ok(bucket.clone());
+    }
+    let bucket = Arc::new(settings()?.with_bucket_name(name).build().map_err(translate)?);
+    open.insert(name.to_owned(), bucket.clone());
+    Ok(bucket)
+}
+
+fn settings() -> io::Result<AmazonS3Builder> {
+    let variable = |name| std::env::var(name).ok();
+    let mut builder = AmazonS3Builder::from_env();
+    if variable("AWS_TIMEOUT").is_none() {
+        builder = builder.with_config(AmazonS3ConfigKey::Client(ClientConfigKey::Timeout), REQUEST_TIMEOUT);
+    }
+    // Whoever spells out `http://` means it, as AWS's own tools assume.
+    let endpoint = [AmazonS3ConfigKey::S3Endpoint, AmazonS3ConfigKey::Endpoint];
+    let endpoint = endpoint.iter().find_map(|key| builder.get_config_value(key));
+    if endpoint.as_ref().is_some_and(|url| url.starts_with("http://")) && variable("AWS_ALLOW_HTTP").is_none() {
+        builder = builder.with_allow_http(true);
+    }
+    let is_plain = |url: &str| reqwest::Url::parse(url).is_ok_and(|url| url.has_host() && url.password().is_none());
+    if endpoint.is_some_and(|url| !is_plain(&url)) {
+        return Err(io::Error::other("the S3 endpoint must be a URL such as https://host:9000, with no password"));
+    }
+    if let Some(attempts) = variable("AWS_MAX_ATTEMPTS") {
+        let attempts: usize = attempts.parse().map_err(|_| io::Error::other("AWS_MAX_ATTEMPTS is not a number"))?;
+        builder = builder.with_retry(RetryConfig { max_retries: attempts.saturating_sub(1), ..RetryConfig::default() });
+    }
+    Ok(builder)
+}
+
+pub fn runtime() -> io::Result<&'static Runtime> {
+    static RUNTIME: OnceLock<io::Result<Runtime>> = OnceLock::new();
+    let start = || tokio::runtime::Builder::new_multi_thread().thread_name("s3").enable_all().build();
+    RUNTIME.get_or_init(start).as_ref().map_err(io::Error::other)
+}
+
+pub fn wait<T>(request: impl Future<Output = io::Result<T>>) -> io::Result<T> {
+    runtime()?.block_on(request)
+}
+
+pub async fn retrying<T, F: Future<Output = Result<T, Error>>>(request: impl Fn() -> F) -> io::Result<T> {
+    let mut failures = 0;
+    loop {
+        match request().await {
+            Ok(answer) => return Ok(answer),
+            Err(error) => pause(error, &mut failures).await?,
+        }
+    }
+}
+
+/// Lists page by page, and after a broken connection goes on from the last object.
+pub async fn retrying_list(bucket: &Bucket, prefix: &Path, objects: &mut Vec<ObjectMeta>) -> io::Result<()> {
+    let mut failures = 0;
+    let mut pages = bucket.list(Some(prefix));
+    loop {
+        match pages.try_next().await {
+            Ok(None) => return Ok(()),
+            Ok(Some(object)) => {
+                objects.push(object);
+                failures = 0;
+            }
+            Err(error) => {
+                pause(error, &mut failures).await?;
+                pages = match objects.last() {
+                    Some(last) => bucket.list_with_offset(Some(prefix), &last.location),
+                    None => bucket.list(Some(prefix)),
+                };
+            }
+        }
+    }
+}
+
+/// Waits before the next attempt, or gives up.
+async fn pause(error: Error, failures: &mut u32) -> io::Result<()> {
+    let mut causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
+    let transport = causes.find_map(|cause| cause.downcast_ref::<HttpError>()).map(HttpError::kind);
+    if *failures == RECONNECTS || matches!(transport, None | Some(HttpErrorKind::Connect)) {
+        return Err(translate(error));
+    }
+    tokio::time::sleep(FIRST_PAUSE * (1 << *failures)).await;
+    *failures += 1;
+    Ok(())
+}
+
+fn translate(error: Error) -> io::Error {
+    let (kind, hint) = match error {
+        Error::NotFound { .. } => (ErrorKind::NotFound, ""),
+        Error::AlreadyExists { .. } => (ErrorKind::AlreadyExists, ""),
+        Error::Precondition { .. } => (ErrorKind::UnexpectedEof, ""),
+        Error::PermissionDenied { .. } | Error::Unauthenticated { .. } => {
+            (ErrorKind::PermissionDenied, "; check AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and the bucket's policy")
+        }
+        _ => (ErrorKind::Other, ""),
+    };
+    let secrets = SECRETS.iter().filter_map(|name| std::env::var(name).ok());
+    io::Error::new(kind, redact(&error.to_string(), secrets) + hint)
+}
+
+/// A server's XML answer may quote the signed request, so only its code is kept.
+fn redact(message: &str, secrets: impl Iterator<Item = String>) -> String {
+    let (summary, answer) = message.split_at(message.find('<').unwrap_or(message.len()));
+    let code = answer.split_once("<Code>").and_then(|(_, rest)| rest.split_once('<')).map_or("", |(code, _)| code);
+    let shown = format!("{summary}{code}").trim_end_matches([' ', ':', '\n']).to_owned();
+    secrets.filter(|secret| !secret.is_empty()).fold(shown, |shown, secret| shown.replace(&secret, "[hidden]"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn messages_keep_the_code_and_lose_the_secrets() {
+        let answer = "403 for KEY1: <?xml?><Error><Code>SignatureDoesNotMatch</Code><Token>t0k</Token></Error>";
+        let secrets = ["KEY1", ""].map(String::from);
+        assert_eq!(redact(answer, secrets.into_iter()), "403 for [hidden]: SignatureDoesNotMatch");
+    }
+}
