@@ -30,15 +30,15 @@ pub struct Committer<'a> {
     maker: Maker,
     paths_digest: String,
     /// By input, the files made from it before this run, until its first commit has removed the outdated ones.
-    earlier: HashMap<&'a str, Mutex<Vec<&'a str>>>,
+    earlier: HashMap<&'a str, Mutex<Vec<String>>>,
 }
 
 impl<'a> Committer<'a> {
     pub fn new(folder: &'a Folder, claim: &'a Claim, standing: &'a Standing, maker: Maker) -> Self {
-        let mut earlier: HashMap<&str, Mutex<Vec<&str>>> = HashMap::new();
+        let mut earlier: HashMap<&str, Mutex<Vec<String>>> = HashMap::new();
         for file in standing.ledger.files.values() {
             for record in file.makers().filter(|record| standing.is_this_pipeline(record)) {
-                earlier.entry(&record.input.name).or_default().get_mut().push(&file.name);
+                earlier.entry(&record.input.name).or_default().get_mut().push(file.name.clone());
             }
         }
         Self { folder, claim, standing, maker, paths_digest: standing.inputs.paths_digest(), earlier }
@@ -120,7 +120,7 @@ impl<'a> Committer<'a> {
         // The input's other parts wait here.
         let mut earlier = earlier.lock();
         for name in earlier.iter().rev().filter(|name| new.file(name).is_none()) {
-            if self.standing.ledger.files[*name].is_unwanted(|old| !is_outdated(old)) {
+            if self.standing.ledger.files[name].is_unwanted(|old| !is_outdated(old)) {
                 self.folder.remove_output(name, |old| !is_outdated(old))?;
             }
         }

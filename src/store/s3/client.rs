@@ -104,14 +104,17 @@ pub async fn retrying_list(bucket: &Bucket, prefix: &Path, objects: &mut Vec<Obj
 
 /// Waits before the next attempt, or gives up.
 async fn pause(error: Error, failures: &mut u32) -> io::Result<()> {
-    let mut causes = std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-    let transport = causes.find_map(|cause| cause.downcast_ref::<HttpError>()).map(HttpError::kind);
-    if *failures == RECONNECTS || matches!(transport, None | Some(HttpErrorKind::Connect)) {
+    if *failures == RECONNECTS || !is_broken_connection(&error) {
         return Err(translate(error));
     }
     tokio::time::sleep(FIRST_PAUSE * (1 << *failures)).await;
     *failures += 1;
     Ok(())
+}
+
+fn is_broken_connection(error: &Error) -> bool {
+    let mut causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
+    causes.find_map(|cause| cause.downcast_ref::<HttpError>()).is_some_and(|http| http.kind() != HttpErrorKind::Connect)
 }
 
 fn translate(error: Error) -> io::Error {
