@@ -1,5 +1,6 @@
 //! Streams Parquet text and tensor columns through GPU stages into Parquet that training code reads.
 
+mod api;
 mod batch;
 mod cancel;
 mod cli;
@@ -15,6 +16,8 @@ mod sink;
 mod source;
 mod stages;
 mod store;
+
+pub use api::{Error, Pipeline, Report};
 
 /// Runs the `rocpipe` command with this process's arguments.
 pub fn main() -> std::process::ExitCode {

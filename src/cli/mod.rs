@@ -5,6 +5,7 @@ mod devices;
 mod init;
 mod inspect;
 mod kernels;
+mod options;
 mod print;
 mod run;
 mod verify;

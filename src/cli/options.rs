@@ -1,0 +1,68 @@
+//! The arguments that `run` and `check` share, so that `check` can describe any run.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use crate::engine::{DeviceChoice, Resources, parse_size};
+use crate::error::Result;
+use crate::job::{self, Shard};
+use crate::pipeline::{Overrides, PipelineFile};
+
+#[derive(clap::Args)]
+pub struct RunOptions {
+    /// The pipeline's TOML file
+    file: PathBuf,
+    /// auto, cpu, hip[:N,..] or cuda[:N,..]; auto takes HIP, then CUDA, then the CPU
+    #[arg(long, default_value = "auto")]
+    device: DeviceChoice,
+    /// Worker threads [default: one a core, and one more for each slot of a GPU]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// Host memory to stay within [default: 3GiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    memory: Option<u64>,
+    /// Memory to stay within on each GPU [default: what the batches need]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    device_memory: Option<u64>,
+    /// Batches on each GPU at once [default: 8]
+    #[arg(long, value_name = "N")]
+    slots: Option<NonZeroUsize>,
+    /// Read this file, folder, glob or s3:// URL instead of the pipeline's; may be repeated
+    #[arg(long, value_name = "PATH")]
+    input: Vec<String>,
+    /// Write to this folder or s3:// URL instead of the pipeline's
+    #[arg(long, value_name = "PATH")]
+    output: Option<String>,
+    /// Do share I (from 0) of N; auto reads Slurm's or Kubernetes's variables
+    #[arg(long, value_name = "I/N|auto")]
+    shard: Option<Shard>,
+    /// Replace what a different pipeline wrote to the output folder
+    #[arg(long)]
+    overwrite: bool,
+    /// Remove outputs whose input is gone
+    #[arg(long)]
+    prune: bool,
+    /// Prune even if the input roots changed or more than half would go
+    #[arg(long, requires = "prune")]
+    force: bool,
+    /// Print the result as one JSON object on stdout
+    #[arg(long)]
+    pub json: bool,
+}
+
+impl RunOptions {
+    pub fn pipeline(&self) -> Result<PipelineFile> {
+        PipelineFile::read(&self.file, Overrides { input: self.input.clone(), output: self.output.clone() })
+    }
+
+    pub fn job(&self) -> job::Options {
+        let resources = Resources {
+            device: self.device.clone(),
+            threads: self.threads.map(usize::from),
+            memory: self.memory,
+            device_memory: self.device_memory,
+            slots: self.slots.map(usize::from),
+        };
+        job::Options { resources, shard: self.shard, overwrite: self.overwrite, prune: self.prune, force: self.force }
+    }
+}

@@ -1,0 +1,73 @@
+//! The closing summary of a run.
+
+use indicatif::{DecimalBytes, HumanCount};
+
+use crate::engine::{StageReport, Timings};
+use crate::job::Report;
+
+pub fn render(report: &Report) -> String {
+    let mut lines = vec![headline(report)];
+    let mut fact = |name: &str, value: String| lines.push(format!("  {name:<9} {value}"));
+    if report.files_done > 0 {
+        fact("rows", format!("{} in, {} out", HumanCount(report.rows_in), HumanCount(report.rows_out)));
+        for (reason, &rows) in &report.rows_dropped {
+            fact("dropped", format!("{}: {reason}", plural(rows, "row")));
+        }
+        if report.tokens > 0 {
+            let rate = report.tokens as f64 / report.seconds / 1e6;
+            fact("tokens", format!("{} ({rate:.1} M/s)", HumanCount(report.tokens)));
+        }
+        let rate = DecimalBytes((report.bytes_read as f64 / report.seconds) as u64);
+        let (read, written) = (DecimalBytes(report.bytes_read), DecimalBytes(report.bytes_written));
+        fact("bytes", format!("{read} of input ({rate}/s), {written} written"));
+        for (counter, &count) in &report.counters {
+            fact("counted", format!("{}: {}", counter.replace('_', " "), HumanCount(count)));
+        }
+        lines.extend(time_table(&report.timings));
+    }
+    if !report.unreadable.is_empty() {
+        lines.push(format!("error: {} could not be read:", plural(report.unreadable.len() as u64, "file")));
+        lines.extend(report.unreadable.iter().map(|input| format!("  {}: {}", input.file, input.cause)));
+    }
+    lines.join("\n")
+}
+
+fn headline(report: &Report) -> String {
+    let (done, skipped) = (plural(report.files_done as u64, "file"), plural(report.files_skipped as u64, "file"));
+    let dataset = if report.complete { "" } else { "; the dataset is not complete" };
+    match (report.files_done, report.files_skipped) {
+        (0, _) => format!("Nothing written: {skipped} up to date{dataset}"),
+        (_, 0) => format!("Done: {done} in {:.2} s on {}{dataset}", report.seconds, report.device),
+        _ => format!("Done: {done} in {:.2} s on {}, {skipped} up to date{dataset}", report.seconds, report.device),
+    }
+}
+
+fn time_table(timings: &Timings) -> Vec<String> {
+    let time = &timings.time;
+    let row =
+        |name: &str, seconds: f64, note: &str| format!("  {name:<10} {seconds:>9.3} s  {note}").trim_end().to_owned();
+    let steps = |steps: &[(&str, f64)]| -> Vec<String> {
+        steps.iter().filter(|(_, seconds)| *seconds > 0.0).map(|(name, seconds)| row(name, *seconds, "")).collect()
+    };
+    let mut lines =
+        vec![format!("Time: {:.2} s to start, then these steps, summed over threads and slots:", time.startup)];
+    lines.extend(steps(&[
+        ("read", time.read),
+        ("slot wait", time.slot_wait),
+        ("upload", time.upload),
+        ("decode", time.decode),
+    ]));
+    lines.extend(timings.stages.iter().map(|stage| row(&stage.op, stage.seconds, &stage_notes(stage))));
+    lines.extend(steps(&[("download", time.download), ("encode", time.encode), ("write", time.write)]));
+    lines
+}
+
+/// "on cuda:0; engine: native".
+pub fn stage_notes(stage: &StageReport) -> String {
+    let details = stage.details.iter().map(|(name, fact)| format!("; {}: {fact}", name.replace('_', " ")));
+    format!("on {}{}", stage.device, details.collect::<String>())
+}
+
+pub fn plural(count: u64, noun: &str) -> String {
+    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
+}

@@ -1,0 +1,62 @@
+//! A wrong pipeline is shown at its line, with exit 2 and no output.
+
+use super::{pipeline, tokenize, with_input};
+
+#[track_caller]
+fn refused(text: &str, expected: &[&str]) -> String {
+    let scratch = with_input();
+    let run = scratch.run(text).fails(2).says(expected);
+    let check = scratch.rocpipe(&["check", "pipeline.toml", "--device", "cpu"]).fails(2);
+    assert_eq!(check.stderr, run.stderr);
+    assert!(!scratch.path("out").exists());
+    run.stderr
+}
+
+fn changed(from: &str, to: &str) -> String {
+    let text = pipeline(&tokenize());
+    assert!(text.contains(from));
+    text.replacen(from, to, 1)
+}
+
+#[test]
+fn a_wrong_name_is_shown_with_the_nearest_right_one() {
+    refused(&changed("\"text\"", "\"txt\""), &["no column `txt` in", "pipeline.toml:6:9", "did you mean `text`?"]);
+    refused(&changed("output =", "ouput ="), &["unknown key `ouput`", "pipeline.toml:7:1", "did you mean `output`?"]);
+    refused(&changed("\"tokenize\"", "\"tokenise\""), &["pipeline.toml:5:6", "did you mean `tokenize`?"]);
+    refused(&changed("[[stage]]", "[[stages]]"), &["unknown key `stages`", "did you mean `stage`?"]);
+    refused(&changed("\"in\"", "\"in\"\non_error = \"skp\""), &["pipeline.toml:3:12", "fail, skip"]);
+}
+
+#[test]
+fn a_wrong_value_says_what_was_expected() {
+    refused(&changed("\"text\"", "7"), &["`input` has a wrong value", "expected a string, found integer `7`"]);
+    refused(&changed("\"text\"", "\"vector\""), &["column `vector` is not text", "pipeline.toml:6:9"]);
+    refused(&changed("\"ids\"", "\"id\""), &["there is already a column `id`"]);
+    refused(&changed("[[stage]]", "[stage]"), &["`[[stage]]`"]);
+    refused(&changed("\"text\"", "\"text"), &["not valid TOML", "pipeline.toml:6:"]);
+    refused(&(pipeline("") + "[input.tensors.vector]\nshape = [0, 2]"), &["this is not a shape"]);
+}
+
+#[test]
+fn a_missing_thing_is_named() {
+    refused(&changed("\"in\"", "\"nowhere\""), &["nowhere", "pipeline.toml:2:8"]);
+    refused(&changed("tokenizer.json", "absent.json"), &["absent.json", "pipeline.toml:8:13"]);
+    refused(&changed("input = \"text\"\n", ""), &["`input` is missing", "pipeline.toml:4:1"]);
+    refused("", &["the input has no `path`", "the output has no `path`"]);
+}
+
+#[test]
+fn all_mistakes_come_at_once_and_none_causes_another() {
+    let uses_ids = "[[stage]]\nop = \"relu\"\ninput = \"ids\"\noutput = \"y\"\ncolour = 1";
+    let text =
+        pipeline(&format!("{}\n{uses_ids}", tokenize().replace("\"text\"", "\"txt\""))) + "compresion = \"zstd\"";
+    let report = refused(&text, &["no column `txt`", "unknown key `colour`", "unknown key `compresion`"]);
+    assert_eq!(report.matches("error: ").count(), 3, "{report}");
+}
+
+#[test]
+fn a_data_file_is_not_a_pipeline() {
+    let scratch = with_input();
+    scratch.rocpipe(&["run", "in/a.parquet"]).fails(2).says(&["in/a.parquet", "not UTF-8"]);
+    scratch.rocpipe(&["run", "absent.toml"]).fails(2).says(&["cannot read the pipeline absent.toml"]);
+}
