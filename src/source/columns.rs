@@ -1,32 +1,45 @@
 //! The plan's input columns in one file: where they are, whether they fit, and how they enter a batch.
 
+use std::collections::HashSet;
+
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, RecordBatch, make_array};
+use arrow_array::{Array, ArrayRef, RecordBatch, make_array, new_null_array};
 use arrow_buffer::NullBuffer;
 use arrow_schema::{DataType, Field, FieldRef, Fields, Schema};
 
 use super::Input;
 use crate::batch::{Batch, DType, import};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::limits::NESTING;
 use crate::plan::{ColumnKind, InputColumn, Plan};
 
 /// `schema` without what would be untrue of an output: notes on the whole table (pandas, Spark, `datasets`), the
 /// writer's field ids, and the promise of no nulls, which the next file need not keep.
 pub(super) fn portable(schema: &Schema) -> Result<Schema, String> {
-    let fields = schema.fields().iter().enumerate().map(|(index, field)| {
-        if schema.fields()[..index].iter().any(|earlier| earlier.name() == field.name()) {
-            return Err(format!("it has two columns named `{}`", field.name()));
-        }
+    check_fields(schema.fields())?;
+    let fields = schema.fields().iter().map(|field| {
         let mut field = field.as_ref().clone().with_nullable(true);
         field.metadata_mut().remove(parquet::arrow::PARQUET_FIELD_ID_META_KEY);
-        Ok(field)
+        field
     });
-    fields.collect::<Result<Fields, _>>().map(Schema::new)
+    Ok(Schema::new(fields.collect::<Fields>()))
 }
 
-pub(super) fn too_deep(column: &str) -> String {
-    format!("column `{column}` is nested more than {NESTING} levels deep, which is the limit")
+fn check_fields(fields: &Fields) -> Result<(), String> {
+    let mut names = HashSet::new();
+    if let Some(second) = fields.iter().find(|field| !names.insert(field.name())) {
+        return Err(format!("it has two columns named `{}`", second.name()));
+    }
+    if fields.iter().any(|field| depth(field) > NESTING) { Err(too_deep()) } else { Ok(()) }
+}
+
+pub(super) fn too_deep() -> String {
+    format!("it is nested more than {NESTING} levels deep, which is the limit")
+}
+
+fn depth(field: &Field) -> usize {
+    let is_map = matches!(field.data_type(), DataType::Map(..));
+    import::children(field.data_type()).into_iter().map(|child| depth(child) + usize::from(!is_map)).max().unwrap_or(0)
 }
 
 /// The field that `path` leads to.
@@ -43,12 +56,10 @@ pub(super) fn find<'a>(fields: &'a Fields, path: &[String]) -> Option<&'a FieldR
 
 /// Checks that a file with these `fields` can give the plan what it needs.
 pub(super) fn check_fit(input: &Input, fields: &Fields, plan: &Plan) -> Result<()> {
+    check_fields(fields).map_err(|cause| input.error(cause))?;
     for column in &plan.inputs {
         let name = &plan.column(column.id).name;
-        let Some(field) = find(fields, &column.path) else {
-            let names: Vec<&str> = fields.iter().map(|field| field.name().as_str()).collect();
-            return Err(input.error(format!("it has no column `{name}`; its columns are {}", names.join(", "))));
-        };
+        let field = find(fields, &column.path).ok_or_else(|| input.error(lacks(name, fields)))?;
         fits(field, column, &plan.column(column.id).kind)
             .map_err(|conflict| input.error(format!("column `{name}` conflicts with the first input: {conflict}")))?;
     }
@@ -56,6 +67,11 @@ pub(super) fn check_fit(input: &Input, fields: &Fields, plan: &Plan) -> Result<(
         Some(extra) => Err(input.error(format!("it has {}", unexpected(extra.name())))),
         None => Ok(()),
     }
+}
+
+pub(super) fn lacks(name: &str, fields: &Fields) -> String {
+    let names: Vec<&str> = fields.iter().map(|field| field.name().as_str()).collect();
+    format!("it has no column `{name}`; its columns are {}", names.join(", "))
 }
 
 /// Whether the output is meant to carry every column, and has no place for this one.
@@ -86,28 +102,38 @@ fn fits(field: &Field, column: &InputColumn, kind: &ColumnKind) -> Result<(), St
 }
 
 /// Puts one column in `batch`, from `rows` that were read from a file with these `fields`.
-pub(super) fn put(
+pub(super) fn put_from(
     fields: &Fields,
     rows: &RecordBatch,
     column: &InputColumn,
     plan: &Plan,
     batch: &mut Batch,
 ) -> Result<()> {
+    let found = find(fields, &column.path).zip(descend(rows, &column.path));
+    let (field, array) = found.ok_or_else(|| Error::Internal(format!("column {:?} was not read", column.path)))?;
+    put(field, &array, column, plan, batch)
+}
+
+/// Makes every input column null.
+pub(super) fn put_nulls(plan: &Plan, batch: &mut Batch) -> Result<()> {
+    let (field, nulls) = (Field::new("", DataType::Null, true), new_null_array(&DataType::Null, batch.rows()));
+    plan.inputs.iter().try_for_each(|column| put(&field, &nulls, column, plan, batch))
+}
+
+/// Puts one column in `batch`, from the values of `field`.
+pub(super) fn put(field: &Field, array: &ArrayRef, column: &InputColumn, plan: &Plan, batch: &mut Batch) -> Result<()> {
     let info = plan.column(column.id);
-    let missing = || crate::error::Error::Internal(format!("column `{}` was not read", info.name));
-    let field = find(fields, &column.path).ok_or_else(missing)?;
-    let array = descend(rows, &column.path).ok_or_else(missing)?;
     match &info.kind {
         ColumnKind::Arrow(planned) => {
-            let array = import::conformed(&array, planned.data_type(), &info.name, batch)?;
+            let array = import::conformed(array, planned.data_type(), &info.name, batch)?;
             batch.put_arrow(column.id, array);
         }
         ColumnKind::Tensor(planned) => {
-            let tensor = import::tensor(field, &array, &column.declared, planned, &info.name, batch)?;
+            let tensor = import::tensor(field, array, &column.declared, planned, &info.name, batch)?;
             batch.put_host(column.id, tensor);
         }
         _ => {
-            let text = import::text(&array, &info.name, batch)?;
+            let text = import::text(array, &info.name, batch)?;
             batch.count("text_bytes_decoded_on_host", text.bytes.len() as u64);
             batch.put_host(column.id, text);
         }

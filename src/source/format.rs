@@ -7,14 +7,26 @@ use crate::store::Object;
 const HEAD_BYTES: u64 = 256;
 
 pub(super) const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+pub(super) const PARQUET_MAGIC: &[u8] = b"PAR1";
+pub(super) const ARROW_MAGIC: &[u8] = b"ARROW1";
+/// Starts each message, and so a stream.
+pub(super) const ARROW_MARKER: &[u8] = &[0xff; 4];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Format {
     Parquet,
+    Ipc,
+    JsonLines,
 }
 
-const SUFFIXES: &[(&str, Format)] =
-    &[(".parquet", Format::Parquet), (".parq", Format::Parquet), (".pq", Format::Parquet)];
+const SUFFIXES: [(Format, &[&str]); 3] = [
+    (Format::Parquet, &[".parquet", ".parq", ".pq"]),
+    (Format::Ipc, &[".arrow", ".arrows", ".feather", ".ipc"]),
+    (Format::JsonLines, &[".jsonl", ".ndjson", ".json"]),
+];
+
+/// What may follow the suffix of JSON Lines.
+const COMPRESSIONS: [&str; 4] = [".gz", ".gzip", ".zst", ".zstd"];
 
 /// A file's name without its format and compression suffixes, or `None` if it is not a format that we read.
 pub fn output_stem(file_name: &str) -> Option<&str> {
@@ -27,7 +39,11 @@ pub fn may_be_metadata(file_name: &str) -> bool {
 }
 
 fn by_name(name: &str) -> Option<(&str, Format)> {
-    SUFFIXES.iter().find_map(|&(suffix, format)| Some((strip_suffix(name, suffix)?, format)))
+    let unpacked = COMPRESSIONS.iter().find_map(|suffix| strip_suffix(name, suffix));
+    SUFFIXES.iter().find_map(|&(format, suffixes)| {
+        let name = unpacked.filter(|_| format == Format::JsonLines).unwrap_or(name);
+        Some((suffixes.iter().find_map(|suffix| strip_suffix(name, suffix))?, format))
+    })
 }
 
 fn strip_suffix<'a>(name: &'a str, suffix: &str) -> Option<&'a str> {
@@ -36,18 +52,33 @@ fn strip_suffix<'a>(name: &'a str, suffix: &str) -> Option<&'a str> {
 }
 
 impl Format {
+    /// The contents decide, and the name only where they are text.
     pub fn of(name: &str, object: &Object) -> Result<Self> {
         let head = object.read(0..HEAD_BYTES.min(object.len()))?;
-        if head.starts_with(b"PAR1") {
-            return Ok(Self::Parquet);
-        }
-        Err(Error::input(name, impostor(&head).unwrap_or("it is not Parquet: it does not start with `PAR1`")))
+        let looks_like_json = text_of(&head).starts_with(b"{");
+        let cause = match by_name(name).map(|(_, format)| format) {
+            _ if head.starts_with(PARQUET_MAGIC) => return Ok(Self::Parquet),
+            _ if head.starts_with(ARROW_MAGIC) || head.starts_with(ARROW_MARKER) => return Ok(Self::Ipc),
+            Some(Self::JsonLines) => return Ok(Self::JsonLines),
+            None if looks_like_json || COMPRESSIONS.iter().any(|suffix| name.ends_with(suffix)) => {
+                return Ok(Self::JsonLines);
+            }
+            Some(_) if looks_like_json => "it is JSON, perhaps the error from a download, and not what its name says",
+            Some(Self::Parquet) => "it is not Parquet: it does not start with `PAR1`",
+            Some(Self::Ipc) => "it is neither an Arrow IPC file nor a stream",
+            None => "it is not Parquet, Arrow IPC or JSON Lines",
+        };
+        Err(Error::input(name, impostor(&head).unwrap_or(cause)))
     }
 }
 
+fn text_of(head: &[u8]) -> &[u8] {
+    head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(head).trim_ascii_start()
+}
+
 /// What a file is, if it is one of the things that a failed download or copy leaves in place of data.
-fn impostor(head: &[u8]) -> Option<&'static str> {
-    let text = head.strip_prefix(BYTE_ORDER_MARK).unwrap_or(head).trim_ascii_start().to_ascii_lowercase();
+pub(super) fn impostor(head: &[u8]) -> Option<&'static str> {
+    let text = text_of(head).to_ascii_lowercase();
     Some(match text.as_slice() {
         _ if head.is_empty() => "it is empty (0 bytes)",
         _ if text.starts_with(b"version https://git-lfs") => {
@@ -57,7 +88,23 @@ fn impostor(head: &[u8]) -> Option<&'static str> {
         [b'<', ..] => "it is an HTML page, probably the error from a download; fetch it again",
         _ if head.starts_with(b"PARE") => "it is encrypted Parquet; decrypt it first",
         _ if head.starts_with(b"PK\x03\x04") => "it is a zip archive; unpack it first",
+        _ if head.starts_with(b"BZh") || head.starts_with(b"\xfd7zXZ") => {
+            "it is compressed with bzip2 or xz; unpack it, or compress it with gzip or zstd"
+        }
         _ if head.iter().all(|&byte| byte == 0) => "it starts with zeros, as an unfinished download does",
         _ => return None,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn format_and_compression_suffixes_are_removed_in_any_case() {
+        let known = ["a.b.parquet", "a.b.PARQUET", "a.b.jsonl", "a.b.json.gz", "a.b.JSONL.ZST", "a.b.arrow"];
+        assert_eq!(known.map(output_stem), [Some("a.b"); 6]);
+        assert_eq!(output_stem("данные 1.ndjson"), Some("данные 1"));
+        assert_eq!(["a.gz", "a.parquet.gz", "a.parquet.crc", ".parquet", "README", "é"].map(output_stem), [None; 6]);
+    }
 }

@@ -4,8 +4,11 @@
 //! costs little and happens in order. Each chunk then loads by itself, on any thread. Every format ends in Arrow arrays,
 //! which [`columns`] turns into the plan's columns; only `pages` goes round that, for the common Parquet encodings.
 
+mod claims;
 mod columns;
 mod format;
+mod ipc;
+mod jsonl;
 mod pages;
 mod parquet;
 
@@ -16,12 +19,13 @@ use arrow_schema::{Schema, SchemaRef};
 use serde::{Deserialize, Serialize};
 
 pub use self::format::{may_be_metadata, output_stem};
-pub use self::parquet::Stretch;
+pub use self::pages::self_test;
 
 use self::format::Format;
+use self::parquet::Stretch;
 use crate::batch::{Batch, ColumnId};
 use crate::error::{Error, Result, catch_panic, printable};
-use crate::gpu::{HostPool, SelfTest};
+use crate::gpu::HostPool;
 use crate::plan::Plan;
 use crate::store::{Entry, Object};
 
@@ -74,6 +78,7 @@ pub fn split(file: &Entry) -> Result<Vec<Extent>> {
     let input = Input::open(file)?;
     match input.format {
         Format::Parquet => input.guard(|| parquet::split(&input, &Extent::whole(file))),
+        Format::Ipc | Format::JsonLines => Ok(vec![Extent::whole(file)]),
     }
 }
 
@@ -81,11 +86,9 @@ pub fn open(file: &Entry, extent: &Extent, plan: &Arc<Plan>) -> Result<Box<dyn R
     let input = Input::open(file)?;
     input.guard(|| match input.format {
         Format::Parquet => parquet::open(&input, extent, plan),
+        Format::Ipc => ipc::open(&input, plan),
+        Format::JsonLines => jsonl::open(&input, plan),
     })
-}
-
-pub fn self_test(test: &mut SelfTest) {
-    pages::self_test(test);
 }
 
 impl Extent {
@@ -114,6 +117,8 @@ impl Input {
     fn schema(&self) -> Result<Schema> {
         self.guard(|| match self.format {
             Format::Parquet => parquet::schema(self),
+            Format::Ipc => ipc::schema(self),
+            Format::JsonLines => jsonl::schema(self),
         })
     }
 

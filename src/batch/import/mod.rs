@@ -19,9 +19,10 @@ mod types;
 
 pub use conform::{conformed, conforms};
 pub use form::{is_plain_tensor, tensor_type};
+pub use spark::spark_size_field;
 pub use tensor::tensor;
-pub use text::{is_text, text};
-pub use types::{children, map_types};
+pub use text::{byte_rows, is_text, text};
+pub use types::{children, list_item, map_types};
 
 use super::Batch;
 use crate::error::{Error, printable};

@@ -14,6 +14,12 @@ use super::{Fault, unreadable};
 use crate::batch::{Batch, MAX_VALUES};
 use crate::error::Result;
 
+// The struct's fields.
+const KIND: usize = 0;
+const SIZE: usize = 1;
+const INDICES: usize = 2;
+const VALUES: usize = 3;
+
 /// The value of `type` in a sparse row.
 const SPARSE: i8 = 0;
 
@@ -23,6 +29,11 @@ pub(super) fn is_vector(fields: &Fields) -> bool {
     [kind, size, indices, values].map(|field| field.name().as_str()) == ["type", "size", "indices", "values"]
         && (kind.data_type(), size.data_type()) == (&DataType::Int8, &DataType::Int32)
         && (items(indices), items(values)) == (Some(DataType::Int32), Some(DataType::Float64))
+}
+
+/// The index of `size` among the fields of a Spark vector, or `None` for any other type.
+pub fn spark_size_field(field: &Field) -> Option<usize> {
+    matches!(field.data_type(), DataType::Struct(fields) if is_vector(fields)).then_some(SIZE)
 }
 
 /// Every row as a list of all its values.
@@ -49,15 +60,15 @@ pub(super) fn densify(vectors: &StructArray, name: &str, batch: &mut Batch) -> R
 }
 
 fn append(vectors: &StructArray, row: usize, dense: &mut Vec<f64>) -> Result<(), Fault> {
-    let values = list_at(vectors.column(3), row)?;
+    let values = list_at(vectors.column(VALUES), row)?;
     let values = values.as_primitive::<Float64Type>().values();
-    if vectors.column(0).as_primitive::<Int8Type>().value(row) != SPARSE {
+    if vectors.column(KIND).as_primitive::<Int8Type>().value(row) != SPARSE {
         dense.extend_from_slice(values);
         return Ok(());
     }
     let malformed = || Fault::new("wrong_shape", "is a sparse vector whose size, indices and values disagree");
-    let indices = list_at(vectors.column(2), row)?;
-    let sizes = vectors.column(1).as_primitive::<Int32Type>();
+    let indices = list_at(vectors.column(INDICES), row)?;
+    let sizes = vectors.column(SIZE).as_primitive::<Int32Type>();
     let size = usize::try_from(sizes.value(row)).ok().filter(|_| sizes.is_valid(row) && indices.len() == values.len());
     let size = size.ok_or_else(malformed)?;
     check_width(size)?;

@@ -72,7 +72,8 @@ fn check(row: &[u8]) -> Result<(), Fault> {
     }
 }
 
-fn byte_rows(array: &dyn Array) -> Vec<Option<&[u8]>> {
+/// The rows of an array that [`is_text`]. Those of any other array are all `None`.
+pub fn byte_rows(array: &dyn Array) -> Vec<Option<&[u8]>> {
     fn bytes(row: Option<&str>) -> Option<&[u8]> {
         row.map(str::as_bytes)
     }

@@ -8,10 +8,10 @@ use parquet::basic::Compression;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
 
+use super::depth::{self, Refusal};
 use crate::error::Result;
-use crate::source::Input;
-
-const MAGIC: &[u8] = b"PAR1";
+use crate::source::format::PARQUET_MAGIC;
+use crate::source::{Input, columns};
 
 /// The footer's length and the magic.
 const TAIL_BYTES: usize = 8;
@@ -28,6 +28,10 @@ impl Footer {
     pub fn read(input: &Input) -> Result<Self> {
         let damaged = |error| input.error(format!("its footer is damaged: {}", cause(error)));
         let bytes = footer_bytes(input)?;
+        depth::check(&bytes).map_err(|refusal| match refusal {
+            Refusal::TooDeep => input.error(columns::too_deep()),
+            Refusal::Malformed => input.error("its footer is damaged: the schema cannot be parsed"),
+        })?;
         let metadata = ParquetMetaDataReader::decode_metadata(&bytes).map_err(damaged)?;
         check_counts(&metadata, input.object.len()).map_err(|cause| damaged(ParquetError::General(cause)))?;
         let file = metadata.file_metadata();
@@ -42,7 +46,8 @@ impl Footer {
 fn footer_bytes(input: &Input) -> Result<bytes::Bytes> {
     let len = input.object.len();
     let tail = input.object.read(len.saturating_sub(FIRST_READ)..len)?;
-    let Some((before, [a, b, c, d, ..])) = tail.split_last_chunk::<TAIL_BYTES>().filter(|_| tail.ends_with(MAGIC))
+    let Some((before, [a, b, c, d, ..])) =
+        tail.split_last_chunk::<TAIL_BYTES>().filter(|_| tail.ends_with(PARQUET_MAGIC))
     else {
         return Err(input.error("it is cut off or still being written: it starts as Parquet, but has no footer"));
     };

@@ -1,15 +1,21 @@
 //! Parquet files.
 //!
 //! The [`Footer`] is read once for a part. A [`Projection`] says which of its leaf columns the plan needs. The reader
-//! gathers small row groups into one chunk, and each chunk offers its columns to `pages` before it gives what is left
-//! to the stock decoder.
+//! gathers small row groups into one chunk. A large one goes to a [`cutter`], which walks its page headers with a
+//! [`cursor`] for each leaf and cuts where the heaviest leaf has a page boundary. Either way a chunk is only a list of
+//! pages. Its `load` offers each column to `pages`, and gives what is left to the [`stock`] decoder.
 
 mod chunk;
+mod cursor;
+mod cutter;
+mod depth;
 mod footer;
 mod projection;
+mod queue;
 mod reader;
 mod stock;
 mod stretch;
+mod weigh;
 
 use std::sync::Arc;
 

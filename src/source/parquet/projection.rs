@@ -1,5 +1,6 @@
 //! The leaf columns that a plan needs from one file, and the types that they are decoded as.
 
+use std::fmt::Display;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -7,36 +8,42 @@ use arrow_schema::{DataType, Field, Fields};
 use parquet::basic::Type as PhysicalType;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::statistics::Statistics;
 use parquet::schema::types::{SchemaDescriptor, Type, TypePtr};
 
 use super::footer::{self, Footer};
 use crate::batch::import;
 use crate::error::{Error, Result};
-use crate::plan::Plan;
-use crate::source::{Input, columns, pages};
+use crate::plan::{ColumnKind, InputColumn, Plan};
+use crate::source::pages::Declines;
+use crate::source::pages::header::{Fault, Header};
+use crate::source::{Input, ROW_OVERHEAD, columns};
+
+/// Starts of a page in which to look for its header. Statistics can make one as long as two of the page's strings.
+const HEADER_READS: [u64; 4] = [1 << 10, 32 << 10, 1 << 20, 32 << 20];
 
 pub(super) struct Projection {
     pub input: Input,
     pub footer: Footer,
     pub plan: Arc<Plan>,
+    /// The leaves that the plan needs, in order and once each. A *position* is an index of this.
+    pub leaf_indices: Vec<usize>,
     /// The leaves of each of `plan.inputs`.
-    pub columns: Vec<Range<usize>>,
-    /// All those leaves, in order and once each.
-    pub leaves: Vec<usize>,
+    input_leaves: Vec<Range<usize>>,
     /// The file's schema without what the stock decoder would check: that strings are UTF-8 and that lists have a
     /// fixed size. It can only fail a whole batch, while our own checks name the row.
     pub lenient_schema: SchemaDescriptor,
     pub lenient_fields: Fields,
-    pub declines: pages::Declines,
+    pub declines: Declines,
 }
 
 impl Projection {
     pub fn new(input: &Input, footer: Footer, plan: &Arc<Plan>) -> Result<Self> {
         columns::check_fit(input, &footer.fields, plan)?;
-        let columns: Vec<_> = plan.inputs.iter().map(|column| leaves_at(&footer.fields, &column.path)).collect();
-        let mut leaves: Vec<usize> = columns.iter().cloned().flatten().collect();
-        leaves.sort_unstable();
-        leaves.dedup();
+        let input_leaves: Vec<_> = plan.inputs.iter().map(|column| leaves_at(&footer.fields, &column.path)).collect();
+        let mut leaf_indices: Vec<usize> = input_leaves.iter().cloned().flatten().collect();
+        leaf_indices.sort_unstable();
+        leaf_indices.dedup();
 
         let root = footer.metadata.file_metadata().schema_descr().root_schema_ptr();
         let root = without_strings(&root).map_err(|error| input.error(footer::cause(error)))?;
@@ -44,37 +51,90 @@ impl Projection {
         let projection = Self {
             input: input.clone(),
             plan: plan.clone(),
-            columns,
-            leaves,
+            leaf_indices,
+            input_leaves,
             lenient_schema: SchemaDescriptor::new(root),
             lenient_fields: footer.fields.iter().map(|field| lenient(field)).collect(),
-            declines: pages::Declines::default(),
+            declines: Declines::default(),
             footer,
         };
-        projection.check_support().map(|()| projection)
-    }
-
-    pub fn column(&self, row_group: usize, leaf: usize) -> &ColumnChunkMetaData {
-        self.footer.metadata.row_group(row_group).column(leaf)
+        let leaves = (0..projection.footer.metadata.num_row_groups()).flat_map(|group| projection.leaves(group));
+        let refusal = leaves.filter_map(|leaf| Some(leaf.error(footer::unsupported(leaf.column)?))).next();
+        refusal.map_or(Ok(projection), Err)
     }
 
     pub fn rows(&self, row_group: usize) -> usize {
         self.footer.metadata.row_group(row_group).num_rows() as usize
     }
 
-    pub fn damaged(&self, row_group: usize, leaf: usize, cause: impl ToString) -> Error {
-        let name = self.column(row_group, leaf).column_path().string();
-        self.input.error(format!("column `{name}` is damaged in row group {row_group}: {}", footer::cause(cause)))
+    /// The positions of the leaves of one of the plan's inputs.
+    pub fn positions(&self, input: usize) -> Range<usize> {
+        let leaves = &self.input_leaves[input];
+        let start = self.leaf_indices.partition_point(|&index| index < leaves.start);
+        start..start + leaves.len()
     }
 
-    fn check_support(&self) -> Result<()> {
-        let groups = self.footer.metadata.row_groups().iter();
-        for column in groups.flat_map(|group| self.leaves.iter().map(|&leaf| group.column(leaf))) {
-            if let Some(why) = footer::unsupported(column) {
-                return Err(self.input.error(format!("column `{}` {why}", column.column_path().string())));
+    pub fn leaf(&self, row_group: usize, position: usize) -> Leaf<'_> {
+        let column = self.footer.metadata.row_group(row_group).column(self.leaf_indices[position]);
+        Leaf { input: &self.input, column, row_group, rows: self.rows(row_group) }
+    }
+
+    pub fn leaves(&self, row_group: usize) -> impl Iterator<Item = Leaf<'_>> {
+        (0..self.leaf_indices.len()).map(move |position| self.leaf(row_group, position))
+    }
+
+    /// Whether a leaf's top-level column has a map anywhere in it.
+    pub fn is_in_map(&self, position: usize) -> bool {
+        fn has_map(field: &Field) -> bool {
+            matches!(field.data_type(), DataType::Map(..))
+                || import::children(field.data_type()).into_iter().any(has_map)
+        }
+        let root = self.lenient_schema.get_column_root(self.leaf_indices[position]);
+        self.footer.fields.find(root.name()).is_some_and(|(_, field)| has_map(field))
+    }
+
+    /// What each row of a row group costs beside its stored values. A sparse Spark vector grows to its `size`.
+    pub fn row_overhead(&self, row_group: usize) -> u64 {
+        let dense_bytes = |(index, column): (usize, &InputColumn)| {
+            let is_tensor = matches!(self.plan.column(column.id).kind, ColumnKind::Tensor(_));
+            let field = columns::find(&self.footer.fields, &column.path).filter(|_| is_tensor)?;
+            let size = self.positions(index).start + import::spark_size_field(field)?;
+            let Statistics::Int32(sizes) = self.leaf(row_group, size).column.statistics()? else { return None };
+            Some(u64::try_from(*sizes.max_opt()?).ok()? * size_of::<f64>() as u64)
+        };
+        ROW_OVERHEAD + self.plan.inputs.iter().enumerate().filter_map(dense_bytes).sum::<u64>()
+    }
+}
+
+/// One leaf column in one row group.
+#[derive(Clone, Copy)]
+pub(super) struct Leaf<'a> {
+    pub input: &'a Input,
+    pub column: &'a ColumnChunkMetaData,
+    pub row_group: usize,
+    pub rows: usize,
+}
+
+impl Leaf<'_> {
+    pub fn header_at(&self, offset: u64) -> Result<Header> {
+        let end = footer::byte_range(self.column).end;
+        for len in HEADER_READS {
+            match Header::parse(&self.input.object.read(offset..end.min(offset + len))?) {
+                Ok(header) => return Ok(header),
+                Err(Fault::Short) if offset + len < end => {}
+                Err(_) => break,
             }
         }
-        Ok(())
+        Err(self.damaged(format!("there is no page header at byte {offset}")))
+    }
+
+    /// `detail` continues "column `name` …".
+    pub fn error(&self, detail: impl Display) -> Error {
+        self.input.error(format!("column `{}` {detail}", self.column.column_path().string()))
+    }
+
+    pub fn damaged(&self, cause: impl ToString) -> Error {
+        self.error(format!("is damaged in row group {}: {}", self.row_group, footer::cause(cause)))
     }
 }
 

@@ -1,18 +1,27 @@
-//! Cuts a run of row groups into chunks.
+//! Turns a run of row groups into chunks: small ones are gathered, and a large one is cut.
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use super::chunk::{ParquetChunk, Piece};
-use super::footer;
+use super::cursor::Cursor;
+use super::cutter::Cutter;
 use super::projection::Projection;
+use super::stretch::Cover;
+use super::{footer, weigh};
 use crate::error::Result;
-use crate::source::{Chunk, Extent, ROW_OVERHEAD, Reader};
+use crate::source::{Chunk, Extent, Reader};
+
+/// A row group of up to this many targets is not worth cutting.
+const GROUP_TARGETS: u64 = 2;
 
 pub(super) struct ParquetReader {
     projection: Arc<Projection>,
     /// The row groups that are not yet begun.
     groups: Range<usize>,
+    /// The weight of the first of them, once it is known.
+    next_weight: Option<u64>,
+    cutter: Option<Cutter>,
     /// The rows of the file that are not yet in a chunk.
     rows: Range<u64>,
     /// What those rows count for in the progress.
@@ -28,32 +37,63 @@ impl ParquetReader {
         }
         let rows_before = |end: usize| (0..end).map(|group| projection.rows(group) as u64).sum::<u64>();
         let rows = rows_before(groups.start)..rows_before(groups.end);
-        Ok(Self { projection: Arc::new(projection), groups, rows, stored_bytes: extent.stored_bytes })
+        let (projection, stored_bytes) = (Arc::new(projection), extent.stored_bytes);
+        Ok(Self { projection, groups, next_weight: None, cutter: None, rows, stored_bytes })
     }
 
-    fn gather(&mut self, target: u64) -> Vec<Piece> {
-        let projection = &self.projection;
-        let (mut pieces, mut total) = (Vec::new(), 0u64);
-        for group in self.groups.clone() {
-            let sizes =
-                projection.leaves.iter().map(|&leaf| footer::uncompressed_bytes(projection.column(group, leaf)));
-            let weight = sizes.sum::<u64>() + projection.rows(group) as u64 * ROW_OVERHEAD;
-            if !pieces.is_empty() && total + weight > target {
-                break;
+    fn pieces(&mut self, target: u64) -> Result<Vec<Piece>> {
+        let (mut pieces, mut total) = (Vec::new(), 0);
+        let whole = target.saturating_mul(GROUP_TARGETS);
+        while self.cutter.is_none() && !self.groups.is_empty() {
+            let (row_group, rows) = (self.groups.start, self.projection.rows(self.groups.start));
+            let weight = self.next_weight.take().map_or_else(|| self.weigh(row_group, whole), Ok)?;
+            if !pieces.is_empty() && weight > target.saturating_sub(total) {
+                self.next_weight = Some(weight);
+                return Ok(pieces);
             }
             self.groups.start += 1;
-            if projection.rows(group) > 0 {
+            if weight > whole {
+                self.cutter = Some(Cutter::new(&self.projection, row_group));
+            } else if rows > 0 {
                 total += weight;
-                pieces.push(Piece { row_group: group, rows: projection.rows(group), weight });
+                let covers = self.projection.leaves(row_group).map(|leaf| Cover::whole(leaf.column)).collect();
+                pieces.push(Piece { row_group, rows, weight, covers, refusal: None });
             }
         }
-        pieces
+        if let Some(cutter) = &mut self.cutter {
+            pieces.push(cutter.next(&self.projection, target)?);
+            self.cutter.take_if(|cutter| cutter.is_done());
+        }
+        Ok(pieces)
+    }
+
+    /// About the decoded bytes of a row group, or any figure above `enough` if it has more.
+    fn weigh(&self, row_group: usize, enough: u64) -> Result<u64> {
+        let projection = &self.projection;
+        let rows = projection.rows(row_group);
+        if rows == 0 {
+            return Ok(0);
+        }
+        let mut weight = projection.row_overhead(row_group).saturating_mul(rows as u64);
+        let sizes = projection.leaves(row_group).map(|leaf| footer::uncompressed_bytes(leaf.column));
+        let at_least = sizes.fold(weight, u64::saturating_add);
+        if at_least > enough {
+            return Ok(at_least);
+        }
+        for leaf in projection.leaves(row_group) {
+            let measure = || {
+                let mut cursor = Cursor::new(leaf);
+                cursor.reach(leaf, rows).map(|()| cursor.weight(0..rows))
+            };
+            weight = weight.saturating_add(weigh::column_chunk(leaf)?.map_or_else(measure, Ok)?);
+        }
+        Ok(weight)
     }
 }
 
 impl Reader for ParquetReader {
     fn next(&mut self, target_bytes: usize) -> Result<Option<Box<dyn Chunk>>> {
-        let pieces = self.gather(target_bytes as u64);
+        let pieces = self.pieces(target_bytes as u64)?;
         if pieces.is_empty() {
             return Ok(None);
         }

@@ -1,0 +1,178 @@
+//! Arrow IPC, as a file (Feather) or as the stream that `datasets` caches.
+//!
+//! A record batch is already columns, so the reader decodes each as it comes to it, and chunks are slices of them.
+
+mod messages;
+
+use std::sync::Arc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, RecordBatch};
+use arrow_ipc::MetadataVersion;
+use arrow_ipc::reader::FileDecoder;
+use arrow_schema::{DataType, Field, Fields, Schema};
+use arrow_select::concat::concat_batches;
+
+use self::messages::Messages;
+use super::{Chunk, Input, LoadOptions, ROW_OVERHEAD, Reader, columns};
+use crate::batch::{Batch, Origin, import};
+use crate::error::Result;
+use crate::plan::Plan;
+
+pub(super) fn schema(input: &Input) -> Result<Schema> {
+    Messages::open(input).map(|(schema, _)| schema)
+}
+
+pub(super) fn open(input: &Input, plan: &Arc<Plan>) -> Result<Box<dyn Reader>> {
+    let (Schema { fields, .. }, messages) = Messages::open(input)?;
+    columns::check_fit(input, &fields, plan)?;
+    let is_needed = |index: &usize| plan.inputs.iter().any(|column| column.path[0] == *fields[*index].name());
+    let lenient = |field: &Field| field.clone().with_data_type(import::map_types(field.data_type(), &as_binary));
+    let schema = Schema::new(fields.iter().map(|field| lenient(field)).collect::<Fields>());
+    // V1 lets each message state its own version.
+    let decoder = FileDecoder::new(Arc::new(schema), MetadataVersion::V1)
+        .with_projection((0..fields.len()).filter(is_needed).collect());
+    let file = Arc::new(IpcFile { input: input.clone(), fields, plan: plan.clone() });
+    Ok(Box::new(IpcReader { file, messages, decoder, current: None, rows: 0, reported: 0 }))
+}
+
+/// The same layout without the decoder's check of UTF-8, which would fail the file and name no row.
+fn as_binary(data_type: DataType) -> DataType {
+    match data_type {
+        DataType::Utf8 => DataType::Binary,
+        DataType::LargeUtf8 => DataType::LargeBinary,
+        DataType::Utf8View => DataType::BinaryView,
+        other => other,
+    }
+}
+
+struct IpcFile {
+    input: Input,
+    fields: Fields,
+    plan: Arc<Plan>,
+}
+
+struct IpcReader {
+    file: Arc<IpcFile>,
+    messages: Messages,
+    decoder: FileDecoder,
+    /// The record batch whose rows come next. `None` before the first and after the last.
+    current: Option<Weighed>,
+    rows: u64,
+    reported: u64,
+}
+
+impl IpcReader {
+    /// Moves on to the next record batch that has rows.
+    fn advance(&mut self) -> Result<()> {
+        self.current = None;
+        while let Some(message) = self.messages.next()? {
+            let decoded = if message.is_dictionary {
+                self.decoder.read_dictionary(&message.block, &message.bytes).map(|()| None)
+            } else {
+                self.decoder.read_record_batch(&message.block, &message.bytes)
+            };
+            if let Some(rows) =
+                decoded.map_err(|error| self.messages.damaged(error))?.filter(|rows| rows.num_rows() > 0)
+            {
+                self.current = Some(Weighed::new(rows));
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn gather(&mut self, target: usize) -> Result<Option<Box<dyn Chunk>>> {
+        if self.rows == 0 {
+            self.advance()?;
+        }
+        let (mut slices, mut weight) = (Vec::new(), 0);
+        while let Some(current) = self.current.as_mut().filter(|_| weight < target.max(1)) {
+            slices.push(current.take(target, &mut weight));
+            if current.next == current.rows.num_rows() {
+                self.advance()?;
+            }
+        }
+        let position = if self.current.is_some() { self.messages.position } else { self.file.input.object.len() };
+        let stored_bytes = position.saturating_sub(self.reported);
+        self.reported += stored_bytes;
+        let chunk = IpcChunk { file: self.file.clone(), slices, first_row: self.rows, weight, stored_bytes };
+        self.rows += chunk.slices.iter().map(|slice| slice.num_rows() as u64).sum::<u64>();
+        Ok((!chunk.slices.is_empty()).then(|| Box::new(chunk) as _))
+    }
+}
+
+impl Reader for IpcReader {
+    fn next(&mut self, target_bytes: usize) -> Result<Option<Box<dyn Chunk>>> {
+        self.file.input.clone().guard(|| self.gather(target_bytes))
+    }
+}
+
+/// A record batch, and what its rows will weigh once dictionaries and views are spelled out.
+struct Weighed {
+    rows: RecordBatch,
+    /// The bytes of each row's strings, if there are any.
+    text: Vec<usize>,
+    /// An even share of the rest.
+    per_row: usize,
+    next: usize,
+}
+
+impl Weighed {
+    fn new(rows: RecordBatch) -> Self {
+        let mut weighed = Self { text: Vec::new(), per_row: ROW_OVERHEAD as usize, next: 0, rows: rows.clone() };
+        rows.columns().iter().for_each(|column| weighed.add(column));
+        weighed
+    }
+
+    fn add(&mut self, array: &dyn Array) {
+        if let Some(parent) = array.as_struct_opt() {
+            parent.columns().iter().for_each(|child| self.add(child));
+        } else if !array.data_type().is_null() && import::is_text(&Field::new("", array.data_type().clone(), true)) {
+            self.text.resize(array.len(), 0);
+            let lengths = import::byte_rows(array).into_iter().map(|row| row.map_or(0, <[u8]>::len));
+            self.text.iter_mut().zip(lengths).for_each(|(total, len)| *total += len);
+        } else {
+            self.per_row += array.to_data().get_slice_memory_size().unwrap_or(0) / array.len();
+        }
+    }
+
+    /// One row, and more until `weight` reaches `target`.
+    fn take(&mut self, target: usize, weight: &mut usize) -> RecordBatch {
+        let start = self.next;
+        while self.next < self.rows.num_rows() && (self.next == start || *weight < target) {
+            *weight += self.per_row + self.text.get(self.next).unwrap_or(&0);
+            self.next += 1;
+        }
+        self.rows.slice(start, self.next - start)
+    }
+}
+
+struct IpcChunk {
+    file: Arc<IpcFile>,
+    slices: Vec<RecordBatch>,
+    first_row: u64,
+    weight: usize,
+    stored_bytes: u64,
+}
+
+impl Chunk for IpcChunk {
+    fn decoded_bytes(&self) -> usize {
+        self.weight
+    }
+
+    fn stored_bytes(&self) -> u64 {
+        self.stored_bytes
+    }
+
+    fn load(&self, options: &LoadOptions) -> Result<Batch> {
+        let IpcFile { input, fields, plan } = self.file.as_ref();
+        input.guard(|| {
+            let rows = concat_batches(&self.slices[0].schema(), &self.slices).map_err(|error| input.error(error))?;
+            let origin = Origin { file: input.name.clone(), first_row: self.first_row, lines: None };
+            let mut batch = Batch::new(rows.num_rows(), origin, options.pool);
+            plan.inputs.iter().try_for_each(|column| columns::put_from(fields, &rows, column, plan, &mut batch))?;
+            Ok(batch)
+        })
+    }
+}

@@ -1,0 +1,117 @@
+//! Lines as the plan's columns.
+
+use std::sync::Arc;
+
+use arrow_schema::{DataType, Field, Fields};
+
+use super::build::{Builder, mismatch};
+use super::infer;
+use super::lines::Block;
+use super::parse::{self, Json, Members, member};
+use crate::batch::import::{self, Fault};
+use crate::batch::{Batch, DType, TensorType};
+use crate::error::{Result, printable};
+use crate::plan::{ColumnKind, InputColumn, Plan};
+use crate::source::columns;
+
+pub(super) struct Decoder {
+    plan: Arc<Plan>,
+    /// What each of the plan's inputs is read as.
+    fields: Vec<Field>,
+}
+
+impl Decoder {
+    /// A decoder for the file that starts with `sample`. The file conflicts with the plan if no line has a column that
+    /// a stage reads, or if most lines have other types or keys than the plan. Fewer such lines are bad rows.
+    pub fn fitted(plan: &Arc<Plan>, sample: Option<&Block>) -> Result<Self, String> {
+        let sampled = sample.map(infer::fields).transpose()?;
+        let fields = plan.inputs.iter().map(|column| read_as(column, plan, sampled.as_ref()));
+        let decoder = Self { plan: plan.clone(), fields: fields.collect::<Result<_, _>>()? };
+
+        let mut builders = decoder.builders();
+        let (mut objects, mut conflicts) = (0, Vec::new());
+        for (number, line) in sample.iter().flat_map(|sample| sample.lines()) {
+            let Ok(members) = parse::line(line) else { continue };
+            objects += 1;
+            let fault = decoder.append(&members, &mut builders).err().filter(|fault| fault.reason != "invalid_utf8");
+            conflicts.extend(fault.map(|fault| (number, fault)));
+        }
+        match conflicts.first() {
+            Some((number, fault)) if conflicts.len() * 2 > objects => {
+                Err(format!("it conflicts with the first input: on line {number}, {}", fault.detail))
+            }
+            _ => Ok(decoder),
+        }
+    }
+
+    pub fn decode(&self, block: &Block, batch: &mut Batch) -> Result<()> {
+        let mut builders = self.builders();
+        for (row, (_, line)) in block.lines().enumerate() {
+            let members = parse::line(line).inspect_err(|_| builders.iter_mut().for_each(Builder::append_null));
+            if let Err(fault) = members.and_then(|members| self.append(&members, &mut builders)) {
+                batch.reject(row, fault.reason, printable(&fault.detail));
+            }
+        }
+        for ((column, field), builder) in self.plan.inputs.iter().zip(&self.fields).zip(builders) {
+            columns::put(field, &builder.finish(), column, &self.plan, batch)?;
+        }
+        Ok(())
+    }
+
+    fn builders(&self) -> Vec<Builder> {
+        self.fields.iter().map(Builder::new).collect()
+    }
+
+    /// Appends one value to every builder, whatever the fault.
+    fn append(&self, members: &Members, builders: &mut [Builder]) -> Result<(), Fault> {
+        let lost = members.iter().find(|(key, value)| *value != Json::Null && columns::would_be_lost(key, &self.plan));
+        let mut fault = lost.map(|(key, _)| Fault::new("unknown_key", format!("it has {}", columns::unexpected(key))));
+        for (column, builder) in self.plan.inputs.iter().zip(builders) {
+            let value = at_path(members, &column.path).inspect_err(|_| builder.append_null());
+            if let Err(Fault { reason, detail }) = value.and_then(|value| builder.append(value)) {
+                let name = &self.plan.column(column.id).name;
+                fault.get_or_insert_with(|| Fault::new(reason, format!("column `{name}` {detail}")));
+            }
+        }
+        fault.map_or(Ok(()), Err)
+    }
+}
+
+fn at_path<'a>(members: &'a Members<'a>, path: &[String]) -> Result<&'a Json<'a>, Fault> {
+    path[1..].iter().try_fold(member(members, &path[0]), |parent, key| match parent {
+        Json::Object(object) => Ok(member(&object.0, key)),
+        Json::Null => Ok(parent),
+        other => Err(mismatch(other, "an object")),
+    })
+}
+
+/// `sampled` is `None` for a file with no lines.
+fn read_as(column: &InputColumn, plan: &Plan, sampled: Option<&Fields>) -> Result<Field, String> {
+    let info = plan.column(column.id);
+    let find = |fields| columns::find(fields, &column.path).ok_or_else(|| columns::lacks(&info.name, fields));
+    let data_type = match (&info.kind, sampled.map(find)) {
+        (ColumnKind::Arrow(planned), _) => return Ok(planned.as_ref().clone()),
+        (_, Some(Err(missing))) => return Err(missing),
+        (ColumnKind::Tensor(planned), found) => {
+            // Under a declared shape the lists may be flat or nested, and only the file tells.
+            let stored = found.and_then(Result::ok).filter(|_| column.declared.shape.is_some());
+            let lists = stored.map(|field| list_depth(field)).filter(|&lists| lists > 0).unwrap_or(planned.rank());
+            (0..lists).fold(number_type(planned), |item, _| DataType::new_list(item, true))
+        }
+        _ => DataType::Utf8,
+    };
+    Ok(Field::new(&info.name, data_type, true))
+}
+
+fn list_depth(field: &Field) -> usize {
+    import::list_item(field.data_type()).map_or(0, |(item, _)| 1 + list_depth(item))
+}
+
+fn number_type(planned: &TensorType) -> DataType {
+    match planned.dtype {
+        DType::Bool => DataType::Boolean,
+        DType::U64 => DataType::UInt64,
+        float if float.is_float() => DataType::Float64,
+        _ => DataType::Int64,
+    }
+}

@@ -1,0 +1,133 @@
+//! Columns and their types, from a sample of lines.
+//!
+//! A key takes the kind of value that it has most often, so that one odd line is a bad row and changes no type.
+
+use std::collections::HashMap;
+
+use arrow_schema::{DataType, Field, Fields};
+
+use super::lines::Block;
+use super::parse::{self, Json, Members};
+
+/// Marks a string column whose values are JSON text. It takes what no struct can: an object that is always empty,
+/// whose keys are data, or that is very deep.
+pub(super) const JSON_TEXT: &str = "arrow.json";
+
+const MAX_KEYS: usize = 1024;
+const MAX_DEPTH: usize = 24;
+
+/// The error says why no line could be used.
+pub(super) fn fields(sample: &Block) -> Result<Fields, String> {
+    let mut keys = Keys::default();
+    let (mut objects, mut first_fault) = (0, None);
+    for (number, line) in sample.lines() {
+        match parse::line(line) {
+            Ok(members) => {
+                objects += 1;
+                keys.add(&members, 0);
+            }
+            Err(fault) => _ = first_fault.get_or_insert_with(|| format!("line {number}: {}", fault.detail)),
+        }
+    }
+    // In an array of one object a line, or in indented JSON, only a few lines happen to be objects.
+    let first_line = sample.lines().next().and_then(|(_, line)| line).unwrap_or_default().trim_ascii();
+    match first_fault {
+        Some(_) if objects <= 1 && first_line.starts_with(b"[") => {
+            Err("it is one JSON array, not JSON Lines; convert it with `jq -c '.[]'`".into())
+        }
+        Some(_) if objects * 2 < sample.rows() && first_line == b"{" => {
+            Err("it is indented JSON, not one object a line; convert it with `jq -c .`".into())
+        }
+        Some(fault) if objects == 0 => Err(fault),
+        _ if keys.seen.len() > MAX_KEYS => Err(format!("its lines have more than {MAX_KEYS} different keys")),
+        _ => Ok(keys.fields()),
+    }
+}
+
+/// The keys of objects, in the order that they first appear.
+#[derive(Default)]
+struct Keys {
+    seen: Vec<(String, Kinds)>,
+    index: HashMap<String, usize>,
+}
+
+impl Keys {
+    fn add(&mut self, members: &Members, depth: usize) {
+        for (key, value) in members {
+            if self.seen.len() > MAX_KEYS {
+                return;
+            }
+            let index = self.index.get(key.as_ref()).copied().unwrap_or_else(|| {
+                self.index.insert(key.to_string(), self.seen.len());
+                self.seen.push((key.to_string(), Kinds::default()));
+                self.seen.len() - 1
+            });
+            self.seen[index].1.add(value, depth);
+        }
+    }
+
+    fn fields(&self) -> Fields {
+        self.seen.iter().map(|(key, kinds)| kinds.field(key)).collect()
+    }
+}
+
+/// How often each kind of value was seen in one place.
+#[derive(Default)]
+struct Kinds {
+    bools: usize,
+    numbers: usize,
+    strings: usize,
+    arrays: usize,
+    objects: usize,
+    /// Whether any number was not an `i64`, and whether any was not a `u64`.
+    beyond_signed: bool,
+    beyond_unsigned: bool,
+    items: Option<Box<Kinds>>,
+    keys: Keys,
+}
+
+impl Kinds {
+    fn add(&mut self, value: &Json, depth: usize) {
+        match value {
+            Json::Null => {}
+            Json::Bool(_) => self.bools += 1,
+            Json::String(_) => self.strings += 1,
+            Json::Integer(text) | Json::Float(text) => {
+                self.numbers += 1;
+                self.beyond_signed = self.beyond_signed || text.parse::<i64>().is_err();
+                self.beyond_unsigned = self.beyond_unsigned || text.parse::<u64>().is_err();
+            }
+            // With no keys it becomes JSON text.
+            _ if depth == MAX_DEPTH => self.objects += 1,
+            Json::Array(array) => {
+                self.arrays += 1;
+                let items = self.items.get_or_insert_default();
+                array.0.iter().for_each(|item| items.add(item, depth + 1));
+            }
+            Json::Object(object) => {
+                self.objects += 1;
+                self.keys.add(&object.0, depth + 1);
+            }
+        }
+    }
+
+    /// What is only ever null is taken for strings.
+    fn field(&self, name: &str) -> Field {
+        let most = self.strings.max(self.numbers).max(self.arrays).max(self.objects).max(self.bools);
+        let data_type = match &self.items {
+            _ if self.strings == most => DataType::Utf8,
+            _ if self.numbers == most && !self.beyond_signed => DataType::Int64,
+            _ if self.numbers == most && !self.beyond_unsigned => DataType::UInt64,
+            _ if self.numbers == most => DataType::Float64,
+            Some(items) if self.arrays == most => DataType::List(items.field("element").into()),
+            _ if self.bools == most => DataType::Boolean,
+            _ if (1..=MAX_KEYS).contains(&self.keys.seen.len()) => DataType::Struct(self.keys.fields()),
+            _ => {
+                let marks = [("ARROW:extension:name", JSON_TEXT), ("ARROW:extension:metadata", "")];
+                let marks = HashMap::from(marks.map(|(key, value)| (key.to_owned(), value.to_owned())));
+                return Field::new(name, DataType::Utf8, true).with_metadata(marks);
+            }
+        };
+        Field::new(name, data_type, true)
+    }
+}

@@ -1,0 +1,84 @@
+//! JSON Lines: one object a line, plain or compressed.
+//!
+//! [`Lines`] only finds line ends, in order. Each chunk then [`parse`]s its own lines and appends the values that the
+//! plan needs to a [`build`]er for each column, so parsing uses all cores. The types come from the plan, which took
+//! them from a sample of the first input ([`infer`]).
+
+mod build;
+mod decode;
+mod infer;
+mod lines;
+mod parse;
+mod stream;
+
+use std::sync::Arc;
+
+use arrow_schema::Schema;
+
+use self::decode::Decoder;
+use self::lines::{Block, Lines};
+use super::{Chunk, Input, LoadOptions, Reader};
+use crate::batch::{Batch, Origin};
+use crate::error::Result;
+use crate::plan::Plan;
+
+/// The start of the first input, from which the columns and their types are taken.
+const SCHEMA_SAMPLE: usize = 16 << 20;
+
+/// The start of every input, by which it is judged to fit the plan or not.
+const FIT_SAMPLE: usize = 256 << 10;
+
+pub(super) fn schema(input: &Input) -> Result<Schema> {
+    let sample = sample(input, SCHEMA_SAMPLE)?.ok_or_else(|| input.error("it is empty, so it names no columns"))?;
+    infer::fields(&sample).map(Schema::new).map_err(|cause| input.error(cause))
+}
+
+pub(super) fn open(input: &Input, plan: &Arc<Plan>) -> Result<Box<dyn Reader>> {
+    // A verdict against a file is taken from the larger sample, so that an odd start does not condemn it.
+    let fit = |bytes| Decoder::fitted(plan, sample(input, bytes)?.as_ref()).map_err(|cause| input.error(cause));
+    let decoder = Arc::new(fit(FIT_SAMPLE).or_else(|_| fit(SCHEMA_SAMPLE))?);
+    Ok(Box::new(JsonReader { name: input.name.clone(), lines: Lines::open(input)?, decoder, rows: 0 }))
+}
+
+fn sample(input: &Input, bytes: usize) -> Result<Option<Block>> {
+    Lines::open(input)?.next(bytes)
+}
+
+struct JsonReader {
+    name: Arc<str>,
+    lines: Lines,
+    decoder: Arc<Decoder>,
+    rows: u64,
+}
+
+impl Reader for JsonReader {
+    fn next(&mut self, target_bytes: usize) -> Result<Option<Box<dyn Chunk>>> {
+        let Some(block) = self.lines.next(target_bytes)? else { return Ok(None) };
+        let first_row = self.rows;
+        self.rows += block.rows() as u64;
+        Ok(Some(Box::new(JsonChunk { name: self.name.clone(), decoder: self.decoder.clone(), block, first_row })))
+    }
+}
+
+struct JsonChunk {
+    name: Arc<str>,
+    decoder: Arc<Decoder>,
+    block: Block,
+    first_row: u64,
+}
+
+impl Chunk for JsonChunk {
+    fn decoded_bytes(&self) -> usize {
+        self.block.weight()
+    }
+
+    fn stored_bytes(&self) -> u64 {
+        self.block.stored_bytes
+    }
+
+    fn load(&self, options: &LoadOptions) -> Result<Batch> {
+        let origin = Origin { file: self.name.clone(), first_row: self.first_row, lines: Some(self.block.numbers()) };
+        let mut batch = Batch::new(self.block.rows(), origin, options.pool);
+        self.decoder.decode(&self.block, &mut batch).map(|()| batch)
+    }
+}

@@ -1,0 +1,310 @@
+//! One line of JSON as a tree that borrows from it.
+//!
+//! Unlike `serde_json`, this takes the `NaN` and `Infinity` that Python writes, and leaves numbers and strings as they
+//! are spelled, so that only the columns in use are converted and every float is rounded exactly once.
+
+use std::borrow::Cow;
+
+use indicatif::HumanBytes;
+
+use crate::batch::import::Fault;
+use crate::limits::{NESTING, ROW_BYTES, TENSOR_VALUES};
+
+pub(super) type Members<'a> = Vec<(Cow<'a, str>, Json<'a>)>;
+
+#[derive(Debug, PartialEq)]
+pub(super) enum Json<'a> {
+    Null,
+    Bool(bool),
+    Integer(&'a str),
+    Float(&'a str),
+    /// With its quotes and escapes.
+    String(&'a str),
+    /// With the text that it was parsed from.
+    Array(Box<(Vec<Json<'a>>, &'a str)>),
+    Object(Box<(Members<'a>, &'a str)>),
+}
+
+impl<'a> Json<'a> {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::Null => "null",
+            Self::Bool(_) => "a boolean",
+            Self::Integer(_) => "an integer",
+            Self::Float(_) => "a number with a fraction",
+            Self::String(_) => "a string",
+            Self::Array(_) => "an array",
+            Self::Object(_) => "an object",
+        }
+    }
+
+    pub fn spelling(&self) -> &'a str {
+        match self {
+            Self::Null => "null",
+            Self::Bool(true) => "true",
+            Self::Bool(false) => "false",
+            Self::Integer(text) | Self::Float(text) | Self::String(text) => text,
+            Self::Array(array) => array.1,
+            Self::Object(object) => object.1,
+        }
+    }
+}
+
+/// The value of `key`. Of two, the last counts, as in Python and JavaScript; a missing one is null.
+pub(super) fn member<'a>(members: &'a Members<'a>, key: &str) -> &'a Json<'a> {
+    members.iter().rfind(|(name, _)| name == key).map_or(&Json::Null, |(_, value)| value)
+}
+
+/// The members of the object on a line. `None` stands for a line past the limit.
+pub(super) fn line(bytes: Option<&[u8]>) -> Result<Members<'_>, Fault> {
+    let too_long = || format!("it is longer than the limit for a row, {}", HumanBytes(ROW_BYTES as u64));
+    let bytes = bytes.ok_or_else(|| Fault::new("row_too_large", too_long()))?;
+    let text = simdutf8::compat::from_utf8(bytes).map_err(|error| {
+        let at = error.valid_up_to();
+        Fault::new("invalid_utf8", format!("it is not valid UTF-8: byte {at} is {:#04x}", bytes[at]))
+    })?;
+    let mut parser = Parser { text, at: 0, values: 0 };
+    let value = parser.value(0)?;
+    match (parser.peek(), value) {
+        (Some(_), _) => Err(parser.expected("the end of the line")),
+        (None, Json::Object(object)) => Ok(object.0),
+        (None, other) => Err(Fault::new("invalid_json", format!("it is {}, not a JSON object", other.kind()))),
+    }
+}
+
+/// Appends the text of a [`Json::String`]. `None` if it has half of a surrogate pair, which is no character.
+pub(super) fn unescape(quoted: &str, into: &mut Vec<u8>) -> Option<()> {
+    let mut rest = &quoted.as_bytes()[1..quoted.len() - 1];
+    while let Some(at) = memchr::memchr(b'\\', rest) {
+        into.extend_from_slice(&rest[..at]);
+        rest = &rest[at..];
+        if let Some(byte) = simple_escape(rest[1]) {
+            into.push(byte);
+            rest = &rest[2..];
+            continue;
+        }
+        let first = take_unit(&mut rest)?;
+        let c =
+            char::from_u32(first.into()).or_else(|| char::decode_utf16([first, take_unit(&mut rest)?]).next()?.ok())?;
+        into.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes());
+    }
+    into.extend_from_slice(rest);
+    Some(())
+}
+
+fn simple_escape(letter: u8) -> Option<u8> {
+    match letter {
+        b'"' | b'\\' | b'/' => Some(letter),
+        b'n' => Some(b'\n'),
+        b't' => Some(b'\t'),
+        b'r' => Some(b'\r'),
+        b'b' => Some(0x08),
+        b'f' => Some(0x0c),
+        _ => None,
+    }
+}
+
+/// Takes `\uXXXX` from the start of `bytes`.
+fn take_unit(bytes: &mut &[u8]) -> Option<u16> {
+    let (digits, rest) = bytes.strip_prefix(b"\\u")?.split_first_chunk::<4>()?;
+    *bytes = rest;
+    digits.iter().try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16))
+}
+
+struct Parser<'a> {
+    text: &'a str,
+    at: usize,
+    values: usize,
+}
+
+impl<'a> Parser<'a> {
+    fn rest(&self) -> &'a [u8] {
+        &self.text.as_bytes()[self.at..]
+    }
+
+    /// Passes white space, and gives the byte after it.
+    fn peek(&mut self) -> Option<u8> {
+        self.at += self.rest().iter().take_while(|byte| matches!(byte, b' ' | b'\t' | b'\r' | b'\n')).count();
+        self.rest().first().copied()
+    }
+
+    fn take(&mut self, word: &str) -> bool {
+        let is_next = self.rest().starts_with(word.as_bytes());
+        self.at += if is_next { word.len() } else { 0 };
+        is_next
+    }
+
+    fn take_token(&mut self, token: &str) -> bool {
+        self.peek();
+        self.take(token)
+    }
+
+    fn expected(&self, what: &str) -> Fault {
+        let column = self.text[..self.at].chars().count() + 1;
+        let found = self.text[self.at..].chars().next().map_or("the end of the line".into(), |c| format!("`{c}`"));
+        Fault::new("invalid_json", format!("it is not valid JSON: expected {what} at column {column}, found {found}"))
+    }
+
+    fn value(&mut self, depth: usize) -> Result<Json<'a>, Fault> {
+        self.values += 1;
+        if self.values > TENSOR_VALUES {
+            return Err(Fault::new("row_too_large", format!("it has more than {TENSOR_VALUES} values, the limit")));
+        }
+        let (first, start) = (self.peek(), self.at);
+        Ok(match first {
+            Some(b'[' | b'{') if depth > NESTING => {
+                return Err(Fault::new("nested_too_deep", crate::source::columns::too_deep()));
+            }
+            Some(b'[') => {
+                let items = self.list("]", |parser| parser.value(depth + 1))?;
+                Json::Array(Box::new((items, &self.text[start..self.at])))
+            }
+            Some(b'{') => {
+                let members = self.list("}", |parser| Ok((parser.key()?, parser.value(depth + 1)?)))?;
+                Json::Object(Box::new((members, &self.text[start..self.at])))
+            }
+            Some(b'"') => Json::String(self.string()?),
+            Some(b'n') if self.take("null") => Json::Null,
+            Some(b't') if self.take("true") => Json::Bool(true),
+            Some(b'f') if self.take("false") => Json::Bool(false),
+            _ => self.number()?,
+        })
+    }
+
+    /// The items between the bracket in hand and `close`.
+    fn list<T>(&mut self, close: &str, mut item: impl FnMut(&mut Self) -> Result<T, Fault>) -> Result<Vec<T>, Fault> {
+        self.at += 1;
+        let mut items = Vec::new();
+        while !self.take_token(close) {
+            if !items.is_empty() && !self.take(",") {
+                return Err(self.expected(&format!("`,` or `{close}`")));
+            }
+            items.push(item(self)?);
+        }
+        Ok(items)
+    }
+
+    /// A member's name and its colon.
+    fn key(&mut self) -> Result<Cow<'a, str>, Fault> {
+        if self.peek() != Some(b'"') {
+            return Err(self.expected("a key in double quotes"));
+        }
+        let quoted = self.string()?;
+        if !self.take_token(":") {
+            return Err(self.expected("`:`"));
+        }
+        if !quoted.contains('\\') {
+            return Ok(quoted[1..quoted.len() - 1].into());
+        }
+        let mut key = Vec::new();
+        let key = unescape(quoted, &mut key).and_then(|()| String::from_utf8(key).ok());
+        key.map(Cow::from).ok_or_else(|| Fault::new("invalid_utf8", "a key has half of a surrogate pair"))
+    }
+
+    fn string(&mut self) -> Result<&'a str, Fault> {
+        let start = self.at;
+        self.at += 1;
+        loop {
+            let rest = self.rest();
+            self.at += memchr::memchr2(b'"', b'\\', rest).unwrap_or_else(|| rest.trim_ascii_end().len());
+            match self.rest() {
+                [b'"', ..] => break,
+                [b'\\', letter, ..] if simple_escape(*letter).is_some() => self.at += 2,
+                mut escape @ [b'\\', ..] => {
+                    take_unit(&mut escape).ok_or_else(|| self.expected("a known escape"))?;
+                    self.at = self.text.len() - escape.len();
+                }
+                _ => return Err(self.expected("a closing `\"`")),
+            }
+        }
+        self.at += 1;
+        let quoted = &self.text[start..self.at];
+        // Taking the minimum, unlike searching, is vectorized.
+        if quoted.bytes().fold(u8::MAX, u8::min) < b' ' {
+            self.at = start + quoted.bytes().take_while(|&byte| byte >= b' ').count();
+            return Err(self.expected("an escape for the control character"));
+        }
+        Ok(quoted)
+    }
+
+    fn number(&mut self) -> Result<Json<'a>, Fault> {
+        let start = self.at;
+        let is_negative = self.take("-");
+        if self.take("Infinity") || (!is_negative && self.take("NaN")) {
+            return Ok(Json::Float(&self.text[start..self.at]));
+        }
+        if !self.take("0") {
+            self.digits("a value")?;
+        }
+        let whole = self.at;
+        if self.take(".") {
+            self.digits("a digit")?;
+        }
+        if self.take("e") || self.take("E") {
+            _ = self.take("+") || self.take("-");
+            self.digits("a digit")?;
+        }
+        let text = &self.text[start..self.at];
+        Ok(if self.at == whole { Json::Integer(text) } else { Json::Float(text) })
+    }
+
+    fn digits(&mut self, what: &str) -> Result<(), Fault> {
+        let len = self.rest().iter().take_while(|byte| byte.is_ascii_digit()).count();
+        self.at += len;
+        if len == 0 { Err(self.expected(what)) } else { Ok(()) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+
+    fn to_serde(json: &Json) -> Option<Value> {
+        let object = |members: &Members| {
+            members.iter().map(|(key, value)| Some((key.to_string(), to_serde(value)?))).collect::<Option<_>>()
+        };
+        Some(match json {
+            Json::String(quoted) => {
+                let mut text = Vec::new();
+                unescape(quoted, &mut text)?;
+                String::from_utf8(text).unwrap().into()
+            }
+            Json::Array(array) => Value::Array(array.0.iter().map(to_serde).collect::<Option<_>>()?),
+            Json::Object(members) => Value::Object(object(&members.0)?),
+            scalar => serde_json::from_str(scalar.spelling()).ok()?,
+        })
+    }
+
+    #[test]
+    fn mutated_lines_are_taken_and_refused_as_serde_json_does() {
+        const LINE: &str =
+            r#"{"a":[1,-2.50,3e+2,0,[],{}], "b\u00e9":"x\n\"\\\/é\ud83d\ude00\b", "c":{"d":null,"e":true},"a":false}"#;
+        const BYTES: &[u8] = b"{}[]\",:\\ \t-+.eE019uDdnf\x01\xc3\xa9";
+        let mut random = fastrand::Rng::with_seed(7);
+        let mut taken = 0;
+        for _ in 0..20_000 {
+            let mut bytes = LINE.as_bytes().to_vec();
+            for _ in 0..random.usize(1..3) {
+                let at = random.usize(..bytes.len());
+                let new = random.choice(BYTES).copied().filter(|_| random.u8(..4) > 0);
+                bytes.splice(at..at + random.usize(..2), new);
+            }
+            let ours = line(Some(&bytes)).ok().and_then(|members| to_serde(&Json::Object(Box::new((members, "")))));
+            let theirs = serde_json::from_slice::<Value>(&bytes).ok().filter(Value::is_object);
+            assert_eq!(ours, theirs, "{}", String::from_utf8_lossy(&bytes));
+            taken += usize::from(ours.is_some());
+        }
+        assert!((1_000..19_000).contains(&taken), "{taken} lines were valid");
+    }
+
+    #[test]
+    fn nesting_past_the_limit_is_refused_without_recursing() {
+        let nested = |depth| format!("{{\"a\":{}{}}}", "[".repeat(depth), "]".repeat(depth));
+        assert!(line(Some(nested(NESTING).as_bytes())).is_ok());
+        for depth in [NESTING + 1, 1_000_000] {
+            assert_eq!(line(Some(nested(depth).as_bytes())).unwrap_err().reason, "nested_too_deep");
+        }
+    }
+}

@@ -1,0 +1,126 @@
+//! How many bytes Parquet values decode to.
+//!
+//! For most pages that is their uncompressed size. But a dictionary or a prefix encoding spells a long string in a few
+//! bits, so that a megabyte of pages can hold a terabyte of text. Where no cheap bound rules that out, strings are
+//! measured.
+
+use parquet::basic::{Encoding, Type};
+use parquet::column::page::Page;
+use parquet::column::reader::ColumnReaderImpl;
+use parquet::data_type::{ByteArray, ByteArrayType};
+use parquet::errors::ParquetError;
+use parquet::schema::types::ColumnDescriptor;
+
+use super::footer;
+use super::projection::Leaf;
+use super::queue::PageQueue;
+use crate::error::{Result, catch_panic};
+use crate::source::pages::header::Kind;
+
+/// What a string costs beside its bytes, as a view.
+const VIEW_BYTES: u64 = 16;
+
+/// The most by which an estimate may fall short, for one column chunk or page.
+const TOLERATED: u64 = 32 << 20;
+
+/// Prefix-encoded strings that take fewer stored bytes than this, on average, may be mostly prefix.
+const SHORT_SUFFIX: u64 = 256;
+
+/// The rows of a measured page between two points at which its size is known. Short rows go in larger steps.
+const STEP_BYTES: u64 = 64 << 10;
+const PREFIX_STEP_ROWS: usize = 16;
+
+/// The weight of `values` that take `size` bytes uncompressed, if no string is longer than it is stored.
+pub(super) fn as_stored(column: &ColumnDescriptor, values: u64, size: u64) -> u64 {
+    let width = match column.physical_type() {
+        Type::BYTE_ARRAY => return size.saturating_add(values.saturating_mul(VIEW_BYTES)),
+        Type::BOOLEAN => 1,
+        Type::INT32 | Type::FLOAT => 4,
+        Type::INT64 | Type::DOUBLE | Type::INT96 => 8,
+        Type::FIXED_LEN_BYTE_ARRAY => column.type_length().max(1) as u64,
+    };
+    size.max(values.saturating_mul(width))
+}
+
+/// The weight of a whole column chunk, from the footer and at most one page header. `None` if it must be measured.
+pub(super) fn column_chunk(leaf: Leaf) -> Result<Option<u64>> {
+    let column = leaf.column;
+    let (values, size) = (column.num_values() as u64, footer::uncompressed_bytes(column));
+    let stored = as_stored(column.column_descr(), values, size);
+    let is_told = column.column_type() != Type::BYTE_ARRAY || column.unencoded_byte_array_data_bytes().is_some();
+    if is_told || values.saturating_mul(size) <= TOLERATED {
+        return Ok(Some(stored));
+    }
+    if may_be_prefixes(leaf, values, size) {
+        return Ok(None);
+    }
+    if !column.encodings().any(|encoding| matches!(encoding, Encoding::PLAIN_DICTIONARY | Encoding::RLE_DICTIONARY)) {
+        return Ok(Some(stored));
+    }
+    let first = leaf.header_at(footer::byte_range(column).start)?;
+    if first.kind != Kind::Dictionary {
+        return Ok(Some(stored));
+    }
+    // Each entry is used once for certain, and no repeat is longer than the whole dictionary.
+    let nulls = column.statistics().and_then(|statistics| statistics.null_count_opt()).unwrap_or(0);
+    let repeats = values.saturating_sub(nulls).saturating_sub(first.values as u64);
+    let at_most = repeats.saturating_mul(first.size as u64);
+    Ok((at_most <= TOLERATED).then(|| stored.saturating_add(at_most / first.values.max(1) as u64)))
+}
+
+pub(super) fn may_be_prefixes(leaf: Leaf, values: u64, size: u64) -> bool {
+    leaf.column.encodings().any(|encoding| encoding == Encoding::DELTA_BYTE_ARRAY)
+        && size / values.max(1) < SHORT_SUFFIX
+}
+
+/// The lengths of the strings in a dictionary.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Entries {
+    mean: u64,
+    longest: u64,
+}
+
+impl Entries {
+    pub fn of(dictionary: &Page) -> Self {
+        let mut rest = &dictionary.buffer()[..];
+        let mut longest = 0;
+        while let Some((len, after)) = rest.split_first_chunk() {
+            let len = (u32::from_le_bytes(*len) as usize).min(after.len());
+            longest = longest.max(len as u64);
+            rest = &after[len..];
+        }
+        Self { mean: dictionary.buffer().len() as u64 / u64::from(dictionary.num_values().max(1)), longest }
+    }
+
+    /// The weight of `values` references to these entries. `None` if it must be measured.
+    pub fn weight(self, values: u64) -> Option<u64> {
+        let is_even = self.longest <= self.mean * 4 || values * self.longest <= TOLERATED / 8;
+        is_even.then(|| values * (self.mean + VIEW_BYTES))
+    }
+
+    pub fn step_rows(entries: Option<Self>) -> usize {
+        entries.map_or(PREFIX_STEP_ROWS, |entries| (STEP_BYTES / entries.longest.max(1)).max(1) as usize)
+    }
+}
+
+/// Decodes one data page of strings, after its dictionary if it has one. Gives each step's rows and weight.
+pub(super) fn measure(leaf: Leaf, pages: Vec<Page>, step_rows: usize) -> Result<Vec<(usize, u64)>> {
+    let measure = || -> Result<_, ParquetError> {
+        let queue = Box::new(PageQueue::new(pages, 0));
+        let mut reader = ColumnReaderImpl::<ByteArrayType>::new(leaf.column.column_descr_ptr(), queue);
+        let (mut definition, mut repetition, mut values) = (Vec::new(), Vec::new(), Vec::<ByteArray>::new());
+        let mut steps = Vec::new();
+        loop {
+            let (rows, _, levels) =
+                reader.read_records(step_rows, Some(&mut definition), Some(&mut repetition), &mut values)?;
+            if levels == 0 {
+                return Ok(steps);
+            }
+            let bytes: u64 = values.drain(..).map(|value| value.len() as u64).sum();
+            steps.push((rows, bytes + levels as u64 * VIEW_BYTES));
+            definition.clear();
+            repetition.clear();
+        }
+    };
+    catch_panic(measure).map_err(|panic| leaf.damaged(panic))?.map_err(|error| leaf.damaged(error))
+}
