@@ -43,6 +43,12 @@ pub struct Extent {
 pub trait Reader: Send {
     /// The next rows, at least one, of about `target_bytes` once decoded. The same targets give the same cuts.
     fn next(&mut self, target_bytes: usize) -> Result<Option<Box<dyn Chunk>>>;
+
+    /// About the memory that the reader keeps between chunks once it has begun: a page or a record batch that is too
+    /// large for one chunk. It is known before the first chunk, and does not change.
+    fn held_bytes(&self) -> usize {
+        0
+    }
 }
 
 pub trait Chunk: Send {

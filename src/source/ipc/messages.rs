@@ -19,6 +19,9 @@ const TAIL_BYTES: u64 = 10;
 /// The marker, and the length of the metadata.
 const PREFIX_BYTES: u64 = 8;
 
+/// How far text shrinks under LZ4 or zstd.
+const USUAL_RATIO: usize = 3;
+
 pub(super) struct Message {
     pub is_dictionary: bool,
     pub block: Block,
@@ -59,6 +62,22 @@ impl Messages {
         self.check_claims(batch.ok_or_else(|| self.damaged("a message holds no rows"))?, &bytes[body as usize..])?;
         let block = Block::new(start as i64, body as i32, message.bodyLength());
         Ok(Some(Message { is_dictionary: dictionary.is_some(), block, bytes: bytes.into() }))
+    }
+
+    /// About the decoded size of the first record batch. Damage is left for [`Self::next`] to meet.
+    pub fn first_batch_bytes(&self) -> Option<usize> {
+        let mut listed = self.listed.as_ref().map(|listed| listed.iter().copied());
+        let mut position = self.position;
+        loop {
+            let start = listed.as_mut().map_or(Some(position), Iterator::next)?;
+            let metadata = self.metadata_at(start).ok()??;
+            let message = root_as_message(&metadata).ok()?;
+            let body = u64::try_from(message.bodyLength()).ok()?.min(self.input.object.len());
+            if let Some(batch) = message.header_as_record_batch() {
+                return Some(body as usize * batch.compression().map_or(1, |_| USUAL_RATIO));
+            }
+            position = start + PREFIX_BYTES + metadata.len() as u64 + body;
+        }
     }
 
     pub fn damaged(&self, cause: impl ToString) -> Error {

@@ -33,7 +33,8 @@ pub(super) fn open(input: &Input, plan: &Arc<Plan>) -> Result<Box<dyn Reader>> {
     let decoder = FileDecoder::new(Arc::new(schema), MetadataVersion::V1)
         .with_projection((0..fields.len()).filter(is_needed).collect());
     let file = Arc::new(IpcFile { input: input.clone(), fields, plan: plan.clone() });
-    Ok(Box::new(IpcReader { file, messages, decoder, current: None, rows: 0, reported: 0 }))
+    let held_bytes = messages.first_batch_bytes().unwrap_or(0);
+    Ok(Box::new(IpcReader { file, messages, decoder, current: None, rows: 0, reported: 0, held_bytes }))
 }
 
 /// The same layout without the decoder's check of UTF-8, which would fail the file and name no row.
@@ -60,6 +61,7 @@ struct IpcReader {
     current: Option<Weighed>,
     rows: u64,
     reported: u64,
+    held_bytes: usize,
 }
 
 impl IpcReader {
@@ -105,6 +107,10 @@ impl IpcReader {
 impl Reader for IpcReader {
     fn next(&mut self, target_bytes: usize) -> Result<Option<Box<dyn Chunk>>> {
         self.file.input.clone().guard(|| self.gather(target_bytes))
+    }
+
+    fn held_bytes(&self) -> usize {
+        self.held_bytes
     }
 }
 

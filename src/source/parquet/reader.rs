@@ -26,6 +26,7 @@ pub(super) struct ParquetReader {
     rows: Range<u64>,
     /// What those rows count for in the progress.
     stored_bytes: u64,
+    held_bytes: usize,
 }
 
 impl ParquetReader {
@@ -37,8 +38,11 @@ impl ParquetReader {
         }
         let rows_before = |end: usize| (0..end).map(|group| projection.rows(group) as u64).sum::<u64>();
         let rows = rows_before(groups.start)..rows_before(groups.end);
+        let size = |&group: &usize| projection.footer.metadata.row_group(group).total_byte_size();
+        let largest = groups.clone().max_by_key(size).into_iter().flat_map(|group| projection.leaves(group));
+        let held_bytes = largest.map(weigh::large_page).sum();
         let (projection, stored_bytes) = (Arc::new(projection), extent.stored_bytes);
-        Ok(Self { projection, groups, next_weight: None, cutter: None, rows, stored_bytes })
+        Ok(Self { projection, groups, next_weight: None, cutter: None, rows, stored_bytes, held_bytes })
     }
 
     fn pieces(&mut self, target: u64) -> Result<Vec<Piece>> {
@@ -103,5 +107,9 @@ impl Reader for ParquetReader {
         self.rows.start += rows;
         self.stored_bytes -= stored_bytes;
         Ok(Some(Box::new(ParquetChunk { projection: self.projection.clone(), pieces, first_row, stored_bytes })))
+    }
+
+    fn held_bytes(&self) -> usize {
+        self.held_bytes
     }
 }

@@ -23,6 +23,9 @@ const VIEW_BYTES: u64 = 16;
 /// The most by which an estimate may fall short, for one column chunk or page.
 const TOLERATED: u64 = 32 << 20;
 
+/// Most writers aim at pages of 1 MiB, and overshoot by a few.
+const LARGE_PAGE: u64 = 16 << 20;
+
 /// Prefix-encoded strings that take fewer stored bytes than this, on average, may be mostly prefix.
 const SHORT_SUFFIX: u64 = 256;
 
@@ -66,6 +69,16 @@ pub(super) fn column_chunk(leaf: Leaf) -> Result<Option<u64>> {
     let repeats = values.saturating_sub(nulls).saturating_sub(first.values as u64);
     let at_most = repeats.saturating_mul(first.size as u64);
     Ok((at_most <= TOLERATED).then(|| stored.saturating_add(at_most / first.values.max(1) as u64)))
+}
+
+/// The size of a column chunk's first page, if that is large. Writers keep to one size, so it stands for the others.
+/// Damage is left for the chunk that meets it.
+pub(super) fn large_page(leaf: Leaf) -> usize {
+    let is_large = |bytes: u64| bytes > LARGE_PAGE;
+    let start =
+        Some(footer::byte_range(leaf.column).start).filter(|_| is_large(leaf.column.uncompressed_size() as u64));
+    let size = start.and_then(|start| leaf.header_at(start).ok()).map_or(0, |header| header.size);
+    if is_large(size as u64) { size } else { 0 }
 }
 
 pub(super) fn may_be_prefixes(leaf: Leaf, values: u64, size: u64) -> bool {
