@@ -11,6 +11,8 @@ mod ipc;
 mod jsonl;
 mod pages;
 mod parquet;
+#[cfg(test)]
+mod tests;
 
 use std::ops::Range;
 use std::sync::Arc;

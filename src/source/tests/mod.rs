@@ -1,0 +1,173 @@
+//! Files read through the whole module, under a plan made by hand.
+
+mod cuts;
+mod damage;
+mod json;
+mod tensors;
+mod types;
+
+use std::sync::Arc;
+
+use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_schema::{Field, Schema};
+use parquet::arrow::ArrowWriter;
+use parquet::file::properties::WriterProperties;
+
+use super::{LoadOptions, open, schema, split};
+use crate::batch::{Batch, ColumnId, Declared, Element, import};
+use crate::error::Result;
+use crate::gpu::HostPool;
+use crate::plan::{ColumnInfo, ColumnKind, InputColumn, OnError, Plan};
+use crate::store::{Entry, Location};
+
+const ONE_CHUNK: usize = 1 << 24;
+
+enum Want {
+    Text,
+    Tensor(Declared),
+    Untouched,
+}
+
+struct File {
+    entry: Entry,
+    _folder: tempfile::TempDir,
+}
+
+impl File {
+    fn new(name: &str, contents: impl AsRef<[u8]>) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join(name);
+        std::fs::write(&path, contents).unwrap();
+        Self { entry: Entry::of(&Location::Local(path)).unwrap(), _folder: folder }
+    }
+
+    fn parquet(rows: &RecordBatch) -> Self {
+        Self::new("a.parquet", parquet_bytes(rows, WriterProperties::default()))
+    }
+
+    /// A plan with this as the first input. Its columns are numbered in the order given.
+    fn plan(&self, wants: Vec<(&str, Want)>) -> Arc<Plan> {
+        let schema = schema(&self.entry).unwrap();
+        let (mut columns, mut inputs) = (Vec::new(), Vec::new());
+        for (name, want) in wants {
+            let path: Vec<String> = name.split('.').map(str::to_owned).collect();
+            let field = super::columns::find(schema.fields(), &path).unwrap();
+            let (kind, declared) = match want {
+                Want::Text => (ColumnKind::Text, Declared::default()),
+                Want::Tensor(declared) => {
+                    (ColumnKind::Tensor(import::tensor_type(field, &declared).unwrap()), declared)
+                }
+                Want::Untouched => (ColumnKind::Arrow(field.clone()), Declared::default()),
+            };
+            inputs.push(InputColumn { id: ColumnId(columns.len()), path, declared });
+            columns.push(ColumnInfo { name: name.to_owned(), kind });
+        }
+        let (settings, pins) = Default::default();
+        let (stages, outputs) = Default::default();
+        Arc::new(Plan {
+            columns,
+            inputs,
+            stages,
+            outputs,
+            carries_schema: None,
+            on_error: OnError::Skip,
+            settings,
+            pins,
+        })
+    }
+
+    /// Also checks that the chunks follow each other.
+    fn read(&self, plan: &Arc<Plan>, target: usize) -> Result<Loaded> {
+        let pool = HostPool::new(0);
+        let (mut batches, mut rows) = (Vec::new(), 0);
+        for extent in split(&self.entry)? {
+            let mut reader = open(&self.entry, &extent, plan)?;
+            while let Some(chunk) = reader.next(target)? {
+                let batch = chunk.load(&LoadOptions { pool: &pool, on_device: &[] })?;
+                assert!(batch.rows() > 0 && batch.origin().first_row == rows);
+                rows += batch.rows() as u64;
+                batches.push(batch);
+            }
+        }
+        Ok(Loaded(batches))
+    }
+
+    #[track_caller]
+    fn read_own(&self, wants: Vec<(&str, Want)>) -> Loaded {
+        self.read(&self.plan(wants), ONE_CHUNK).unwrap()
+    }
+
+    #[track_caller]
+    fn refusal(&self, plan: &Arc<Plan>) -> String {
+        self.read(plan, ONE_CHUNK).err().expect("the file is refused").to_string()
+    }
+}
+
+struct Loaded(Vec<Batch>);
+
+type Tensor<T> = Option<(Vec<usize>, Vec<T>)>;
+
+impl Loaded {
+    fn tensors<T: Element>(&self, column: usize) -> Vec<Tensor<T>> {
+        let columns = self.0.iter().map(|batch| batch.host(ColumnId(column)).unwrap());
+        let rows = columns.flat_map(|column| {
+            (0..column.layout.rows()).map(move |row| {
+                column.layout.is_valid(row).then(|| (column.layout.shape(row), column.row::<T>(row).to_vec()))
+            })
+        });
+        rows.collect()
+    }
+
+    fn texts(&self, column: usize) -> Vec<Option<String>> {
+        self.tensors::<u8>(column)
+            .into_iter()
+            .map(|row| row.map(|(_, bytes)| String::from_utf8(bytes).unwrap()))
+            .collect()
+    }
+
+    fn array(&self, column: usize) -> ArrayRef {
+        let arrays: Vec<ArrayRef> = self.0.iter().map(|batch| batch.arrow(ColumnId(column)).unwrap()).collect();
+        arrow_select::concat::concat(&arrays.iter().map(Arc::as_ref).collect::<Vec<_>>()).unwrap()
+    }
+
+    /// Such as "row 3 invalid_utf8".
+    fn bad_rows(&self) -> Vec<String> {
+        let mut bad: Vec<_> = self.0.iter().flat_map(Batch::bad_rows).collect();
+        bad.sort_by_key(|bad| bad.row);
+        bad.iter().map(|bad| format!("{} {}", bad.place, bad.reason)).collect()
+    }
+}
+
+fn table(columns: Vec<(&str, ArrayRef)>) -> RecordBatch {
+    let fields = columns.iter().map(|(name, array)| Field::new(*name, array.data_type().clone(), true));
+    let schema = Arc::new(Schema::new(fields.collect::<Vec<_>>()));
+    RecordBatch::try_new(schema, columns.into_iter().map(|(_, array)| array).collect()).unwrap()
+}
+
+fn parquet_bytes(rows: &RecordBatch, properties: WriterProperties) -> Vec<u8> {
+    let mut writer = ArrowWriter::try_new(Vec::new(), rows.schema(), Some(properties)).unwrap();
+    writer.write(rows).unwrap();
+    writer.into_inner().unwrap()
+}
+
+/// In record batches of `step` rows.
+fn stream_bytes(rows: &RecordBatch, step: usize, options: arrow_ipc::writer::IpcWriteOptions) -> Vec<u8> {
+    let mut writer =
+        arrow_ipc::writer::StreamWriter::try_new_with_options(Vec::new(), &rows.schema(), options).unwrap();
+    for start in (0..rows.num_rows()).step_by(step) {
+        writer.write(&rows.slice(start, step.min(rows.num_rows() - start))).unwrap();
+    }
+    writer.into_inner().unwrap()
+}
+
+/// An array of `data_type` from one JSON value a row, such as `[1, 2] null [3]`.
+fn array(data_type: &str, rows: &str) -> ArrayRef {
+    let field = Field::new("", data_type.parse().unwrap(), true);
+    let ended = std::io::Cursor::new(format!("{rows}\n"));
+    let mut reader = arrow_json::ReaderBuilder::new_with_field(field).build(ended).unwrap();
+    reader.next().unwrap().unwrap().column(0).clone()
+}
+
+fn strings(rows: &[Option<&str>]) -> Vec<Option<String>> {
+    rows.iter().map(|row| row.map(str::to_owned)).collect()
+}
