@@ -26,7 +26,7 @@ pub use timings::{StageReport, Timings};
 use crate::batch::{BadRow, Tally};
 use crate::cancel::Cancel;
 use crate::error::{Error, Result};
-use crate::gpu::HostPool;
+use crate::gpu::{HostPool, kernel_source_hash};
 use crate::pipeline::Checked;
 use crate::sink::{Encoded, Sink};
 use crate::source::Reader;
@@ -92,9 +92,9 @@ impl Engine {
         self.route.label()
     }
 
-    /// What compiled the kernels, if any run.
+    /// The compiler and the source of the kernels, if any run.
     pub fn compiler(&self) -> Option<String> {
-        self.route.gpus().next().map(|gpu| gpu.info().compiler.clone())
+        self.route.gpus().next().map(|gpu| format!("{}, kernels {}", gpu.info().compiler, kernel_source_hash()))
     }
 
     pub fn pool(&self) -> &HostPool {

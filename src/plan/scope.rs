@@ -52,6 +52,12 @@ impl Scope<'_> {
         self.mistake(name, format!("column `{}` is not text", name.value), format!("it holds {found}"))
     }
 
+    /// Whether [`Scope::text`] would accept `name`. It loads and reports nothing.
+    pub fn is_text(&self, name: &str) -> bool {
+        let field = self.schema.as_ref().and_then(|schema| find_field(schema.fields(), name));
+        field.is_some_and(|(_, field)| import::is_text(&field))
+    }
+
     /// A numeric column of any rank. Tokens are a vector of integers.
     pub fn tensor(&mut self, name: &Located<String>) -> Option<(ColumnId, TensorType)> {
         match self.find(name)? {
