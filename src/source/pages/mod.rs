@@ -36,7 +36,7 @@ pub use self_test::self_test;
 use self::device::EncodedText;
 use self::stored::{File, Pages, all_pages};
 use super::{LoadOptions, Stretch};
-use crate::batch::{Batch, ColumnId};
+use crate::batch::{Batch, ColumnId, TensorType};
 use crate::error::{Error, Result};
 use crate::plan::ColumnKind;
 use crate::store::Object;
@@ -63,9 +63,9 @@ pub fn load(
         ColumnKind::Text if column.physical_type() == Type::BYTE_ARRAY && column.max_rep_level() == 0 => {
             find(object, stretches).and_then(|pages| load_text(&pages, id, options, batch, route, declines))
         }
-        ColumnKind::Tensor(wanted) if lists::handles(column, wanted) => find(object, stretches)
-            .and_then(|pages| lists::decode(&pages, wanted, options.pool))
-            .map(|column| batch.put_host(id, column)),
+        ColumnKind::Tensor(wanted) if lists::handles(column, wanted) => {
+            find(object, stretches).and_then(|pages| load_lists(&pages, id, wanted, batch))
+        }
         _ => Err(Stop::Declined),
     };
     Ok(settle(loaded)?.is_some())
@@ -94,6 +94,13 @@ fn load_text(
     }
     let column = text::decode(pages, options.pool)?;
     batch.count("text_bytes_decoded_on_host", column.bytes.len() as u64);
+    batch.put_host(id, column);
+    Ok(())
+}
+
+fn load_lists(pages: &[Pages], id: ColumnId, wanted: &TensorType, batch: &mut Batch) -> Attempt<()> {
+    let column = lists::decode(pages, wanted, batch.pool())?;
+    batch.count("tensor_bytes_read_directly", column.bytes.len() as u64);
     batch.put_host(id, column);
     Ok(())
 }

@@ -14,7 +14,7 @@ use parquet::file::properties::{WriterProperties, WriterPropertiesBuilder, Write
 
 use super::sample::{Sample, documents};
 use super::*;
-use crate::batch::{DType, Element, HostColumn, TensorType};
+use crate::batch::{DType, Element, HostColumn};
 use crate::error::catch_panic;
 use crate::gpu::HostPool;
 
