@@ -15,11 +15,12 @@ fn the_device_decodes_snappy_and_uncompressed_pages() {
         write(&scratch, &index.to_string(), &texts, layout.clone());
     }
     for wave in [32, 64] {
-        let run = on_double(&scratch, TOKENIZE, wave).args(["--overwrite"]).env("ROCPIPE_PAGES", "device").succeeds();
+        let run = on_double(&scratch, TOKENIZE, wave).env("ROCPIPE_PAGES", "device").succeeds();
         assert_eq!((counter(&run, ON_DEVICE), counter(&run, ON_HOST)), (bytes_of(&texts) * layouts.len() as u64, 0));
         for index in 0..layouts.len() {
             assert_eq!(read(&scratch, &index.to_string()), texts, "layout {index}, waves of {wave}");
         }
+        fs::remove_dir_all(scratch.path("out")).unwrap();
     }
 }
 
