@@ -2,11 +2,20 @@
 
 use std::process::ExitCode;
 
-use crate::error::{Error, Result};
+use super::print;
+use crate::error::Result;
+use crate::inspect::starter;
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The input: a file, folder, glob or s3:// URL
+    path: String,
+    /// The file or Hub name to tokenize text with [default: GPT-2, from the Hub]
+    #[arg(long)]
+    tokenizer: Option<String>,
+}
 
-pub fn run(_args: Args) -> Result<ExitCode> {
-    Err(Error::Usage("`init` is not available".into()))
+pub fn run(args: Args) -> Result<ExitCode> {
+    print::out(&starter(&args.path, args.tokenizer.as_deref())?)?;
+    Ok(ExitCode::SUCCESS)
 }

@@ -24,6 +24,38 @@ pub fn id_type(vocabulary: Option<usize>) -> DType {
     if vocabulary.is_some_and(|vocabulary| vocabulary < SHORT_VOCABULARY) { DType::U16 } else { DType::I32 }
 }
 
+/// The start of an index. The sequences' lengths follow it.
+pub struct Header {
+    pub dtype: DType,
+    pub sequences: u64,
+}
+
+impl Header {
+    pub const BYTES: u64 = 34;
+
+    /// The error says what is wrong with the file.
+    pub fn parse(bytes: &[u8]) -> Result<Self, String> {
+        let fields = || {
+            let (version, rest) = bytes.strip_prefix(MAGIC)?.split_first_chunk()?;
+            let (&code, rest) = rest.split_first()?;
+            Some((u64::from_le_bytes(*version), code, u64::from_le_bytes(*rest.first_chunk()?)))
+        };
+        match fields().ok_or("it is not a Megatron index")? {
+            (VERSION, UINT16_CODE, sequences) => Ok(Self { dtype: DType::U16, sequences }),
+            (VERSION, INT32_CODE, sequences) => Ok(Self { dtype: DType::I32, sequences }),
+            (VERSION, code, _) => Err(format!("its ids have type code {code}; only uint16 and int32 are read")),
+            (version, ..) => Err(format!("it has version {version}; only version {VERSION} is read")),
+        }
+    }
+
+    /// For an index with one document for each sequence.
+    fn to_bytes(&self) -> Vec<u8> {
+        let code = if self.dtype == DType::U16 { UINT16_CODE } else { INT32_CODE };
+        let counts = [self.sequences, self.sequences + 1].map(u64::to_le_bytes);
+        [MAGIC, &VERSION.to_le_bytes(), &[code], counts.as_flattened()].concat()
+    }
+}
+
 /// Each document is one sequence.
 pub struct MegatronFiles {
     bin: Output,
@@ -53,10 +85,7 @@ impl MegatronFiles {
 
     pub fn finish(mut self) -> Result<Written> {
         let documents = self.written.rows;
-        let code = if self.dtype == DType::U16 { UINT16_CODE } else { INT32_CODE };
-        let counts = [documents, documents + 1].map(u64::to_le_bytes);
-        self.idx.write(&[MAGIC, &VERSION.to_le_bytes(), &[code], counts.as_flattened()].concat())?;
-
+        self.idx.write(&Header { dtype: self.dtype, sequences: documents }.to_bytes())?;
         self.write_for_each_document(i32::to_le_bytes)?;
         let id_bytes = self.dtype.size() as i64;
         let mut next_offset = 0;

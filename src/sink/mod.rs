@@ -22,8 +22,10 @@ use std::sync::Arc;
 
 use arrow_schema::{DataType, Schema, SchemaRef};
 
+pub use megatron::Header as MegatronHeader;
 pub use options::KEYS;
 pub use pack::warnings;
+pub use schema::SEQ_LENGTHS;
 
 use crate::batch::{Batch, DType};
 use crate::cancel::Cancel;

@@ -1,7 +1,10 @@
 //! What the sink writes, and the commands that look at it.
 
 mod columns;
+mod consumers;
 mod corpus;
+mod init;
+mod inspect;
 mod megatron;
 mod mistakes;
 mod pack;
