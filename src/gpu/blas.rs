@@ -177,7 +177,7 @@ impl Blas {
             Vendor::Cuda => Product::Cublas(Cublas::load(library, vendor)?),
         };
         Ok(Blas {
-            path: library.path_of(vendor.choose("rocblas_gemm_ex", "cublasGemmEx")),
+            path: library.path_of(vendor.choose("rocblas_gemm_ex", "cublasGemmEx"))?,
             constants: vendor.choose(ROCBLAS, CUBLAS),
             handles: Handles::load(library, vendor)?,
             product,

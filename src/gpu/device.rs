@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::env;
+use std::io::{self, Write};
 use std::sync::Arc;
 
 use bytemuck::Pod;
@@ -14,7 +15,7 @@ use super::compiler::{Compiler, Target};
 use super::driver::{Context, Driver};
 use super::kernel::{Kernel, Module};
 use super::memory::{Budget, DeviceBuffer};
-use super::profile::Profile;
+use super::profile::{self, Profile};
 use super::source::Source;
 use super::table::Attribute;
 use crate::error::{Error, Result};
@@ -141,13 +142,18 @@ impl Gpu {
     pub fn load_blas(&self) -> Result<()> {
         Blas::get(self.context.driver).map(|_| ())
     }
+
+    /// Prints the table that `ROCPIPE_PROFILE` asks for, if it does. Dropping the device does so too.
+    pub fn print_profile(&self) {
+        let times = self.profile.take();
+        if !times.is_empty() {
+            _ = write!(io::stderr(), "kernels on {}\n{}", self.info.label, profile::table(&times));
+        }
+    }
 }
 
 impl Drop for Gpu {
     fn drop(&mut self) {
-        let times = self.profile.take();
-        if !times.is_empty() {
-            eprint!("kernels on {}\n{}", self.info.label, super::profile::table(&times));
-        }
+        self.print_profile();
     }
 }

@@ -60,7 +60,7 @@ impl Driver {
             }
             Vendor::Cuda => Specific::Cuda(CudaOnly::load(library, vendor)?),
         };
-        let path = library.path_of(vendor.choose("hipInit", "cuInit"));
+        let path = library.path_of(vendor.choose("hipInit", "cuInit"))?;
         Ok(Driver { vendor, path, shared: Shared::load(library, vendor)?, specific })
     }
 
@@ -175,8 +175,11 @@ impl Context {
     }
 
     pub fn attribute(&self, attribute: Attribute) -> Result<u32> {
+        self.attribute_by_id(self.driver.vendor.choose(attribute.hip, attribute.cuda))
+    }
+
+    fn attribute_by_id(&self, id: i32) -> Result<u32> {
         let mut value = 0;
-        let id = self.driver.vendor.choose(attribute.hip, attribute.cuda);
         // SAFETY: the pointer is to a live integer.
         self.check(unsafe { self.driver.shared.attribute(&mut value, id, self.device) })?;
         Ok(value.unsigned_abs())
@@ -207,9 +210,11 @@ impl Context {
                 self.check(unsafe { hip.properties(&mut properties, self.ordinal) })?;
                 Ok(text_before_nul(&properties.architecture))
             }
-            Specific::Cuda(_) => {
-                Ok(format!("sm_{}{}", self.attribute(Attribute::MAJOR)?, self.attribute(Attribute::MINOR)?))
-            }
+            Specific::Cuda(_) => Ok(format!(
+                "sm_{}{}",
+                self.attribute_by_id(table::CUDA_MAJOR)?,
+                self.attribute_by_id(table::CUDA_MINOR)?
+            )),
         }
     }
 }

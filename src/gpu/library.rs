@@ -7,8 +7,9 @@
 
 use std::env;
 use std::error::Error as _;
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, OsStr, c_void};
 use std::mem::MaybeUninit;
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use super::Vendor;
@@ -134,18 +135,21 @@ impl Library {
             .map_err(|_| format!("{} has no {symbol}: it is too old", self.name.display()))
     }
 
+    pub fn address(&self, symbol: &str) -> Result<*const c_void, String> {
+        // SAFETY: any symbol may be read as an address.
+        unsafe { self.function(symbol) }
+    }
+
     /// The file that `symbol` was loaded from.
-    pub fn path_of(&self, symbol: &str) -> PathBuf {
-        let mut info = MaybeUninit::<libc::Dl_info>::zeroed();
-        // SAFETY: any symbol may be read as an address. When dladdr succeeds it has filled `info`, and the file name
-        // lives as long as the library.
+    pub fn path_of(&self, symbol: &str) -> Result<PathBuf, String> {
+        let address = self.address(symbol)?;
+        let mut info = MaybeUninit::<libc::Dl_info>::uninit();
+        // SAFETY: when dladdr succeeds it has filled `info`, and the file name lives as long as the library.
         unsafe {
-            match self.function::<*const c_void>(symbol) {
-                Ok(address) if libc::dladdr(address, info.as_mut_ptr()) != 0 => {
-                    PathBuf::from(CStr::from_ptr(info.assume_init().dli_fname).to_string_lossy().into_owned())
-                }
-                _ => self.name.clone(),
+            if libc::dladdr(address, info.as_mut_ptr()) == 0 {
+                return Ok(self.name.clone());
             }
+            Ok(OsStr::from_bytes(CStr::from_ptr(info.assume_init().dli_fname).to_bytes()).into())
         }
     }
 }
@@ -176,9 +180,16 @@ macro_rules! function_table {
             $vis fn load(library: &$crate::gpu::library::Library, vendor: $crate::gpu::Vendor) -> Result<Self, String> {
                 Ok($table {$($name: {
                     let symbol = vendor.symbol(&[$($symbol),+]);
-                    // SAFETY: the row gives the vendor's signature; `gpu::abi` checks that against AMD's headers.
+                    // SAFETY: the row gives the vendor's signature, which `gpu::abi` checks for AMD.
                     (unsafe { library.function(symbol)? }, symbol)
                 },)*})
+            }
+
+            /// The rows as AMD's libraries must declare them.
+            #[cfg(test)]
+            #[allow(dead_code, reason = "NVIDIA's own tables are checked by running them")]
+            $vis fn hip_declarations() -> Vec<$crate::gpu::abi::Declaration> {
+                vec![$($crate::gpu::abi::Declaration::of::<unsafe extern "C" fn($($type),*) -> i32>([$($symbol),+][0]),)*]
             }
 
             $(

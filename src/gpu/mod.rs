@@ -4,6 +4,8 @@
 //! [`Gpu`] is an open device, with its [`Kernel`]s and its constant [`DeviceBuffer`]s. A worker runs a batch on a
 //! [`Slot`], which holds the batch's [`DeviceSlice`]s and moves bytes to and from the buffers of a [`HostPool`].
 
+#[cfg(test)]
+mod abi;
 mod arena;
 mod blas;
 mod compiler;

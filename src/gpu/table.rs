@@ -40,9 +40,11 @@ pub struct Attribute {
 impl Attribute {
     pub const WAVE_SIZE: Attribute = Attribute { hip: 87, cuda: 10 };
     pub const COMPUTE_UNITS: Attribute = Attribute { hip: 63, cuda: 16 };
-    pub const MAJOR: Attribute = Attribute { hip: 23, cuda: 75 };
-    pub const MINOR: Attribute = Attribute { hip: 61, cuda: 76 };
 }
+
+/// The ids of the two digits in an NVIDIA architecture's name.
+pub const CUDA_MAJOR: i32 = 75;
+pub const CUDA_MINOR: i32 = 76;
 
 /// `hipDeviceProp_tR0600`, of which only the architecture is read: no attribute gives that.
 #[repr(C, align(8))]

@@ -76,8 +76,7 @@ impl Compiler {
             Vendor::Hip => Search::new(vendor, "libhiprtc", &ROCM_MAJORS).beside(driver.map(|driver| &*driver.path)),
             Vendor::Cuda => Search::new(vendor, "libnvrtc", &cuda_majors(driver)),
         };
-        let by_loading =
-            || search.open().map(|library| library.path_of(vendor.choose("hiprtcVersion", "nvrtcVersion")));
+        let by_loading = || search.open()?.path_of(vendor.choose("hiprtcVersion", "nvrtcVersion"));
         let path = search.locate().map_or_else(by_loading, Ok).map_err(|reason| {
             let advice = vendor.choose(
                 "install ROCm 6 or later, or set ROCM_PATH to where it is",

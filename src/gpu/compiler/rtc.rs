@@ -147,7 +147,10 @@ fn amd_architectures(hiprtc: &Path) -> Result<Vec<String>, String> {
         let name = unsafe { check(comgr.isa_name(index, &mut name)).map(|()| CStr::from_ptr(name))? };
         Ok(name.to_string_lossy().trim_start_matches("amdgcn-amd-amdhsa--").to_owned())
     };
-    (0..count).map(architecture).collect()
+    let mut names = (0..count).map(architecture).collect::<Result<Vec<String>, String>>()?;
+    // These name families, which no device reports, and hipRTC 6.3 exits the process on them.
+    names.retain(|name| !name.ends_with("-generic"));
+    Ok(names)
 }
 
 fn nvidia_architectures(library: &Library) -> Result<Vec<String>, String> {

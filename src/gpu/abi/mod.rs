@@ -1,0 +1,136 @@
+//! Checks our AMD tables against what AMD publishes, since no AMD device does. Only tests are here.
+//!
+//! Each source of truth is reduced to [`Declaration`]s and named numbers, and compared with ours: two independent Rust
+//! bindings in `bindings`, and C headers in `headers`. The real libraries are asked for every symbol.
+
+#[cfg(feature = "hip-abi")]
+mod bindings;
+mod headers;
+
+use std::env;
+use std::path::PathBuf;
+
+use super::Vendor;
+use super::compiler::rtc::{Comgr, Programs};
+use super::library::Library;
+use super::table::{Handle, HipErrorText, HipOnly, Shared};
+
+/// What a call depends on in a parameter. None of ours is a float or a struct.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Class {
+    /// An integer of this many bytes.
+    Integer(usize),
+    /// A pointer to something of this many bytes; 1 for bytes, `void` and opaque types.
+    Pointer(usize),
+}
+
+impl Class {
+    /// Whether our parameter may stand for theirs.
+    fn serves_as(self, theirs: Class) -> bool {
+        // Where they take `void*`, we pass a device address as a `u64`, or a typed host pointer.
+        self == theirs || (theirs == Class::Pointer(1) && matches!(self, Class::Integer(8) | Class::Pointer(_)))
+    }
+}
+
+pub trait CType {
+    const CLASS: Class;
+}
+
+macro_rules! integers {
+    ($($type:ty),*) => {$(
+        impl CType for $type {
+            const CLASS: Class = Class::Integer(size_of::<$type>());
+        }
+    )*};
+}
+integers!(u8, i32, u32, u64, usize);
+#[cfg(feature = "hip-abi")]
+integers!(hip_sys::hiprt::hipError_t, hip_sys::hiprt::hipDeviceAttribute_t);
+
+impl<T> CType for *const T {
+    const CLASS: Class = Class::Pointer(if size_of::<T>() == 0 { 1 } else { size_of::<T>() });
+}
+
+impl<T> CType for *mut T {
+    const CLASS: Class = <*const T>::CLASS;
+}
+
+impl CType for Handle {
+    const CLASS: Class = Class::Pointer(1);
+}
+
+pub trait CFunction {
+    /// The result's, and then each parameter's.
+    const CLASSES: &[Class];
+}
+
+/// Implements `CFunction` for every number of parameters up to that of the names given.
+macro_rules! functions {
+    () => {};
+    ($first:ident $($rest:ident)*) => {
+        impl<Out: CType, $first: CType, $($rest: CType),*> CFunction for unsafe extern "C" fn($first, $($rest),*) -> Out {
+            const CLASSES: &[Class] = &[Out::CLASS, $first::CLASS, $($rest::CLASS),*];
+        }
+        functions!($($rest)*);
+    };
+}
+functions!(A B C D E F G H I J K L M N O P Q R S T U V W X);
+
+pub struct Declaration {
+    symbol: &'static str,
+    classes: Vec<Class>,
+}
+
+impl Declaration {
+    pub fn of<F: CFunction>(symbol: &'static str) -> Declaration {
+        Declaration { symbol, classes: F::CLASSES.to_vec() }
+    }
+
+    fn serves_as(&self, theirs: &Declaration) -> bool {
+        let mut pairs = self.classes.iter().zip(&theirs.classes);
+        self.classes.len() == theirs.classes.len() && pairs.all(|(ours, &theirs)| ours.serves_as(theirs))
+    }
+}
+
+/// Every function that we call in `libamdhip64`.
+fn runtime_declarations() -> Vec<Declaration> {
+    let mut all = Shared::hip_declarations();
+    all.extend(HipOnly::hip_declarations());
+    all.push(Declaration::of::<HipErrorText>("hipGetErrorString"));
+    all
+}
+
+/// Fails if one of `ours` differs from its namesake, or has none.
+#[track_caller]
+fn assert_declared(ours: &[Declaration], theirs: &[Declaration]) {
+    for our in ours {
+        let their = theirs.iter().find(|their| their.symbol == our.symbol);
+        let their = their.unwrap_or_else(|| panic!("{} is not checked", our.symbol));
+        assert!(our.serves_as(their), "{}: we have {:?}, AMD has {:?}", our.symbol, our.classes, their.classes);
+    }
+}
+
+fn needed(variable: &str) -> PathBuf {
+    env::var_os(variable).unwrap_or_else(|| panic!("this test needs {variable}; see .ci/steps/10-gpu.sh")).into()
+}
+
+#[test]
+fn a_wrong_width_or_count_is_no_match() {
+    let theirs = Declaration::of::<unsafe extern "C" fn(*mut usize, *mut u8) -> u32>("f");
+    assert!(Declaration::of::<unsafe extern "C" fn(*mut u64, u64) -> i32>("f").serves_as(&theirs));
+    assert!(!Declaration::of::<unsafe extern "C" fn(*mut u32, u64) -> i32>("f").serves_as(&theirs));
+    assert!(!Declaration::of::<unsafe extern "C" fn(*mut u64, u32) -> i32>("f").serves_as(&theirs));
+    assert!(!Declaration::of::<unsafe extern "C" fn(*mut u64) -> i32>("f").serves_as(&theirs));
+}
+
+#[test]
+#[ignore = "needs ROCm's libraries in ROCPIPE_TEST_ROCM"]
+fn every_symbol_is_in_the_real_libraries() {
+    let open = |name: &str| Library::open(&needed("ROCPIPE_TEST_ROCM").join("lib").join(name)).unwrap();
+    let runtime = open("libamdhip64.so");
+    for Declaration { symbol, .. } in runtime_declarations() {
+        runtime.address(symbol).unwrap();
+    }
+    Programs::load(&open("libhiprtc.so"), Vendor::Hip).unwrap();
+    Comgr::load(&open("libamd_comgr.so"), Vendor::Hip).unwrap();
+}
