@@ -203,3 +203,62 @@ impl Drop for HostBuf {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MIB: usize = 1 << 20;
+
+    #[test]
+    fn live_buffers_never_share_bytes() {
+        let (pool, mut rng) = (HostPool::new(2 * MIB), fastrand::Rng::with_seed(1));
+        let mut live: Vec<(u8, HostBuf)> = Vec::new();
+        for mark in 0..=u8::MAX {
+            let bytes = rng.usize(..MIB) >> rng.usize(..21);
+            let mut buffer = pool.take(bytes).unwrap();
+            assert_eq!((buffer.len(), buffer.as_ptr().addr() % 64), (bytes, 0));
+            buffer.fill(mark);
+            live.push((mark, buffer));
+            if rng.bool() {
+                live.swap_remove(rng.usize(..live.len()));
+            }
+        }
+        assert!(live.iter().all(|(mark, buffer)| **buffer == *vec![*mark; buffer.len()]));
+    }
+
+    #[test]
+    fn a_frozen_buffer_comes_back_with_its_last_slice() {
+        let pool = HostPool::new(8 * MIB);
+        let whole = pool.take(MIB).unwrap().freeze(100);
+        let (address, part) = (whole.as_ptr(), whole.slice(10));
+        drop(whole);
+        let other = pool.take(MIB).unwrap();
+        assert_ne!(other.as_ptr(), address);
+        drop(part);
+        assert_eq!(pool.take(MIB - 5).unwrap().as_ptr(), address);
+    }
+
+    #[test]
+    fn idle_buffers_beyond_the_allowance_are_freed_oldest_first() {
+        let pool = HostPool::new(2 * MIB);
+        let buffers = [MIB, MIB, MIB, 3 * MIB].map(|bytes| pool.take(bytes).unwrap());
+        let regions = buffers.each_ref().map(|buffer| Arc::downgrade(&pool.region_of(buffer).unwrap()));
+        drop(buffers);
+        assert_eq!(regions.map(|region| region.strong_count()), [0, 1, 1, 0]);
+    }
+
+    #[test]
+    fn only_its_own_bytes_have_a_region() {
+        let (pool, other) = (HostPool::new(0), HostPool::new(0));
+        let buffer = pool.take(MIB).unwrap();
+        assert!(pool.region_of(&buffer[MIB / 2..]).is_some());
+        assert!(pool.region_of(&other.take(MIB).unwrap()).is_none());
+        assert!(pool.region_of(&[0; 8]).is_none());
+    }
+
+    #[test]
+    fn an_absurd_size_is_an_error() {
+        assert!(HostPool::new(0).take(usize::MAX).is_err());
+    }
+}

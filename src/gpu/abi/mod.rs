@@ -10,9 +10,6 @@ mod headers;
 use std::env;
 use std::path::PathBuf;
 
-use super::Vendor;
-use super::compiler::rtc::{Comgr, Programs};
-use super::library::Library;
 use super::table::{Handle, HipErrorText, HipOnly, Shared};
 
 /// What a call depends on in a parameter. None of ours is a float or a struct.
@@ -123,9 +120,15 @@ fn a_wrong_width_or_count_is_no_match() {
     assert!(!Declaration::of::<unsafe extern "C" fn(*mut u64) -> i32>("f").serves_as(&theirs));
 }
 
+/// `hip-sys` links the system's own HIP into the process, beside which another cannot be loaded.
+#[cfg(not(feature = "hip-abi"))]
 #[test]
 #[ignore = "needs ROCm's libraries in ROCPIPE_TEST_ROCM"]
 fn every_symbol_is_in_the_real_libraries() {
+    use super::Vendor;
+    use super::compiler::rtc::{Comgr, Programs};
+    use super::library::Library;
+
     let open = |name: &str| Library::open(&needed("ROCPIPE_TEST_ROCM").join("lib").join(name)).unwrap();
     let runtime = open("libamdhip64.so");
     for Declaration { symbol, .. } in runtime_declarations() {

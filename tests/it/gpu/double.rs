@@ -2,11 +2,12 @@
 
 use std::fs::{self, File};
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use crate::support::repository;
+use crate::support::{Scratch, repository};
 
 /// Where the double is built. The name is a hash of its source, so each version is built once.
 pub static ROOT: LazyLock<PathBuf> = LazyLock::new(|| {
@@ -51,4 +52,15 @@ pub fn sanitized_environment(wave: u32) -> Vec<(String, String)> {
         ("ROCPIPE_KERNEL_FLAGS", "-fsanitize=address,undefined"),
     ];
     environment(wave).into_iter().chain(variables.map(|(name, value)| (name.to_owned(), value.to_owned()))).collect()
+}
+
+/// A value for `ROCM_PATH` under which one library of the double cannot be loaded. Leaving it out would not do, as a
+/// machine with ROCm has a real one to find.
+pub fn with_broken(scratch: &Scratch, broken: &str) -> PathBuf {
+    scratch.write(&format!("rocm/lib/{broken}"), "");
+    for entry in fs::read_dir(ROOT.join("lib")).unwrap().map(Result::unwrap).filter(|entry| entry.file_name() != broken)
+    {
+        symlink(entry.path(), scratch.path("rocm/lib").join(entry.file_name())).unwrap();
+    }
+    scratch.path("rocm")
 }
