@@ -120,7 +120,8 @@ impl Library {
         // SAFETY: this runs the initialisers of the vendor's own library, which is what the user asked for.
         let handle = unsafe { libloading::Library::new(name) }.map_err(|error| {
             let reason = error.source().map_or_else(|| error.to_string(), ToString::to_string);
-            format!("cannot load {}: {reason}", name.display())
+            let name = name.display().to_string();
+            format!("cannot load {name}: {}", reason.trim_start_matches(&format!("{name}: ")))
         })?;
         Ok(Library { handle: Box::leak(Box::new(handle)), name: name.to_owned() })
     }

@@ -65,7 +65,10 @@ impl Survey {
             self.add_library("driver", Ok((&driver.path, version)));
         }
         let compiler = Compiler::find(vendor, driver.as_ref().ok().copied());
-        let compiler = compiler.and_then(|compiler| Ok((compiler.version()?, compiler.path)));
+        let compiler = compiler.and_then(|compiler| {
+            compiler.rtc()?;
+            Ok((compiler.version()?, compiler.path))
+        });
         match &compiler {
             Ok((version, path)) => self.add_library("compiler", Ok((path, Some(version.clone())))),
             // With no driver either, that is the one thing to say.

@@ -77,13 +77,7 @@ impl Compiler {
             Vendor::Cuda => Search::new(vendor, "libnvrtc", &cuda_majors(driver)),
         };
         let by_loading = || search.open()?.path_of(vendor.choose("hiprtcVersion", "nvrtcVersion"));
-        let path = search.locate().map_or_else(by_loading, Ok).map_err(|reason| {
-            let advice = vendor.choose(
-                "install ROCm 6 or later, or set ROCM_PATH to where it is",
-                "install the CUDA toolkit or `pip install nvidia-cuda-nvrtc`, or set CUDA_PATH to where it is",
-            );
-            Error::Device(format!("kernels cannot be compiled: {reason}; {advice}"))
-        })?;
+        let path = search.locate().map_or_else(by_loading, Ok).map_err(|reason| unusable(vendor, &reason))?;
         let unreadable = |error| Error::Device(format!("cannot read {}: {error}", path.display()));
         let file = fs::canonicalize(&path).map_err(unreadable)?;
         let metadata = fs::metadata(&file).map_err(unreadable)?;
@@ -135,10 +129,17 @@ impl Compiler {
         Ok(Some(format!("{path} cannot compile for {arch}, only for {known}; set {variable} to a release that can")))
     }
 
-    fn rtc(&self) -> Result<&Rtc> {
-        self.rtc
-            .get_or_init(|| Rtc::load(self.vendor, &self.path))
-            .as_ref()
-            .map_err(|reason| Error::Device(reason.clone()))
+    /// The library, which is loaded the first time.
+    pub fn rtc(&self) -> Result<&Rtc> {
+        let loaded = self.rtc.get_or_init(|| Rtc::load(self.vendor, &self.path));
+        loaded.as_ref().map_err(|reason| unusable(self.vendor, reason))
     }
+}
+
+fn unusable(vendor: Vendor, reason: &str) -> Error {
+    let advice = vendor.choose(
+        "install ROCm 6 or later, or set ROCM_PATH to where it is",
+        "install the CUDA toolkit or `pip install nvidia-cuda-nvrtc`, or set CUDA_PATH to where it is",
+    );
+    Error::Device(format!("kernels cannot be compiled: {reason}; {advice}"))
 }

@@ -59,16 +59,6 @@ fn a_library_that_does_not_load_is_named_with_the_way_out() {
 }
 
 #[test]
-fn a_warm_cache_needs_no_compiler() {
-    let scratch = Scratch::new();
-    let loads_compiler = || {
-        let run = devices(&scratch, 64).env("XDG_CACHE_HOME", scratch.path("cache")).env("LD_DEBUG", "files");
-        run.succeeds().stderr.lines().any(|line| line.contains("calling init") && line.contains("libhiprtc"))
-    };
-    assert_eq!([loads_compiler(), loads_compiler()], [true, false]);
-}
-
-#[test]
 fn a_kernel_that_does_not_compile_is_shown_at_its_line() {
     let scratch = Scratch::new();
     let backend = hip(devices(&scratch, 64).env("ROCPIPE_KERNEL_FLAGS", "--replace=rows.add(odd)=>rows.add(even)"));

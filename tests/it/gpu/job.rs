@@ -5,6 +5,7 @@ use std::fs;
 use arrow_array::RecordBatch;
 use arrow_array::types::Float32Type;
 use fastrand::Rng;
+use parquet::file::properties::WriterProperties;
 use safetensors::Dtype;
 use safetensors::tensor::TensorView;
 
@@ -61,7 +62,9 @@ impl Job {
                 (0..rows_a_file).map(|row| (row % 13 != 7).then(|| numbers(&mut rng, WIDTH))).collect();
             let columns =
                 vec![("id", row_numbers(rows_a_file)), ("text", text), ("vector", lists::<Float32Type>(&vectors))];
-            scratch.write_parquet(&format!("in/{name}"), &table(columns));
+            // Small row groups let a test ask for small batches.
+            let properties = WriterProperties::builder().set_max_row_group_row_count(Some(8)).build();
+            scratch.write_parquet_with(&format!("in/{name}"), &table(columns), properties);
         }
         scratch.write("vocab.json", r#"["<pad>", "<unk>", "a", "b", "c", " ", "ab", "abc", " a", "cc"]"#);
         let weights = numbers(&mut rng, WIDTH * WIDTH);

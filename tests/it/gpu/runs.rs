@@ -61,6 +61,16 @@ fn missing_rocblas_stops_only_the_stage_that_needs_it() {
 }
 
 #[test]
+fn a_warm_cache_needs_no_compiler() {
+    let job = Job::new(5);
+    let loads_compiler = || {
+        let run = job.start("hip", 64).env("XDG_CACHE_HOME", job.scratch.path("cache")).env("LD_DEBUG", "files");
+        run.succeeds().stderr.lines().any(|line| line.contains("calling init") && line.contains("libhiprtc"))
+    };
+    assert_eq!([loads_compiler(), loads_compiler()], [true, false]);
+}
+
+#[test]
 fn the_profile_lists_each_kernel_that_ran() {
     let job = Job::new(5);
     let outcome = job.start("hip", 64).env("ROCPIPE_PROFILE", "1").succeeds().says(&["kernels on hip:0", "blas/gemm"]);
