@@ -46,7 +46,7 @@ fn a_dropped_event_wait_spoils_the_self_test_and_a_pipeline() {
     assert_reports(outcome, "FAILED  copies: padded copy[0]: the device has 203");
 
     let job = Job::new(5);
-    let outcome = job.start("hip", 64).env("DOUBLE_FAULT", "hipEventSynchronize:1:0").finish();
+    let outcome = job.start("hip", 64).env("DOUBLE_FAULT", "hipEventSynchronize:1+:0").finish();
     assert!(!job.logged("fault").is_empty());
     assert!(outcome.code != Some(0) || !job.is_complete_and_right());
 }
