@@ -1,12 +1,84 @@
 //! `rocpipe verify`.
 
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::process::ExitCode;
 
-use crate::error::{Error, Result};
+use indicatif::DecimalBytes;
+
+use super::print;
+use super::run::plural;
+use crate::batch::Tally;
+use crate::engine::{Observer, Resources, parse_size};
+use crate::error::Result;
+use crate::job::{self, Verdict};
+use crate::pipeline::{Overrides, PipelineFile};
 
 #[derive(clap::Args)]
-pub struct Args {}
+pub struct Args {
+    /// The pipeline's TOML file
+    file: PathBuf,
+    /// How many output files to compute again on the CPU, chosen at random
+    #[arg(long, value_name = "N", default_value_t = 4)]
+    sample: usize,
+    /// Threads for that [default: one a core]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+    /// Host memory to stay within, as for `run`
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    memory: Option<u64>,
+    /// The run's --input, if it had any
+    #[arg(long, value_name = "PATH")]
+    input: Vec<String>,
+    /// The run's --output, if it had one
+    #[arg(long, value_name = "PATH")]
+    output: Option<String>,
+    /// Print the result as one JSON object on stdout
+    #[arg(long)]
+    json: bool,
+}
 
-pub fn run(_args: Args) -> Result<ExitCode> {
-    Err(Error::Usage("`verify` is not available".into()))
+pub fn run(args: Args) -> Result<ExitCode> {
+    let pipeline = PipelineFile::read(&args.file, Overrides { input: args.input, output: args.output })?;
+    let resources = Resources { threads: args.threads.map(usize::from), memory: args.memory, ..Resources::default() };
+    let verdict = job::verify(&pipeline, args.sample, &resources, &Warnings)?;
+    print::message(&render(&verdict));
+    if args.json {
+        print::json(&verdict)?;
+    }
+    Ok(if verdict.ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn render(verdict: &Verdict) -> String {
+    let problems = verdict.problems.iter();
+    let mut lines: Vec<_> =
+        problems.map(|problem| format!("{}: {}: {}", problem.kind, problem.file, problem.cause)).collect();
+    lines.extend(verdict.inconclusive.iter().map(|part| {
+        format!("note: {part} differs on the CPU, which a single row close to a filter's threshold would explain")
+    }));
+    lines.push(format!(
+        "Checked {} ({}); {} agreed when recomputed on the CPU.",
+        plural(verdict.files as u64, "file"),
+        DecimalBytes(verdict.bytes),
+        verdict.recomputed.len()
+    ));
+    lines.push(match verdict.problems.len() {
+        0 => "The output is complete, current and undamaged.".to_owned(),
+        count => {
+            format!("{}. `rocpipe run` redoes what is missing, damaged or outdated.", plural(count as u64, "problem"))
+        }
+    });
+    lines.join("\n")
+}
+
+struct Warnings;
+
+impl Observer for Warnings {
+    fn start(&self, _device: &str, _parts: usize, _stored_bytes: u64) {}
+
+    fn advance(&self, _stored_bytes: u64, _tally: &Tally) {}
+
+    fn warn(&self, message: &str) {
+        print::message(&format!("warning: {message}"));
+    }
 }

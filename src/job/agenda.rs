@@ -76,7 +76,6 @@ impl Agenda {
             }
         }
         names.check_folders(folder)?;
-        agenda.check_way(standing, checked, folder)?;
         Ok(agenda)
     }
 
@@ -103,7 +102,8 @@ impl Agenda {
         self.tasks.iter().map(|task| task.part.extent.stored_bytes).sum()
     }
 
-    fn check_way(&self, standing: &Standing, checked: &Checked, folder: &Folder) -> Result<()> {
+    /// Refuses to replace a file that we did not write.
+    pub fn check_way(&self, standing: &Standing, checked: &Checked, folder: &Folder) -> Result<()> {
         let names = self.tasks.iter().flat_map(|task| file_names(&task.part, checked.sink.suffixes()));
         let present = names.filter_map(|name| standing.ledger.files.get(&name));
         match present.filter(|file| !file.is_ours()).collect::<Vec<_>>().as_slice() {

@@ -53,6 +53,8 @@ pub struct Planned {
     pub claim: Claim,
     /// The claim is still to be made.
     pub is_new: bool,
+    /// How the pipeline differs from one whose claim it may not take over.
+    pub conflicts: Vec<String>,
 }
 
 /// What may happen to a claim of another pipeline.
@@ -66,43 +68,41 @@ pub enum Takeover {
 
 impl Planned {
     pub fn new(pipeline: &PipelineFile, inputs: &Inputs, held: Option<&Claim>, takeover: Takeover) -> Result<Self> {
-        let pins = held.map(|held| held.pins.clone()).unwrap_or_default();
-        let plan = |model: Model| {
-            let shown = inputs.entry(&model.name).map_or(model.name.clone(), |file| file.location.to_string());
-            let checked = pipeline.plan(model.schema.0.clone(), &shown, pins.clone())?;
-            let number = held.map_or(1, |held| held.number + 1);
-            let claim = Claim::new(number, &checked, model, takeover == Takeover::Overwrite);
-            Ok(match held {
-                Some(held) if held.differences(&claim).is_empty() => {
-                    Self { checked, claim: held.clone(), is_new: false }
-                }
-                _ => Self { checked, claim, is_new: true },
-            })
+        let plan = |model| Self::for_model(pipeline, inputs, model, held, takeover);
+        let first_readable = || Model::first_readable(inputs, pipeline.on_error());
+        let model_stands =
+            |model: &Model| inputs.entry(&model.name).is_some_and(|file| file.identity == model.identity);
+        let Some(held) = held.filter(|held| takeover == Takeover::Refused || model_stands(&held.model)) else {
+            return plan(first_readable()?);
         };
-        let Some(held) = held else { return plan(Model::first_readable(inputs, pipeline.on_error())?) };
-
-        let model_stands = inputs.entry(&held.model.name).is_some_and(|file| file.identity == held.model.identity);
-        let as_before = (model_stands || takeover == Takeover::Refused).then(|| plan(held.model.clone()));
-        let planned = match as_before {
-            Some(Ok(planned)) if !planned.is_new => return Ok(planned),
-            as_before => match (as_before, Model::first_readable(inputs, pipeline.on_error())?) {
-                (Some(planned), model) if model.schema == held.model.schema => planned?,
-                (_, model) => plan(model)?,
-            },
-        };
-        if planned.is_new && takeover == Takeover::Refused {
-            return Err(refusal(pipeline.output(), &held.differences(&planned.claim)));
+        let as_before = plan(held.model.clone());
+        if as_before.as_ref().is_ok_and(|planned| !planned.is_new) {
+            return as_before;
         }
-        Ok(planned)
+        // The pipeline has changed, perhaps together with its inputs.
+        match first_readable()? {
+            model if model.schema == held.model.schema && model_stands(&held.model) => as_before,
+            model => plan(model),
+        }
     }
-}
 
-pub fn refusal(output: &Location, differences: &[String]) -> Error {
-    let differences: String = differences.iter().map(|line| format!("\n  {}", printable(line))).collect();
-    Error::Usage(format!(
-        "{output} holds the output of a different pipeline{differences}\nChoose another output, or pass --overwrite to \
-         replace it."
-    ))
+    fn for_model(
+        pipeline: &PipelineFile,
+        inputs: &Inputs,
+        model: Model,
+        held: Option<&Claim>,
+        takeover: Takeover,
+    ) -> Result<Self> {
+        let shown = inputs.entry(&model.name).map_or(model.name.clone(), |file| file.location.to_string());
+        let pins = held.map(|held| held.pins.clone()).unwrap_or_default();
+        let checked = pipeline.plan(model.schema.0.clone(), &shown, pins)?;
+        let number = held.map_or(1, |held| held.number + 1);
+        let claim = Claim::new(number, &checked, model, takeover == Takeover::Overwrite);
+        let differences = held.map(|held| held.differences(&claim)).unwrap_or_default();
+        let kept = held.filter(|_| differences.is_empty()).cloned();
+        let conflicts = if takeover == Takeover::Refused { differences } else { Vec::new() };
+        Ok(Self { checked, is_new: kept.is_none(), claim: kept.unwrap_or(claim), conflicts })
+    }
 }
 
 impl Claim {
@@ -143,7 +143,7 @@ impl Claim {
         if before != after {
             lines.push(format!("the output's columns: were {before}; are {after}"));
         }
-        lines
+        lines.iter().map(|line| printable(line)).collect()
     }
 }
 

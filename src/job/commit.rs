@@ -72,7 +72,7 @@ impl<'a> Committer<'a> {
 
         let mut identities = Vec::new();
         for (file, present) in part.files.iter_mut().zip(&present) {
-            identities.push(self.publish(file, present.as_ref())?);
+            identities.push(self.publish(&record, file, present.as_ref())?);
             fault::point("published")?;
         }
         self.add_identities(record, identities)
@@ -128,11 +128,16 @@ impl<'a> Committer<'a> {
         Ok(())
     }
 
-    fn publish(&self, file: &mut Sealed, present: Option<&DataFile>) -> Result<Identity> {
+    fn publish(&self, record: &Record, file: &mut Sealed, present: Option<&DataFile>) -> Result<Identity> {
         let mut present = present.cloned();
         loop {
             let if_present = if present.is_some() { IfPresent::Replace } else { IfPresent::Keep };
-            if let Some(identity) = file.draft.publish(if_present)? {
+            // A server whose answer was lost refuses the second try, although the file is there.
+            let arrived = |error| match self.folder.look(&file.recorded.name) {
+                Ok(Some(found)) if found.matches(record) => Ok(Some(found.entry.identity)),
+                _ => Err(error),
+            };
+            if let Some(identity) = file.draft.publish(if_present).or_else(arrived)? {
                 if present.is_some_and(|old| old.contents == Contents::Marked) {
                     self.folder.unmark(&file.recorded.name)?;
                 }

@@ -22,6 +22,7 @@ mod shard;
 mod standing;
 mod survey;
 mod tidy;
+mod verify;
 mod work;
 
 use rayon::prelude::*;
@@ -30,6 +31,7 @@ pub use manifest::Manifest;
 pub use report::{Report, Unreadable};
 pub use run::{Preview, preview, run};
 pub use shard::Shard;
+pub use verify::{Verdict, verify};
 
 use crate::engine::Resources;
 use crate::error::{Error, Result};

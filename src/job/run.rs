@@ -6,7 +6,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 
 use super::agenda::{Agenda, Why};
-use super::claim::{self, Claim, Takeover};
+use super::claim::{Claim, Takeover};
 use super::commit::Committer;
 use super::folder::Folder;
 use super::ledger::{Contents, DataFile};
@@ -105,12 +105,10 @@ impl<'a> Run<'a> {
     ) -> Result<Self> {
         let survey = Survey::take(pipeline, folder, held, takeover)?;
         let Survey { planned, standing, .. } = &survey;
-        let others = standing.of_other_pipelines();
-        if !(others.is_empty() || options.overwrite || planned.claim.overwrite) {
-            return Err(claim::refusal(&folder.root, &[format!("its files: {}", some_of(&others))]));
-        }
+        check_pipeline(&survey, options)?;
         let to_prune = if options.prune { tidy::prunable(standing, options.force)? } else { Vec::new() };
         let agenda = Agenda::draw(standing, &planned.checked, options.shard.unwrap_or(Shard::WHOLE), folder)?;
+        agenda.check_way(standing, &planned.checked, folder)?;
         Ok(Self { options, survey, agenda, to_prune })
     }
 
@@ -219,6 +217,20 @@ impl<'a> Run<'a> {
         }
         warnings
     }
+}
+
+/// Refuses to mix the output of two pipelines.
+fn check_pipeline(Survey { folder, planned, standing, .. }: &Survey, options: &Options) -> Result<()> {
+    let differences = match standing.of_other_pipelines() {
+        _ if !planned.conflicts.is_empty() => planned.conflicts.join("\n  "),
+        files if files.is_empty() || options.overwrite || planned.claim.overwrite => return Ok(()),
+        files => some_of(&files),
+    };
+    Err(Error::Usage(format!(
+        "{} holds the output of a different pipeline:\n  {differences}\nChoose another output, or pass --overwrite to \
+         replace it.",
+        folder.root
+    )))
 }
 
 /// The stale outputs that no shard will replace: their input is gone or cannot be read.

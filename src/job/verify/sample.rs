@@ -1,0 +1,137 @@
+//! Computing whole parts again on the CPU, into scratch files. Whole, because packing and shuffling need all rows.
+
+use std::fs::File;
+use std::io::{self, Write};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::compare::Outcome;
+use super::rules::Rules;
+use crate::batch::{BadRow, Tally};
+use crate::cancel::Cancel;
+use crate::engine::{Destination, DeviceChoice, Engine, Observer, Resources, Startup, Work};
+use crate::error::{Error, Result};
+use crate::job::record::Record;
+use crate::job::survey::Survey;
+use crate::sink::{Encoded, PartWriter, WriterContext};
+use crate::source::{self, Reader};
+
+/// Each call chooses anew, so that regular checks come to cover the dataset. Parts with rows are preferred.
+pub fn choose(mut records: Vec<Arc<Record>>, count: usize) -> Vec<Arc<Record>> {
+    fastrand::shuffle(&mut records);
+    records.sort_by_key(|record| record.counts.rows_in == 0);
+    records.truncate(count);
+    records
+}
+
+/// An error in the list is an input that could not be read.
+pub fn recompute<'a>(
+    survey: &Survey,
+    records: &'a [Arc<Record>],
+    resources: &Resources,
+    observer: &dyn Observer,
+    cancel: &Cancel,
+) -> Result<Vec<(&'a Record, Result<Outcome>)>> {
+    if records.is_empty() {
+        return Ok(Vec::new());
+    }
+    let resources = Resources { device: DeviceChoice::Cpu, ..resources.clone() };
+    let engine = Engine::new(Startup::begin(&resources), &survey.planned.checked)?;
+    let outcomes = Mutex::default();
+    let rules = Rules::of(&survey.planned.checked);
+    engine.run(&Sample { survey, records, rules, engine: &engine, cancel, outcomes: &outcomes }, observer, cancel)?;
+    let mut outcomes: Vec<(usize, Result<Outcome>)> = outcomes.into_inner();
+    outcomes.sort_by_key(|&(part, _)| &records[part].part.name);
+    Ok(outcomes.into_iter().map(|(part, outcome)| (&*records[part], outcome)).collect())
+}
+
+struct Sample<'a> {
+    survey: &'a Survey<'a>,
+    records: &'a [Arc<Record>],
+    rules: Rules,
+    engine: &'a Engine,
+    cancel: &'a Cancel,
+    outcomes: &'a Mutex<Vec<(usize, Result<Outcome>)>>,
+}
+
+impl Work for Sample<'_> {
+    fn parts(&self) -> usize {
+        self.records.len()
+    }
+
+    fn open(&self, part: usize) -> Result<(Box<dyn Reader>, Box<dyn Destination + '_>)> {
+        let (record, checked) = (&self.records[part], &self.survey.planned.checked);
+        let input = self.survey.standing.inputs.files[&record.input.name].clone()?;
+        let reader = source::open(&input, &record.part.extent, &checked.plan)?;
+
+        let files = record.files.iter().map(|_| tempfile::tempfile().map(Arc::new));
+        let files: Vec<Arc<File>> = files.collect::<io::Result<_>>().map_err(scratch_failed)?;
+        let context = WriterContext {
+            source_file: record.input.name.clone(),
+            memory: self.engine.part_memory(),
+            spill_dir: std::env::temp_dir(),
+            cancel: self.cancel.clone(),
+        };
+        let lent = files.iter().map(|file| Box::new(Scratch(file.clone())) as Box<dyn Write + Send>);
+        let writer = checked.sink.writer(lent.collect(), context)?;
+        Ok((reader, Box::new(Recomputed { sample: self, part, writer, files })))
+    }
+
+    fn unreadable(&self, part: usize, error: Error) -> Result<()> {
+        self.outcomes.lock().push((part, Err(error)));
+        Ok(())
+    }
+}
+
+struct Recomputed<'a> {
+    sample: &'a Sample<'a>,
+    part: usize,
+    writer: PartWriter,
+    files: Vec<Arc<File>>,
+}
+
+impl Destination for Recomputed<'_> {
+    fn source_file(&self) -> &str {
+        &self.sample.records[self.part].input.name
+    }
+
+    fn write(&mut self, batch: Encoded, _tally: &Tally, _bad_rows: &[BadRow]) -> Result<()> {
+        self.writer.write(batch)
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        let Self { sample, part, writer, files } = *self;
+        writer.finish()?;
+        let (record, standing) = (&sample.records[part], &sample.survey.standing);
+        let input = standing.inputs.files[&record.input.name].clone()?;
+        if !input.is_unchanged()? {
+            return Err(input.changed());
+        }
+        let mut outcome = Outcome::Agrees;
+        for (recorded, file) in record.files.iter().zip(&files) {
+            if outcome == Outcome::Agrees {
+                outcome = sample.rules.compare(&standing.ledger.files[&recorded.name].entry, file)?;
+            }
+        }
+        sample.outcomes.lock().push((part, Ok(outcome)));
+        Ok(())
+    }
+}
+
+/// A scratch file whose errors say where it is.
+struct Scratch(Arc<File>);
+
+impl Write for Scratch {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.write(bytes).map_err(|error| io::Error::other(scratch_failed(error)))
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+pub fn scratch_failed(error: impl std::fmt::Display) -> Error {
+    Error::io("use a scratch file in", std::env::temp_dir().display(), error)
+}

@@ -1,0 +1,228 @@
+//! A run that is killed or fails leaves only whole files, and the same command then finishes the job.
+
+use std::fs;
+use std::os::unix::process::ExitStatusExt;
+use std::process::Command;
+use std::time::{Instant, SystemTime};
+
+use rustix::process::Signal;
+
+use super::fixture::{Job, Snapshot};
+use crate::support::Outcome;
+
+const COMMIT_STEPS: &[&str] =
+    &["claimed", "manifest", "written", "sealed", "recorded", "checked", "cleared", "published"];
+const REMOVAL_STEPS: &[&str] = &["condemned", "removed"];
+
+/// A job, and its output folder before and after an undisturbed run.
+struct Scene {
+    job: Job,
+    flags: &'static str,
+    before: Snapshot,
+    after: Snapshot,
+    took: std::time::Duration,
+}
+
+impl Scene {
+    fn new(job: Job, flags: &'static str) -> Self {
+        fs::create_dir_all(job.path("out")).unwrap();
+        copy(&job, "out", "start");
+        let (before, began) = (job.snapshot(), Instant::now());
+        job.run(flags).succeeds();
+        Self { took: began.elapsed(), after: job.snapshot(), before, flags, job }
+    }
+
+    fn first_run() -> Self {
+        let job = Job::with_files(2);
+        job.add("big.parquet", 20..90);
+        Self::new(job, "")
+    }
+
+    /// One input changes, one is cut differently, and one is gone.
+    fn next_night(output: &str) -> Self {
+        let job = Job::with_files(2);
+        job.add("f2.parquet", 100..110);
+        if !output.is_empty() {
+            job.tokenizing(output);
+        }
+        job.run("").succeeds();
+        job.add("f0.parquet", 0..5);
+        job.add("f1.parquet", 10..80);
+        job.remove("corpus/f2.parquet");
+        Self::new(job, "--prune")
+    }
+
+    fn overwrite() -> Self {
+        let job = Job::with_files(3);
+        job.run("").succeeds();
+        job.change_pipeline();
+        Self::new(job, "--overwrite")
+    }
+
+    fn reset(&self) {
+        fs::remove_dir_all(self.job.path("out")).unwrap();
+        copy(&self.job, "start", "out");
+    }
+
+    /// What a reader may find at any moment.
+    #[track_caller]
+    fn check_interrupted(&self, what: &str) {
+        let now = self.job.snapshot();
+        let is_new = |name: &str| self.after.get(name) == now.get(name);
+        for (name, bytes) in &now {
+            assert!(is_new(name) || self.before.get(name) == Some(bytes), "{what}: {name} is not whole");
+            if let Some(data) = name.strip_suffix(".idx").map(|part| format!("{part}.bin")) {
+                assert!(now.contains_key(&data) && is_new(&data) == is_new(name), "{what}: {name} has the wrong data");
+            }
+        }
+        if self.flags == "--overwrite" {
+            assert!(now.keys().all(|name| is_new(name)) || !now.keys().any(|name| is_new(name)), "{what}: mixed");
+        }
+        if now.keys().all(|name| name.ends_with(".parquet")) {
+            let ids = self.job.ids();
+            assert!(ids.windows(2).all(|pair| pair[0] < pair[1]), "{what}: a row is doubled");
+        }
+        if self.job.path("out/_rocpipe/manifest.json").exists() && self.job.manifest()["complete"] == true {
+            assert!(now == self.after || now == self.before, "{what}: the manifest says complete");
+        }
+    }
+
+    #[track_caller]
+    fn check_rerun(&self, what: &str) {
+        self.job.run(self.flags).succeeds();
+        assert!(self.job.snapshot() == self.after, "{what}: {:?}", self.job.outputs());
+        assert_eq!(self.job.manifest()["complete"], true, "{what}");
+        assert_eq!(self.job.files("out/_rocpipe/tmp"), [""; 0], "{what}");
+    }
+
+    /// At each of the first `times` that each step is reached.
+    fn inject(&self, steps: &[&str], action: &str, times: usize) {
+        for (step, nth) in steps.iter().flat_map(|step| (1..=times).map(move |nth| (step, nth))) {
+            let fault = format!("{step}:{action}:{nth}");
+            self.reset();
+            let outcome = self.job.run(self.flags).env("ROCPIPE_FAULT", &fault).finish();
+            if nth > 1 && outcome.code == Some(0) {
+                continue;
+            }
+            assert_eq!(outcome.code, (action == "fail").then_some(1), "{fault}: {}", outcome.stderr);
+            self.check_interrupted(&fault);
+            self.check_rerun(&fault);
+        }
+    }
+
+    /// Sometimes the rerun is killed too. A kill that comes too late does not count.
+    fn kill_at_random(&self, kills: usize, random: &mut fastrand::Rng) {
+        let (mut killed, mut window) = (0, self.took);
+        self.reset();
+        while killed < kills {
+            let mut child = self.job.run(self.flags).spawn();
+            std::thread::sleep(window.mul_f64(random.f64()));
+            child.kill().unwrap();
+            let was_killed = child.wait().unwrap().signal() == Some(Signal::KILL.as_raw());
+            killed += usize::from(was_killed);
+            // The window follows the length of a run, which depends on the machine's load.
+            window = window.mul_f64(if was_killed { 1.05 } else { 0.8 });
+            self.check_interrupted(&format!("kill {killed}"));
+            if !was_killed || killed == kills || random.bool() {
+                self.check_rerun(&format!("kill {killed}"));
+                self.reset();
+            }
+        }
+    }
+}
+
+fn copy(job: &Job, from: &str, to: &str) {
+    assert!(Command::new("cp").arg("-a").args([job.path(from), job.path(to)]).status().unwrap().success());
+}
+
+fn scenes() -> [Scene; 4] {
+    [Scene::first_run(), Scene::next_night(""), Scene::overwrite(), Scene::next_night("format = 'megatron'")]
+}
+
+#[test]
+fn a_fault_at_each_step_is_made_good() {
+    Scene::first_run().inject(COMMIT_STEPS, "fail", 1);
+    Scene::next_night("").inject(&[COMMIT_STEPS, REMOVAL_STEPS].concat(), "kill", 1);
+    Scene::overwrite().inject(&[&["claimed", "published"], REMOVAL_STEPS].concat(), "kill", 1);
+    Scene::next_night("format = 'megatron'").inject(&["cleared", "published"], "kill", 1);
+}
+
+#[test]
+#[ignore = "needs an optimised build"]
+fn every_fault_at_every_step_is_made_good() {
+    for (scene, action) in scenes().iter().flat_map(|scene| [(scene, "kill"), (scene, "fail")]) {
+        scene.inject(COMMIT_STEPS, action, 3);
+        if !scene.before.is_empty() {
+            scene.inject(REMOVAL_STEPS, action, 3);
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs an optimised build"]
+fn two_hundred_kills_lose_and_double_nothing() {
+    let mut random = fastrand::Rng::with_seed(8);
+    scenes().iter().for_each(|scene| scene.kill_at_random(50, &mut random));
+}
+
+#[test]
+fn a_signal_stops_the_run_and_leaves_no_temporary() {
+    for signal in [Signal::INT, Signal::TERM] {
+        let job = Job::with_files(60);
+        let paused = job.paused_at("published", "--threads 1");
+        paused.signal(signal);
+        paused.resume().exited(128 + signal.as_raw());
+        assert_eq!(job.files("out/_rocpipe/tmp"), [""; 0]);
+        assert_eq!(job.manifest()["complete"], false);
+        let kept = job.outputs().len() as u64;
+        assert_eq!(job.counts(""), (60 - kept, kept));
+        job.assert_complete(0..600);
+    }
+}
+
+#[test]
+fn an_input_that_changes_while_it_is_read_is_not_committed() {
+    let job = Job::with_files(1);
+    job.run("").succeeds();
+    job.add("f0.parquet", 0..20);
+    let paused = job.paused_at("written", "");
+    job.add("f0.parquet", 0..30);
+    paused.resume().exited(1).says(&["f0.parquet", "changed while it was read"]);
+    assert_eq!(job.ids(), Vec::from_iter(0..10));
+    job.run("").succeeds();
+    job.assert_complete(0..30);
+}
+
+#[test]
+fn the_temporary_of_another_machine_is_kept_for_a_day() {
+    let job = Job::with_files(1);
+    job.write("out/_rocpipe/tmp/0123-77-4567-0.tmp", "young");
+    let old = fs::File::open(job.write("out/_rocpipe/tmp/0123-77-4567-1.tmp", "old")).unwrap();
+    old.set_modified(SystemTime::now() - std::time::Duration::from_secs(25 * 3600)).unwrap();
+    job.run("").succeeds();
+    assert_eq!(job.files("out/_rocpipe/tmp"), ["0123-77-4567-0.tmp"]);
+}
+
+#[test]
+#[ignore = "needs the right to mount a tmpfs in a namespace of its own"]
+fn a_full_disk_spoils_nothing_that_was_committed() {
+    const SCRIPT: &str = r#"
+        set -e
+        mkdir disk && mount -t tmpfs -o size=256k none disk
+        run() { "$0" run pipeline.toml --device cpu --output disk --input "$1"; }
+        run 'corpus/f*'
+        run corpus && exit 9
+        cp -a disk when-full
+        mount -o remount,size=16m disk
+        run corpus
+        cp -a disk out"#;
+    let job = Job::with_files(2);
+    job.add("large.parquet", 20..50_000);
+    let mut command = Command::new("unshare");
+    command.args(["--map-root-user", "--mount", "sh", "-c", SCRIPT, env!("CARGO_BIN_EXE_rocpipe")]);
+    let outcome = Outcome::from(command.current_dir(job.path("")).output().unwrap());
+    outcome.exited(0).says(&["cannot write disk/data/large.parquet: No space left"]);
+    assert_eq!(job.files("when-full/data"), ["f0.parquet", "f1.parquet"]);
+    assert_eq!(job.files("when-full/_rocpipe/tmp"), [""; 0]);
+    job.assert_complete(0..50_000);
+}

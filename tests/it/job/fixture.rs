@@ -1,0 +1,170 @@
+//! A small job whose rows have numbers, so that a lost or doubled one shows.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::ops::{Deref, Range};
+use std::process::Child;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use arrow_array::Int64Array;
+use arrow_array::types::Int64Type;
+use parquet::file::properties::WriterProperties;
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+
+use crate::support::data::{scalar_rows, strings, table};
+use crate::support::{Outcome, Rocpipe, Scratch, repository};
+
+/// An input of more rows than this has several row groups, each of which becomes a part.
+pub const PART_ROWS: usize = 50;
+
+/// The bytes of each file in `out/data`.
+pub type Snapshot = BTreeMap<String, Vec<u8>>;
+
+/// Reads `corpus/` and writes `out/`.
+pub struct Job(Scratch);
+
+impl Deref for Job {
+    type Target = Scratch;
+
+    fn deref(&self) -> &Scratch {
+        &self.0
+    }
+}
+
+impl Job {
+    /// Copies `id` and `text`.
+    pub fn new() -> Self {
+        let job = Self(Scratch::new());
+        job.pipeline("", "", "");
+        job
+    }
+
+    /// `f0.parquet` with the rows 0 to 9, `f1.parquet` with 10 to 19, and so on.
+    pub fn with_files(files: i64) -> Self {
+        let job = Self::new();
+        (0..files).for_each(|file| job.add(&format!("f{file}.parquet"), file * 10..file * 10 + 10));
+        job
+    }
+
+    /// Each argument is added to its section.
+    pub fn pipeline(&self, input: &str, stages: &str, output: &str) {
+        self.write(
+            "pipeline.toml",
+            format!("[input]\npath = 'corpus'\n{input}\n{stages}\n[output]\npath = 'out'\n{output}\n"),
+        );
+    }
+
+    pub fn tokenizing(&self, output: &str) {
+        fs::copy(repository("sample-data/tokenizer.json"), self.path("tokenizer.json")).unwrap();
+        let stage = "[[stage]]\nop = 'tokenize'\ninput = 'text'\noutput = 'input_ids'\ntokenizer = 'tokenizer.json'";
+        self.pipeline("", stage, output);
+    }
+
+    /// A pipeline with another fingerprint than [`Job::new`]'s.
+    pub fn change_pipeline(&self) {
+        self.pipeline("", "", "columns = ['id']");
+    }
+
+    pub fn add(&self, name: &str, ids: Range<i64>) {
+        let texts = strings(ids.clone().map(|id| Some(format!("This is the text of row {id}."))));
+        let rows = table(vec![("id", Arc::new(Int64Array::from_iter_values(ids))), ("text", texts)]);
+        let properties = WriterProperties::builder().set_max_row_group_row_count(Some(PART_ROWS)).build();
+        self.write_parquet_with(&format!("corpus/{name}"), &rows, properties);
+    }
+
+    pub fn remove(&self, name: &str) {
+        fs::remove_file(self.path(name)).unwrap();
+    }
+
+    pub fn command(&self, command: &str, flags: &str) -> Rocpipe {
+        let device = if command == "verify" { "" } else { "--device cpu" };
+        let flags = device.split_whitespace().chain(flags.split_whitespace());
+        self.rocpipe(&[command, "pipeline.toml", "--json"]).args(flags).env("ROCPIPE_PART_BYTES", "1")
+    }
+
+    pub fn run(&self, flags: &str) -> Rocpipe {
+        self.command("run", flags)
+    }
+
+    /// Runs to the end, and gives the parts that were done and skipped.
+    #[track_caller]
+    pub fn counts(&self, flags: &str) -> (u64, u64) {
+        let report = self.run(flags).succeeds().json();
+        (report["files_done"].as_u64().unwrap(), report["files_skipped"].as_u64().unwrap())
+    }
+
+    /// Starts a run, and waits until it has stopped itself at a step.
+    pub fn paused_at(&self, step: &str, flags: &str) -> Paused {
+        let mut paused = Paused(Some(self.run(flags).env("ROCPIPE_FAULT", format!("{step}:stop")).spawn()));
+        let child = paused.0.as_mut().unwrap();
+        wait_until(&format!("a pause at {step}"), || {
+            assert!(child.try_wait().unwrap().is_none(), "the run ended before {step}");
+            fs::read_to_string(format!("/proc/{}/stat", child.id())).unwrap().contains(") T ")
+        });
+        paused
+    }
+
+    pub fn outputs(&self) -> Vec<String> {
+        self.files("out/data")
+    }
+
+    pub fn snapshot(&self) -> Snapshot {
+        let read = |name: String| (name.clone(), fs::read(self.path("out/data").join(name)).unwrap());
+        self.outputs().into_iter().map(read).collect()
+    }
+
+    /// Of all outputs, sorted.
+    pub fn ids(&self) -> Vec<i64> {
+        let tables = self.outputs().into_iter().map(|name| self.read_parquet(format!("out/data/{name}")));
+        let mut ids: Vec<i64> = tables.flat_map(|rows| scalar_rows::<Int64Type>(&rows, "id")).flatten().collect();
+        ids.sort();
+        ids
+    }
+
+    pub fn manifest(&self) -> Value {
+        serde_json::from_slice(&fs::read(self.path("out/_rocpipe/manifest.json")).unwrap()).unwrap()
+    }
+
+    /// The outputs have exactly these rows, the manifest agrees, and nothing is left half done.
+    #[track_caller]
+    pub fn assert_complete(&self, ids: impl IntoIterator<Item = i64>) {
+        let ids: Vec<i64> = ids.into_iter().collect();
+        assert_eq!(self.ids(), ids);
+        let manifest = self.manifest();
+        assert_eq!((&manifest["complete"], &manifest["rows_out"]), (&true.into(), &ids.len().into()), "{manifest:#}");
+        assert_eq!(self.files("out/_rocpipe/tmp"), [""; 0]);
+    }
+}
+
+/// A run that stands still. It is killed if the test ends first.
+pub struct Paused(Option<Child>);
+
+impl Paused {
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(self.0.as_ref().unwrap()), signal).unwrap();
+    }
+
+    pub fn resume(mut self) -> Outcome {
+        self.signal(Signal::CONT);
+        self.0.take().unwrap().wait_with_output().unwrap().into()
+    }
+}
+
+impl Drop for Paused {
+    fn drop(&mut self) {
+        if let Some(mut child) = self.0.take() {
+            let _ = child.kill().and_then(|()| child.wait());
+        }
+    }
+}
+
+#[track_caller]
+pub fn wait_until(what: &str, mut is_there: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(120);
+    while !is_there() {
+        assert!(Instant::now() < deadline, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}

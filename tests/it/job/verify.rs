@@ -1,0 +1,123 @@
+//! `rocpipe verify`.
+
+use std::fs::{self, File};
+use std::os::unix::fs::FileExt;
+
+use serde_json::json;
+
+use super::fixture::Job;
+use crate::support::{Scratch, repository};
+
+/// "kind file" for each problem.
+fn problems(job: &Job) -> Vec<String> {
+    let outcome = job.command("verify", "--sample 100").fails(1);
+    let listed = outcome.json()["problems"].as_array().unwrap().clone();
+    let text = |value: &serde_json::Value| value.as_str().unwrap().to_owned();
+    listed.iter().for_each(|problem| assert!(outcome.stderr.contains(&text(&problem["file"]))));
+    listed.iter().map(|problem| format!("{} {}", text(&problem["kind"]), text(&problem["file"]))).collect()
+}
+
+/// Changes a file as a failing disk would: its size and mtime stay.
+fn rot(job: &Job, name: &str, offset: u64, bytes: &[u8]) {
+    let file = File::options().write(true).open(job.path(name)).unwrap();
+    let modified = file.metadata().unwrap().modified().unwrap();
+    file.write_all_at(bytes, offset).unwrap();
+    file.set_modified(modified).unwrap();
+}
+
+#[test]
+fn each_kind_of_problem_is_named_and_a_run_mends_it() {
+    let job = Job::with_files(7);
+    job.run("").succeeds();
+    let verdict = job.command("verify", "").succeeds().json();
+    assert_eq!((&verdict["files"], verdict["recomputed"].as_array().unwrap().len()), (&json!(7), 4));
+
+    job.remove("out/data/f0.parquet");
+    job.add("f1.parquet", 10..20);
+    rot(&job, "out/data/f2.parquet", 30, b"rot");
+    job.write("out/data/f3.parquet", "PAR1");
+    job.remove("corpus/f6.parquet");
+    job.write("out/data/theirs.parquet", "theirs");
+    let expected = [
+        "missing data/f0.parquet",
+        "stale data/f1.parquet",
+        "stale data/f6.parquet",
+        "foreign data/theirs.parquet",
+        "damaged data/f2.parquet",
+        "damaged data/f3.parquet",
+    ];
+    assert_eq!(problems(&job), expected);
+    assert_eq!(problems(&job), expected, "the marks change nothing");
+    assert_eq!(job.manifest()["complete"], false);
+
+    job.remove("out/data/theirs.parquet");
+    assert_eq!(job.counts("--prune"), (4, 2));
+    job.assert_complete(0..60);
+    job.command("verify", "").succeeds();
+    assert!(job.files("out/_rocpipe/damaged").is_empty());
+}
+
+#[test]
+fn a_wrong_result_with_the_right_checksum_is_found() {
+    for (output, file) in [("", "f0.parquet"), ("format = 'megatron'", "f0.bin")] {
+        let job = Job::with_files(1);
+        job.tokenizing(output);
+        job.run("").succeeds();
+        job.command("verify", "").succeeds();
+        // An input that changes unseen makes the output differ from the CPU's, as a faulty card would.
+        let input = fs::read(job.path("corpus/f0.parquet")).unwrap();
+        let at = memchr::memmem::find(&input, b"text of row 3").unwrap();
+        rot(&job, "corpus/f0.parquet", at as u64, b"note");
+        job.command("verify", "--sample 0").succeeds();
+        assert_eq!(problems(&job), [format!("damaged data/{file}")]);
+        assert_eq!(job.counts(""), (1, 0));
+        job.command("verify", "").succeeds();
+    }
+}
+
+#[test]
+fn an_output_that_is_absent_or_another_pipelines_fails() {
+    let job = Job::with_files(1);
+    assert_eq!(problems(&job), ["missing data/f0.parquet"]);
+    assert!(!job.path("out").exists());
+    job.run("").succeeds();
+    job.remove("out/_rocpipe/manifest.json");
+    assert_eq!(problems(&job), ["missing _rocpipe/manifest.json"]);
+    job.run("").succeeds();
+    job.change_pipeline();
+    assert_eq!(problems(&job), ["stale data/f0.parquet"]);
+    job.command("verify", "").fails(1).says(&["output.columns"]);
+}
+
+#[test]
+fn a_damaged_record_is_named_and_not_believed() {
+    let job = Job::with_files(1);
+    job.run("").succeeds();
+    let record = format!("_rocpipe/records/{}", job.files("out/_rocpipe/records")[0]);
+    let text = fs::read_to_string(job.path("out").join(&record)).unwrap();
+    job.write(&format!("out/{record}"), text.replace(r#""rows_out":10"#, r#""rows_out":11"#));
+    assert_eq!(problems(&job), ["foreign data/f0.parquet".to_owned(), format!("damaged {record}")]);
+    job.remove("out/data/f0.parquet");
+    job.run("").succeeds();
+    job.command("verify", "").succeeds();
+}
+
+#[test]
+fn other_batch_sizes_and_layouts_agree() {
+    for output in ["shuffle = { seed = 1 }", "pack = { column = 'input_ids', length = 16 }"] {
+        let job = Job::with_files(2);
+        job.tokenizing(output);
+        job.run("").batch_bytes(100).succeeds();
+        assert_eq!(job.command("verify", "").succeeds().json()["recomputed"], json!(["f0", "f1"]));
+    }
+}
+
+#[test]
+#[ignore = "needs an optimised build"]
+fn what_a_gpu_made_agrees_with_the_cpu() {
+    let scratch = Scratch::new();
+    let pipeline = repository("pipelines/quickstart.toml");
+    let command = |name| scratch.rocpipe(&[name, pipeline.to_str().unwrap(), "--output", "out", "--json"]);
+    command("run").args(["--device", "hip"]).envs(crate::gpu::double::environment(64)).succeeds();
+    assert_eq!(command("verify").succeeds().json()["recomputed"], json!(["part-0", "part-1"]));
+}
