@@ -19,6 +19,7 @@ use crate::cancel::Cancel;
 use crate::engine::{Engine, Observer, Startup, Timings};
 use crate::error::{Error, Result};
 use crate::pipeline::{Checked, PipelineFile};
+use crate::sink;
 
 /// What a run would do.
 pub struct Preview {
@@ -215,6 +216,7 @@ impl<'a> Run<'a> {
         if progress.counts.bad_rows > 0 {
             warnings.push(format!("bad rows were dropped; they are listed in {}", folder.state().join("bad_rows")));
         }
+        warnings.extend(sink::warnings(&report.counters));
         warnings
     }
 }

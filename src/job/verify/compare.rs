@@ -93,7 +93,7 @@ impl Rules {
             let found = stored.column_by_name(field.name()).ok_or_else(|| format!("`{}` is absent", field.name()))?;
             let (found, expected) = (found.slice(*at, 1), column.slice(*computed_at, 1));
             match self.leeway.get(field.name()).unwrap_or(&Leeway::None) {
-                _ if found == expected => {}
+                _ if *found == *expected => {}
                 Leeway::Rounding | Leeway::CloseCalls if is_near(&found, &expected, self.tolerance) => {}
                 Leeway::CloseCalls => is_close_call = true,
                 _ => return Err(format!("`{}` differs", field.name())),

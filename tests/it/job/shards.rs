@@ -40,5 +40,6 @@ fn duplicates_a_changed_count_and_new_files_are_safe() {
 fn a_part_keeps_its_shard_for_good() {
     let job = Job::with_files(8);
     job.run("--shard auto").env("JOB_COMPLETION_INDEX", "1").env("ROCPIPE_SHARDS", "3").succeeds();
-    assert_eq!(job.outputs(),);
+    // By Python's xxhash: the names whose xxh3_64 leaves 1 when divided by 3.
+    assert_eq!(job.outputs(), ["f3.parquet", "f5.parquet", "f6.parquet", "f7.parquet"]);
 }
