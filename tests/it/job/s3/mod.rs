@@ -1,0 +1,195 @@
+//! Input and output on a real S3 server, through a proxy that misbehaves. Every client is given a loopback endpoint and
+//! keys, so that none looks for them elsewhere.
+
+mod proxy;
+mod server;
+
+use std::collections::HashMap;
+use std::fs;
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow_array::BinaryArray;
+use serde_json::json;
+
+use super::fixture::Job;
+use crate::support::Rocpipe;
+use crate::support::data::{row_numbers, table};
+use proxy::{Exchange, FAULTS, Fault, Proxy};
+use server::{KEY_ID, SECRET, Server};
+
+/// A job whose `corpus/` and `out/` are mirrors of the bucket's.
+struct Remote<'a> {
+    job: Job,
+    server: &'a Server,
+    proxy: Proxy,
+    prefix: &'static str,
+}
+
+impl<'a> Remote<'a> {
+    fn new(server: &'a Server, prefix: &'static str, faults: impl FnMut(&str) -> Option<Fault> + Send + 'static) -> Self {
+        Self { job: Job::new(), server, proxy: Proxy::start(server.port, faults), prefix }
+    }
+
+    fn add(&self, name: &str, ids: Range<i64>) {
+        self.job.add(name, ids);
+        self.upload(name);
+    }
+
+    fn upload(&self, name: &str) {
+        let bytes = fs::read(self.job.path("corpus").join(name)).unwrap();
+        self.server.put([(format!("{}/corpus/{name}", self.prefix), bytes)]);
+    }
+
+    fn command(&self, command: &str, flags: &str) -> Rocpipe {
+        let input = if flags.contains("--input") { String::new() } else { format!("--input s3://bucket/{}/corpus", self.prefix) };
+        let endpoint = format!("http://127.0.0.1:{}", self.proxy.port);
+        let command = self.job.command(command, &format!("{input} --output s3://bucket/{}/out {flags}", self.prefix));
+        let command = command.env("AWS_ENDPOINT_URL", &endpoint).env("AWS_ENDPOINT_URL_S3", &endpoint);
+        command.env("AWS_ACCESS_KEY_ID", KEY_ID).env("AWS_SECRET_ACCESS_KEY", SECRET).env("NO_PROXY", "127.0.0.1")
+    }
+
+    fn run(&self, flags: &str) -> Rocpipe {
+        self.command("run", flags)
+    }
+
+    fn download(&self) -> &Job {
+        let _ = fs::remove_dir_all(self.job.path("out"));
+        for (key, bytes) in self.server.get(&format!("{}/out", self.prefix)) {
+            assert!(![SECRET, KEY_ID].iter().any(|secret| String::from_utf8_lossy(&bytes).contains(secret)), "{key}");
+            self.job.write(&key[self.prefix.len() + 1..], bytes);
+        }
+        &self.job
+    }
+}
+
+fn count(log: &[Exchange], parts: &[&str]) -> usize {
+    log.iter().filter(|exchange| parts.iter().all(|part| exchange.request.contains(part))).count()
+}
+
+/// One server for all, because it is slow to start.
+#[test]
+#[ignore = "needs ROCPIPE_TEST_WEED"]
+fn s3_keeps_the_same_guarantees() {
+    let server = Server::start();
+    reruns_overwrites_prunes_and_verifies(&server);
+    a_kill_at_each_step_is_made_good(&server);
+    large_files_go_in_pieces_and_unused_columns_stay(&server);
+    refusals_are_clear_and_keep_secrets(&server);
+    an_object_that_changes_is_not_committed(&server);
+    // Last, because an upload whose id was lost on the way stays open.
+    every_kind_of_request_survives_every_fault(&server);
+}
+
+fn reruns_overwrites_prunes_and_verifies(server: &Server) {
+    let remote = Remote::new(server, "plain", |_| None);
+    remote.add("a=1/ä b+c%20.parquet", 0..10);
+    remote.add("big.parquet", 10..130);
+    remote.add("gone.parquet", 130..140);
+    remote.run("").succeeds();
+    remote.job.run("").succeeds();
+    let local = remote.job.snapshot();
+    assert!(remote.download().snapshot() == local);
+
+    remote.proxy.take_log();
+    assert_eq!(remote.run("--input s3://bucket/plain/corpus/**/*.parquet").succeeds().json()["files_skipped"], 5);
+    let log = remote.proxy.take_log();
+    assert_eq!(count(&log, &["GET /bucket/", ".parquet"]), 0, "{log:#?}");
+
+    remote.add("big.parquet", 10..70);
+    server.delete("plain/corpus/gone.parquet");
+    remote.run("--prune").succeeds();
+    remote.download().assert_complete(0..70);
+    assert_eq!(remote.job.files("out/_rocpipe/records").len(), 3);
+
+    remote.job.tokenizing("format = 'megatron'");
+    remote.run("").fails(2).says(&["different pipeline"]);
+    remote.run("--overwrite").succeeds();
+    assert_eq!(remote.download().outputs().len(), 6);
+    server.put([("plain/out/data/big-00001.bin".into(), b"cut".into())]);
+    remote.command("verify", "").fails(1).says(&["damaged: data/big-00001.bin"]);
+    assert_eq!(remote.run("").succeeds().json()["files_done"], 1);
+    remote.command("verify", "").succeeds();
+}
+
+fn a_kill_at_each_step_is_made_good(server: &Server) {
+    let remote = Remote::new(server, "kills", |_| None);
+    for (step, rows) in ["written", "sealed", "recorded", "checked", "cleared", "published"].into_iter().zip(10..) {
+        remote.add("a.parquet", 0..rows);
+        assert_eq!(remote.run("").env("ROCPIPE_FAULT", format!("{step}:kill")).finish().code, None);
+        assert_eq!(server.open_uploads(), usize::from(step != "published"), "{step}");
+        let report = remote.run("").succeeds().json();
+        assert_eq!(report["files_done"], u64::from(step != "published"), "{step}");
+        remote.download().assert_complete(0..rows);
+        assert_eq!(server.open_uploads(), 0, "{step}");
+    }
+}
+
+fn large_files_go_in_pieces_and_unused_columns_stay(server: &Server) {
+    let remote = Remote::new(server, "large", |_| None);
+    let mut random = fastrand::Rng::with_seed(4);
+    let blobs = BinaryArray::from_iter_values((0..200).map(|_| Vec::from_iter((0..100_000).map(|_| random.u8(..)))));
+    let rows = table(vec![("id", row_numbers(200)), ("blob", Arc::new(blobs))]);
+    remote.job.write_parquet("corpus/a.parquet", &rows);
+    remote.upload("a.parquet");
+    remote.run("--input s3://bucket/large/corpus/a.parquet").succeeds();
+    assert!(remote.download().read_parquet("out/data/a.parquet").columns() == rows.columns());
+    assert_eq!(count(&remote.proxy.take_log(), &["PUT", "partNumber"]), 3);
+
+    remote.job.change_pipeline();
+    remote.run("--overwrite").succeeds();
+    let fetched: usize = remote.proxy.take_log().iter().map(|exchange| exchange.answer_bytes).sum();
+    assert!(fetched < 2_000_000, "{fetched} bytes were fetched for one small column of 20 MB");
+}
+
+fn refusals_are_clear_and_keep_secrets(server: &Server) {
+    let remote = Remote::new(server, "refused", |request| request.starts_with("PUT").then_some(Fault::Refuse));
+    remote.add("a.parquet", 0..10);
+    let outcomes = [
+        remote.run("").env("AWS_SECRET_ACCESS_KEY", format!("{SECRET}-wrong")).fails(1).says(&["403", "AWS_SECRET"]),
+        remote.run("").env("AWS_MAX_ATTEMPTS", "2").fails(1).says(&["cannot write s3://bucket/refused/out", "503"]),
+        remote.run("--input s3://bucket/refused/*.jsonl").fails(2).says(&["matches nothing"]),
+        remote.run(&format!("--input s3://{KEY_ID}:{SECRET}@bucket/a")).fails(2).says(&["AWS_*"]),
+    ];
+    for outcome in outcomes {
+        assert!(!outcome.stderr.contains(SECRET) && !outcome.stderr.contains(KEY_ID), "{}", outcome.stderr);
+    }
+}
+
+fn an_object_that_changes_is_not_committed(server: &Server) {
+    let remote = Remote::new(server, "changing", |_| None);
+    remote.add("a.parquet", 0..10);
+    let paused = Job::pause(remote.run(""), "claimed");
+    remote.add("a.parquet", 10..20);
+    paused.resume().exited(1).says(&["a.parquet", "changed while it was read"]);
+    assert!(remote.download().outputs().is_empty());
+}
+
+fn every_kind_of_request_survives_every_fault(server: &Server) {
+    // Every other request of a kind is spoilt, by each fault in turn.
+    let mut seen: HashMap<String, usize> = HashMap::new();
+    let remote = Remote::new(server, "flaky", move |request| {
+        let marks = ["GET", "PUT", "POST", "HEAD", "list-type", "continuation", "uploads", "uploadId", "claims", "corpus"];
+        let nth = seen.entry(marks.iter().filter(|mark| request.contains(*mark)).copied().collect()).or_default();
+        *nth += 1;
+        (*nth % 2 == 1 && *nth < 24).then(|| FAULTS[*nth / 2 % FAULTS.len()])
+    });
+    // A listing has pages of 1,000, so the inputs are on the second.
+    server.put((0..1000).map(|index| (format!("flaky/corpus/.{index}.crc"), vec![0])));
+    (0..8).for_each(|file| remote.add(&format!("f{file}.parquet"), file * 10..file * 10 + 10));
+
+    let shards = ["0/2", "1/2"].map(|shard| remote.run(&format!("--shard {shard}")).spawn());
+    let outcomes = shards.map(|shard| crate::support::Outcome::from(shard.wait_with_output().unwrap()).exited(0));
+    assert_eq!(outcomes.iter().map(|outcome| outcome.json()["rows_out"].as_u64().unwrap()).sum::<u64>(), 80);
+    remote.download().assert_complete(0..80);
+    assert_eq!(remote.command("verify", "").succeeds().json()["problems"], json!([]));
+
+    let log = remote.proxy.take_log();
+    assert!(count(&log, &["continuation-token"]) > 0);
+    for kind in [&["GET", "list-type"], &["GET", ".parquet"], &["PUT", "partNumber"], &["POST", "uploadId"], &["PUT", "records"]] {
+        for fault in FAULTS {
+            let spoilt: Vec<_> = log.iter().filter(|exchange| exchange.fault == Some(fault)).cloned().collect();
+            assert!(count(&spoilt, kind) > 0, "no {kind:?} met {fault:?}");
+        }
+    }
+}

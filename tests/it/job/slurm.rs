@@ -1,0 +1,110 @@
+//! `deploy/rocpipe.sbatch` on a real Slurm of one node, on loopback.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+use super::fixture::{Job, wait_until};
+use super::servers::{Daemon, free_ports};
+use crate::support::{Outcome, Scratch, repository};
+
+struct Slurm {
+    _daemons: Vec<Daemon>,
+    home: Scratch,
+}
+
+impl Slurm {
+    fn start() -> Self {
+        let home = Scratch::new();
+        fs::set_permissions(home.path(""), Permissions::from_mode(0o755)).unwrap();
+        let key = home.write("munge.key", [(); 64].map(|()| fastrand::u8(..)));
+        fs::set_permissions(key, Permissions::from_mode(0o600)).unwrap();
+        let at = home.path("").display().to_string();
+        let [controller, node] = free_ports();
+        let settings = format!(
+            "ClusterName=test SlurmUser=root SlurmctldHost=localhost(127.0.0.1) SlurmctldPort={controller} \
+             SlurmdPort={node} CommunicationParameters=NoCtldInAddrAny,NoInAddrAny AuthInfo=socket={at}munge \
+             StateSaveLocation={at}state SlurmdSpoolDir={at}spool SlurmctldPidFile={at}slurmctld.pid \
+             SlurmdPidFile={at}slurmd.pid ProctrackType=proctrack/pgid TaskPlugin=task/none MpiDefault=none \
+             MailProg=/bin/true SelectType=select/cons_tres SelectTypeParameters=CR_CPU ReturnToService=2 \
+             SlurmdParameters=config_overrides SchedulerParameters=sched_interval=1,batch_sched_delay=0"
+        );
+        let node = "NodeName=localhost NodeAddr=127.0.0.1 CPUs=4 RealMemory=40000\nPartitionName=all Nodes=ALL Default=YES";
+        home.write("slurm.conf", format!("{}\n{node}\n", settings.replace(' ', "\n")));
+
+        let mut slurm = Self { _daemons: Vec::new(), home };
+        slurm.daemon(&format!(
+            "munged -F --force --socket {at}munge --key-file {at}munge.key --pid-file {at}munged.pid --seed-file {at}seed \
+             --origin 127.0.0.1"
+        ));
+        wait_until("munged", || slurm.home.path("munge").exists());
+        slurm.daemon("slurmctld -D");
+        slurm.daemon("slurmd -D");
+        wait_until("an idle node", || slurm.call("sinfo", &["-h", "-o", "%T"]).stdout.trim() == "idle");
+        slurm
+    }
+
+    /// Slurm listens at its host's name, so each daemon gets one of its own that means loopback.
+    fn daemon(&mut self, line: &str) {
+        let mut command = self.command("unshare");
+        command.args(["--uts", "sh", "-c", &format!("hostname localhost && exec {line}")]);
+        let log = self.home.path(format!("{}.log", line.split(' ').next().unwrap()));
+        self._daemons.push(Daemon::start(&mut command, &log));
+    }
+
+    fn command(&self, program: &str) -> Command {
+        let mut command = Command::new(program);
+        command.env("SLURM_CONF", self.home.path("slurm.conf")).current_dir(self.home.path(""));
+        command
+    }
+
+    fn call(&self, program: &str, args: &[&str]) -> Outcome {
+        self.command(program).args(args).output().expect("Slurm is installed").into()
+    }
+
+    fn wait_for_jobs(&self) {
+        wait_until("the queue to empty", || self.call("squeue", &["-h"]).exited(0).stdout.is_empty());
+    }
+}
+
+impl Drop for Slurm {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            self.call("scancel", &["--signal=KILL", "--full", "--user=root"]);
+            for log in self.home.files("").iter().filter(|name| name.ends_with(".log")) {
+                eprintln!("{log}:\n{}", fs::read_to_string(self.home.path(log)).unwrap_or_default());
+            }
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs root, and Debian's slurm-wlm and munge"]
+fn an_array_finishes_after_one_task_is_killed_and_requeued() {
+    let (job, slurm) = (Job::with_files(24), Slurm::start());
+    // The first attempt of task 1 dies by kill -9, with one file committed and the next half way.
+    let wrapper = format!(
+        "#!/bin/sh\n[ \"$SLURM_ARRAY_TASK_ID/$SLURM_RESTART_COUNT\" = 1/ ] && export ROCPIPE_FAULT=recorded:kill:2\n\
+         exec '{}' \"$@\"\n",
+        env!("CARGO_BIN_EXE_rocpipe")
+    );
+    fs::set_permissions(job.write("wrapper", wrapper), Permissions::from_mode(0o755)).unwrap();
+
+    let mut sbatch = slurm.command("sbatch");
+    sbatch.args(["--parsable", "--array=0-3", "--cpus-per-task=1"]).arg(repository("deploy/rocpipe.sbatch"));
+    sbatch.args(["pipeline.toml", "--device", "cpu", "--threads", "1"]).env("ROCPIPE", job.path("wrapper"));
+    let array = Outcome::from(sbatch.current_dir(job.path("")).output().unwrap()).exited(0).stdout.trim().to_owned();
+    let task = format!("{array}_1");
+    slurm.wait_for_jobs();
+    let shown = slurm.call("scontrol", &["show", "job", &task]).exited(0).stdout;
+    assert!(shown.contains("ExitCode=0:9"), "{shown}");
+    assert_eq!(job.manifest()["complete"], false);
+
+    slurm.call("scontrol", &["requeue", &task]).exited(0);
+    // Slurm would otherwise hold a requeued job for two minutes.
+    slurm.call("scontrol", &["update", &format!("JobId={task}"), "StartTime=now"]).exited(0);
+    slurm.wait_for_jobs();
+    job.assert_complete(0..240);
+    let log = fs::read_to_string(job.path(format!("rocpipe-{task}.log"))).unwrap();
+    assert!(log.contains(r#""shard":{"index":1,"count":4}"#) && log.contains(r#""files_skipped":1,"#), "{log}");
+}
