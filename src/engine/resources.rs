@@ -96,6 +96,8 @@ pub(super) struct Sizing {
     /// Host bytes for all batches between reading and writing.
     pub in_flight: usize,
     pub part_memory: usize,
+    /// What readers may keep of pages that are too large for one batch.
+    pub held_by_readers: usize,
 }
 
 impl Sizing {
@@ -120,7 +122,7 @@ impl Sizing {
         let batch = batch_override()?.unwrap_or(batch);
         // Two batches a worker let it go on while an earlier batch of its part is still in the works.
         let in_flight = (memory / 2).min((2 * workers).saturating_mul(Self::cost(batch.max(CPU_BATCH))));
-        Ok(Self { workers, slots, batch, in_flight, part_memory: memory / 3 / workers })
+        Ok(Self { workers, slots, batch, in_flight, part_memory: memory / 3 / workers, held_by_readers: memory / 4 })
     }
 
     /// What a batch of this many decoded bytes takes from `in_flight`.

@@ -23,7 +23,7 @@ pub(super) fn run_all(engine: &Engine, work: &dyn Work, observer: &dyn Observer,
     let sizing = &engine.sizing;
     let budget = Budget::new(sizing.in_flight);
     let slots = Slots::new(engine.route.gpus().cloned().collect(), sizing.slots, &engine.pool);
-    let schedule = Schedule::new(work.parts(), sizing.workers);
+    let schedule = Schedule::new(work.parts(), sizing.workers, sizing.held_by_readers);
     let crew = Crew { engine, work, observer, cancel, budget: &budget, slots, schedule };
 
     let first_error = OnceLock::new();
@@ -88,21 +88,23 @@ impl<'a> Crew<'a> {
     fn work(&self) -> Result<()> {
         while let Some(turn) = self.schedule.next(self.cancel)? {
             match turn {
-                Turn::Open(index) => self.schedule.give_back(self.open(index)?),
+                Turn::Open(index) => self.open(index)?,
                 Turn::Read(cursor) => self.do_next_chunk(cursor)?,
             }
         }
         Ok(())
     }
 
-    fn open(&self, index: usize) -> Result<Option<Cursor<'a>>> {
+    fn open(&self, index: usize) -> Result<()> {
         match self.engine.clock.time(Step::Read, || self.work.open(index)) {
             Ok((reader, destination)) => {
                 let source_file = destination.source_file().to_owned();
                 let part = Part { index, source_file, failed: false.into(), output: InOrder::new(Some(destination)) };
-                Ok(Some(Cursor { part: Arc::new(part), reader, number: 0 }))
+                let held_bytes = reader.held_bytes();
+                self.schedule.opened(Cursor { part: Arc::new(part), reader, number: 0 }, held_bytes);
+                Ok(())
             }
-            Err(error) => self.give_up(index, error).map(|()| None),
+            Err(error) => self.give_up(index, error).map(|()| self.schedule.close(0)),
         }
     }
 
@@ -116,7 +118,7 @@ impl<'a> Crew<'a> {
             Ok(Some(chunk)) => {
                 // Before the reader goes back, so that a part's chunks take their shares in order.
                 let share = self.budget.take(Sizing::cost(chunk.decoded_bytes()), self.cancel)?;
-                self.schedule.give_back(Some(Cursor { number: number + 1, ..cursor }));
+                self.schedule.give_back(Cursor { number: number + 1, ..cursor });
                 self.process(&*chunk, &part, number).map(|piece| Delivery::Rows {
                     piece: Box::new(piece),
                     stored_bytes: chunk.stored_bytes(),
@@ -124,8 +126,9 @@ impl<'a> Crew<'a> {
                 })
             }
             end => {
+                let held_bytes = cursor.reader.held_bytes();
                 drop(cursor);
-                self.schedule.give_back(None);
+                self.schedule.close(held_bytes);
                 end.map(|_| Delivery::End)
             }
         };
