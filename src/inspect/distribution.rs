@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 /// Values that agree in this many bits of mantissa count as one: whole numbers to 8,192 are exact, the rest to 0.03%.
 const PRECISION: u32 = 12;
 /// Values that span more than this factor get bins of equal ratio.
-const LINEAR_SPAN: f64 = 200.0;
+const LINEAR_SPAN: f64 = 20.0;
 /// Bins of equal ratio reach at most this far below the largest value; the first bin takes the rest.
 const LOGARITHMIC_SPAN: f64 = 1e8;
 
@@ -115,9 +115,10 @@ fn linear_edges(least: f64, most: f64, wanted: usize, whole: bool) -> Vec<f64> {
 
 /// Powers of ten, with equal ratios between them.
 fn logarithmic_edges(least: f64, start: f64, most: f64, wanted: usize, whole: bool) -> Vec<f64> {
-    let per_decade = (wanted as f64 / (most / start).log10()).floor().max(1.0);
+    let per_decade = (wanted as f64 / (most / start).log10()).floor().clamp(1.0, 20.0);
+    let digits = if per_decade > 10.0 { 3 } else { 2 };
     let first = (start.log10() * per_decade).floor();
-    let edge = |index: usize| rounded(10f64.powf((first + index as f64) / per_decade), 2);
+    let edge = |index: usize| rounded(10f64.powf((first + index as f64) / per_decade), digits);
     let edges = (0..=wanted + 2).map(edge).map(|edge| if whole { edge.ceil() } else { edge });
     let mut edges = up_to_first_above(most, edges);
     if least < edges[0] {

@@ -18,20 +18,23 @@ const BOTTOM: f64 = HEIGHT - 26.0;
 
 struct Plot {
     bins: Vec<Bin>,
-    tallest: f64,
+    /// The count at the top of the scale.
+    top: f64,
     /// For each bin, the share of all values that are below its end.
     shares: Vec<f64>,
 }
 
 pub fn histogram(values: &Distribution, tolerance: Option<f64>) -> String {
     let bins = values.bins(BINS);
-    let tallest = bins.iter().map(|bin| bin.count).max().unwrap_or(1) as f64;
+    let tallest = bins.iter().map(|bin| bin.count).max().unwrap_or(1);
+    // So that each quarter of the scale is a round number.
+    let top = tallest.next_multiple_of(4 * 10u64.pow((tallest / 20).max(1).ilog10())) as f64;
     let mut below = 0;
     let share = |bin: &Bin| {
         below += bin.count;
         below as f64 / values.count as f64
     };
-    let plot = Plot { shares: bins.iter().map(share).collect(), bins, tallest };
+    let plot = Plot { shares: bins.iter().map(share).collect(), bins, top };
     let marker = tolerance.and_then(|tolerance| plot.marker(tolerance)).unwrap_or_default();
     format!(
         "<svg viewBox=\"0 0 {WIDTH} {HEIGHT}\" role=\"img\" aria-label=\"histogram\">\n{}</svg>\n\
@@ -49,8 +52,7 @@ impl Plot {
 
     fn scales(&self) -> String {
         let level = |share: f64| {
-            let (y, count) = (y(share), (self.tallest * share).round());
-            let count = if count == self.tallest * share || count >= 100.0 { number(count) } else { String::new() };
+            let (y, count) = (y(share), number(self.top * share));
             format!("<path class=\"grid\" d=\"M{LEFT} {y:.1}H{RIGHT}\"/>")
                 + &label(LEFT - 8.0, y + 4.0, "end", &count)
                 + &label(RIGHT + 8.0, y + 4.0, "start", &format!("{}%", share * 100.0))
@@ -70,7 +72,7 @@ impl Plot {
         let width = self.x(1.0) - LEFT - 1.0;
         let bar = |(index, (bin, &share)): (usize, (&Bin, &f64))| {
             let x = self.x(index as f64);
-            let height = if bin.count == 0 { 0.0 } else { (BOTTOM - y(bin.count as f64 / self.tallest)).max(1.5) };
+            let height = if bin.count == 0 { 0.0 } else { (BOTTOM - y(bin.count as f64 / self.top)).max(1.5) };
             let (from, to, count) = (number(bin.from), number(bin.to), HumanCount(bin.count));
             format!(
                 "<g><title>{count} from {from} to below {to}; {} so far</title>\

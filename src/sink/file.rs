@@ -17,10 +17,15 @@ const CREATED_BY: &str = concat!("rocpipe version ", env!("CARGO_PKG_VERSION"));
 
 /// Fewer bytes than this wait for more rows: each row group costs a dictionary, and readers a request.
 pub const SMALL_GROUP_BYTES: usize = 1 << 20;
-/// The size of the groups that are put together from smaller runs of rows.
-pub const GROUP_BYTES: usize = 8 << 20;
+/// The size of the groups that are put together from smaller runs of rows, where memory allows.
+const GROUP_BYTES: usize = 16 << 20;
 /// What a waiting run of rows costs besides its values, for each column.
 const RUN_OVERHEAD: usize = 512;
+
+/// The size to aim at for a row group, in a part that may use `memory`. A shuffled and packed part holds two.
+pub fn group_bytes(memory: usize) -> usize {
+    (memory / 6).clamp(2 * SMALL_GROUP_BYTES, GROUP_BYTES)
+}
 
 /// An output file. Headers and small pieces are gathered; anything larger goes straight through.
 pub struct Output(BufWriter<Box<dyn Write + Send>>);
@@ -53,12 +58,14 @@ pub struct ParquetFile {
     groups: Vec<RowGroupMetaData>,
     waiting: Vec<Rows>,
     waiting_bytes: usize,
+    group_bytes: usize,
 }
 
 impl ParquetFile {
-    pub fn new(encoder: Arc<GroupEncoder>, mut output: Output) -> Result<Self> {
+    pub fn new(encoder: Arc<GroupEncoder>, mut output: Output, memory: usize) -> Result<Self> {
         output.write(MAGIC)?;
-        Ok(Self { encoder, output, position: MAGIC.len() as i64, groups: vec![], waiting: vec![], waiting_bytes: 0 })
+        let (position, group_bytes) = (MAGIC.len() as i64, group_bytes(memory));
+        Ok(Self { encoder, output, position, groups: Vec::new(), waiting: Vec::new(), waiting_bytes: 0, group_bytes })
     }
 
     /// Adds rows that are not yet encoded. Only a copy of them outlives the call.
@@ -68,7 +75,7 @@ impl ParquetFile {
         }
         let bytes = rows.bytes();
         self.waiting_bytes += bytes + rows.columns.len() * RUN_OVERHEAD;
-        if bytes < SMALL_GROUP_BYTES && self.waiting_bytes < GROUP_BYTES {
+        if bytes < SMALL_GROUP_BYTES && self.waiting_bytes < self.group_bytes {
             self.waiting.push(rows.copy()?);
             return Ok(());
         }

@@ -38,7 +38,7 @@ use group::{GroupEncoder, RowGroup, Threads};
 use megatron::MegatronFiles;
 use options::{Content, Options, TokenColumn};
 use pack::{Pack, Packer};
-use rows::Rows;
+use rows::{Gathered, Rows};
 use schema::{OutputField, SOURCE_FILE, SOURCE_ROW};
 use shuffle::{Records, Shuffle, Sorter};
 
@@ -175,17 +175,24 @@ impl Sink {
     pub fn writer(self: &Arc<Self>, files: Vec<Box<dyn Write + Send>>, context: WriterContext) -> Result<PartWriter> {
         let mut files = files.into_iter().map(Output::new);
         let mut next = || files.next().ok_or_else(|| Error::Internal("a part lacks one of its files".into()));
+        let group_bytes = file::group_bytes(context.memory);
         let sorter = self.shuffle.as_ref().map(|_| Sorter::new(&context, &self.pool));
         let target = match &self.format {
-            Format::Plain(encoder) => Target::Plain(ParquetFile::new(encoder.clone(), next()?)?),
+            Format::Plain(encoder) => Target::Plain(ParquetFile::new(encoder.clone(), next()?, context.memory)?),
             Format::Packed { encoder, pack, dtype, provenance } => {
-                let file = ParquetFile::new(encoder.clone(), next()?)?;
+                let file = ParquetFile::new(encoder.clone(), next()?, context.memory)?;
                 let source_file = provenance.then_some(context.source_file);
-                Target::Packed(Box::new(Packer::new(*pack, *dtype, file, source_file, &self.pool)))
+                Target::Packed(Box::new(Packer::new(
+                    *pack,
+                    *dtype,
+                    file,
+                    source_file,
+                    Gathered::new(&self.pool, group_bytes),
+                )))
             }
             Format::Megatron { dtype } => Target::Megatron(MegatronFiles::new(next()?, next()?, *dtype, &context)),
         };
-        Ok(PartWriter { sink: self.clone(), sorter, target })
+        Ok(PartWriter { sink: self.clone(), sorter, target, group_bytes })
     }
 }
 
@@ -193,6 +200,7 @@ pub struct PartWriter {
     sink: Arc<Sink>,
     sorter: Option<Sorter>,
     target: Target,
+    group_bytes: usize,
 }
 
 enum Target {
@@ -214,7 +222,7 @@ impl PartWriter {
 
     pub fn finish(mut self) -> Result<Written> {
         if let Some((shuffle, sorter)) = self.sink.shuffle.as_ref().zip(self.sorter) {
-            shuffle.drain(sorter, &self.sink.pool, |rows| self.target.push(rows))?;
+            shuffle.drain(sorter, &self.sink.pool, self.group_bytes, |rows| self.target.push(rows))?;
         }
         match self.target {
             Target::Plain(file) => Ok(Written { rows: file.finish()?, ..Written::default() }),

@@ -117,8 +117,9 @@ impl Gathered {
         Self { pool: pool.clone(), expected, buffer: None, len: 0 }
     }
 
-    pub fn len(&self) -> usize {
-        self.len
+    /// Whether this many more bytes would outgrow the expected size.
+    pub fn lacks_room(&self, bytes: usize) -> bool {
+        self.len + bytes > self.expected
     }
 
     pub fn extend(&mut self, bytes: &[u8]) -> Result<()> {

@@ -27,7 +27,7 @@ fn round_trip(kind: ColumnKind, column: HostColumn, codec: Codec) -> (ArrayRef, 
     let rows = column.layout.rows();
     let group = encoder.encode(&[Rows { columns: vec![Column::Flat(column)] }], Threads::One).unwrap();
     let mut stored = tempfile::tempfile().unwrap();
-    let mut file = ParquetFile::new(encoder, Output::new(Box::new(stored.try_clone().unwrap()))).unwrap();
+    let mut file = ParquetFile::new(encoder, Output::new(Box::new(stored.try_clone().unwrap())), 0).unwrap();
     file.append(group).unwrap();
     assert_eq!(file.finish().unwrap(), rows as u64);
     stored.rewind().unwrap();

@@ -4,7 +4,7 @@
 //! wait, a row takes the oldest, and then, while any fits, the longest that does. Starting from the oldest keeps a
 //! shuffled order random, where sorting by length would put the long documents first.
 //!
-//! The constants here decide the rows. Changing one changes outputs.
+//! The window's size decides the rows, so it is fixed, whatever memory there is.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -13,9 +13,7 @@ use std::mem::take;
 use arrow_buffer::Buffer;
 
 use super::{Contents, PackedFile};
-use crate::batch::DType;
 use crate::error::Result;
-use crate::gpu::HostPool;
 use crate::sink::documents::Documents;
 use crate::sink::rows::Gathered;
 
@@ -27,9 +25,7 @@ const WINDOW_PIECES: usize = 1 << 15;
 /// The least window, whatever those bounds say.
 const LEAST_WINDOW_ROWS: usize = 2;
 
-/// The tokens of a row group.
-const GROUP_TOKENS: usize = 4 << 20;
-/// With very short documents, their list outweighs their tokens.
+/// Ends a row group of very short documents, whose list outweighs their tokens.
 const GROUP_PIECES: usize = 1 << 18;
 
 struct Piece {
@@ -46,22 +42,19 @@ pub struct BestFit {
     by_length: BTreeSet<(usize, Reverse<u64>)>,
     waiting_tokens: usize,
     arrivals: u64,
-    group_bytes: usize,
     ids: Gathered,
     contents: Contents,
 }
 
 impl BestFit {
-    pub fn new(length: usize, dtype: DType, pool: &HostPool) -> Self {
-        let group_bytes = GROUP_TOKENS * dtype.size();
+    pub fn new(length: usize, ids: Gathered) -> Self {
         Self {
             length,
             waiting: BTreeMap::new(),
             by_length: BTreeSet::new(),
             waiting_tokens: 0,
             arrivals: 0,
-            group_bytes,
-            ids: Gathered::new(pool, group_bytes + length * dtype.size()),
+            ids,
             contents: Contents::default(),
         }
     }
@@ -134,7 +127,7 @@ impl BestFit {
             next = self.remove_longest_within(self.length - self.contents.open_tokens);
         }
         self.ids.extend(&file.end_row(&mut self.contents))?;
-        if self.ids.len() >= self.group_bytes || self.contents.lengths.len() >= GROUP_PIECES {
+        if self.ids.lacks_room(self.length * file.dtype.size()) || self.contents.lengths.len() >= GROUP_PIECES {
             file.write(self.ids.take(), take(&mut self.contents))?;
         }
         Ok(())

@@ -22,11 +22,10 @@ use options::{Mode, Remainder};
 use super::Written;
 use super::documents::{Documents, TOKENS_WRITTEN};
 use super::file::ParquetFile;
-use super::rows::{Column, Rows};
+use super::rows::{Column, Gathered, Rows};
 use super::schema::{self, OutputField, SEQ_LENGTHS, SOURCE_FILE, SOURCE_ROW};
 use crate::batch::{DType, HostColumn, Layout};
 use crate::error::Result;
-use crate::gpu::HostPool;
 
 const TOKENS_PADDING: &str = "tokens_padding";
 const TOKENS_DROPPED: &str = "tokens_dropped";
@@ -68,11 +67,11 @@ enum Method {
 }
 
 impl Packer {
-    /// With a `source_file`, rows have provenance.
-    pub fn new(pack: Pack, dtype: DType, file: ParquetFile, source_file: Option<String>, pool: &HostPool) -> Self {
+    /// With a `source_file`, rows have provenance. `group` is where `best_fit` puts a row group together.
+    pub fn new(pack: Pack, dtype: DType, file: ParquetFile, source_file: Option<String>, group: Gathered) -> Self {
         let method = match pack.mode {
             Mode::Concat => Method::Concat(Concat::default()),
-            Mode::BestFit => Method::BestFit(BestFit::new(pack.length, dtype, pool)),
+            Mode::BestFit => Method::BestFit(BestFit::new(pack.length, group)),
         };
         Self { method, file: PackedFile { pack, dtype, file, source_file, written: Written::default() } }
     }

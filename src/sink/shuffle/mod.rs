@@ -13,7 +13,6 @@ use arrow_row::{RowConverter, SortField};
 use order::Order;
 pub use sorter::Sorter;
 
-use super::file::GROUP_BYTES;
 use super::group::cannot_encode;
 use super::rows::{Column, Gathered, Rows};
 use super::schema::{Form, OutputField};
@@ -64,12 +63,18 @@ impl Shuffle {
         Ok(Records { keys, flat, arrow: arrow.transpose().map_err(cannot_encode)? })
     }
 
-    /// Calls `each` with runs of the shuffled rows, each the size of a row group.
-    pub fn drain(&self, sorter: Sorter, pool: &HostPool, mut each: impl FnMut(Rows) -> Result<()>) -> Result<()> {
-        let mut run = Run::new(self, pool);
+    /// Calls `each` with runs of the shuffled rows, each of about `run_bytes`.
+    pub fn drain(
+        &self,
+        sorter: Sorter,
+        pool: &HostPool,
+        run_bytes: usize,
+        mut each: impl FnMut(Rows) -> Result<()>,
+    ) -> Result<()> {
+        let mut run = Run::new(self, pool, run_bytes);
         sorter.drain(&mut |record| {
-            if run.rows == RUN_ROWS || (run.rows > 0 && run.bytes + record.len() > GROUP_BYTES) {
-                each(std::mem::replace(&mut run, Run::new(self, pool)).finish()?)?;
+            if run.rows == RUN_ROWS || (run.rows > 0 && run.bytes + record.len() > run_bytes) {
+                each(std::mem::replace(&mut run, Run::new(self, pool, run_bytes)).finish()?)?;
             }
             run.push(record)
         })?;
@@ -117,10 +122,10 @@ struct FlatBuilder {
 }
 
 impl<'a> Run<'a> {
-    fn new(shuffle: &'a Shuffle, pool: &HostPool) -> Self {
+    fn new(shuffle: &'a Shuffle, pool: &HostPool, run_bytes: usize) -> Self {
         let builder = |form: &Form| {
             let &Form::Flat { dtype, rank, .. } = form else { return None };
-            let values = Gathered::new(pool, GROUP_BYTES);
+            let values = Gathered::new(pool, run_bytes);
             Some(FlatBuilder { dtype, layout: LayoutBuilder::new(rank, 0), values, shape: vec![0; rank] })
         };
         let (arrow, parser) = (shuffle.converter.empty_rows(0, 0), shuffle.converter.parser());

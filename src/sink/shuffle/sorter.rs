@@ -61,7 +61,7 @@ impl Sorter {
         let block_bytes = 1 << open_block.ilog2();
         let limits = Limits {
             block_bytes,
-            resident_blocks: context.memory / 2 / block_bytes,
+            resident_blocks: context.memory / 3 / block_bytes,
             bucket_bytes: context.memory / 8,
             spill_dir: context.spill_dir.clone(),
             pool: pool.clone(),
@@ -224,7 +224,7 @@ mod tests {
         for (memory, spills) in [(64 << 20, false), (256 << 10, true), (0, true)] {
             let sorter = filled(memory, &records, &Cancel::default());
             assert_eq!(sorter.spill.is_some(), spills);
-            assert!(sorter.resident_blocks * sorter.limits.block_bytes <= memory / 2);
+            assert!(sorter.resident_blocks * sorter.limits.block_bytes <= memory / 3);
             let mut payloads = Vec::new();
             let mut keep = |payload: &[u8]| {
                 payloads.push(payload.to_vec());

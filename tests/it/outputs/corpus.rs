@@ -1,5 +1,6 @@
 //! Documents whose ids are known without a tokenizer: each letter is one token.
 
+use parquet::file::properties::WriterProperties;
 use serde_json::{Map, Value, json};
 
 use crate::support::Scratch;
@@ -42,8 +43,10 @@ impl Corpus {
 
         let scratch = Scratch::new();
         scratch.write("vocab.json", json!({ "vocab": tokens }).to_string());
-        scratch
-            .write_parquet("in/docs.parquet", &table(vec![("id", row_numbers(texts.len())), ("text", strings(texts))]));
+        // Many row groups, so that a small batch size gives many batches.
+        let groups = WriterProperties::builder().set_max_row_group_row_count(Some(texts.len() / 50 + 1)).build();
+        let rows = table(vec![("id", row_numbers(texts.len())), ("text", strings(texts))]);
+        scratch.write_parquet_with("in/docs.parquet", &rows, groups);
         Self { scratch, ids }
     }
 

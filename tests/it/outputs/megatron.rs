@@ -54,7 +54,7 @@ fn the_data_path_lists_only_pairs_that_hold_documents() {
         corpus.scratch.run(&pipeline("format = \"megatron\"")).succeeds();
         let documents: Vec<_> = corpus.documents().into_iter().map(|(_, ids)| ids).collect();
         assert_eq!(pair(&corpus), expected_pair(&documents, 2));
-        let prefixes = fs::read_to_string(corpus.scratch.path("out/_rocpipe/data-path.txt")).unwrap();
+        let prefixes = fs::read_to_string(corpus.scratch.path("out/_rocpipe/data-path.txt")).unwrap_or_default();
         let exists = |prefix: &str| fs::exists(format!("{prefix}.idx")).unwrap();
         assert_eq!(prefixes.lines().map(exists).collect::<Vec<_>>(), Vec::from_iter(listed.then_some(true)));
     }
