@@ -29,7 +29,7 @@ const SCHEMA_SAMPLE: usize = 16 << 20;
 const FIT_SAMPLE: usize = 256 << 10;
 
 pub(super) fn schema(input: &Input) -> Result<Schema> {
-    let sample = sample(input, SCHEMA_SAMPLE)?.ok_or_else(|| input.error("it is empty, so it names no columns"))?;
+    let Some(sample) = sample(input, SCHEMA_SAMPLE)? else { return Ok(Schema::empty()) };
     infer::fields(&sample).map(Schema::new).map_err(|cause| input.error(cause))
 }
 
