@@ -73,7 +73,7 @@ def tensor_forms():
     columns = {"fixed": pa.FixedShapeTensorArray.from_numpy_ndarray(values.astype(np.float16)), "permuted": permuted}
     columns["raw"] = pa.array([(row.view(np.uint32) >> 16).astype("<u2").tobytes() for row in values])
     pq.write_table(pa.table(columns), "tensors.parquet")
-    expected = {"fixed": values.tolist(), "permuted": values.transpose(0, 3, 1, 2).tolist(), "raw": values.tolist()}
+    expected = {"fixed": values.tolist(), "permuted": permuted.to_numpy_ndarray().tolist(), "raw": values.tolist()}
     check("tensors.parquet", {}, expected, input_keys="[input.tensors.raw]\ndtype = 'bf16'\nshape = [2, -1, 4]")
 
     features = datasets.Features({"grid": datasets.Array2D((None, 4), "float32")})
