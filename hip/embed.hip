@@ -10,18 +10,19 @@ DEVICE u32 load_id(Values ids, u32 i) {
     return ids.dtype == I32 ? ((const u32*)ids.bytes)[i] : load<u32>(ids, i);
 }
 
-// Ends each window after its first `most` ids that are not `unknown`. A wave a window.
-KERNEL(256) cut(Values ids, Window* windows, u32 count, u32 unknown, u32 most) {
+// Ends each window after its first `most` values, not counting those whose `mask` bits are `skipped`: unknown ids, or
+// the later bytes of a character. A wave a window.
+KERNEL(256) cut(Values values, Window* windows, u32 count, u32 mask, u32 skipped, u32 most) {
     FOR_EACH_WAVE(item, count) {
         Window window = windows[item];
         if (window.end - window.start <= most) continue;
         u32 seen = 0;
-        for (u32 first = window.start; first < window.end && seen < most; first += WAVE) {
+        for (u32 first = window.start; first < window.end && seen <= most; first += WAVE) {
             u32 i = first + lane_id();
-            bool known = i < window.end && load_id(ids, i) != unknown;
-            LaneMask mask = wave_ballot(known);
-            if (known && seen + mask_count(mask & lanes_below()) + 1 == most) windows[item].end = i + 1;
-            seen += mask_count(mask);
+            bool counts = i < window.end && (load_id(values, i) & mask) != skipped;
+            LaneMask counted = wave_ballot(counts);
+            if (counts && seen + mask_count(counted & lanes_below()) == most) windows[item].end = i;
+            seen += mask_count(counted);
         }
     }
 }

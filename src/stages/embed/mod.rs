@@ -1,21 +1,26 @@
 //! `embed`: token ids to the mean of their vectors, for a whole row or for each window of it.
 
 mod table;
+mod text;
 
 use std::ops::Range;
 use std::sync::Arc;
 
 use self::table::{Rules, Vectors};
+use self::text::FromText;
 use super::normalize::{UnitLength, unit_length, vector_offsets};
 use super::shared::{
-    self, DeviceValues, Input, Launch, MAX_BLOCKS, Misfit, NewColumn, Op, Rows, Unary, Values, new_device_column,
+    self, DeviceValues, Input, Launch, MAX_BLOCKS, Misfit, NewColumn, Op, Rows, Values, new_device_column,
     positive, simd,
 };
-use crate::batch::{Batch, ColumnId, Layout};
+use crate::batch::{Batch, ColumnId, DType, Layout, TensorType};
 use crate::error::Result;
 use crate::gpu::{DeviceBuffer, Gpu, Kernel, Slot, args};
 use crate::limits::VOCABULARY;
-use crate::plan::{ColumnKind, Scope, Stage, Table};
+use crate::plan::{ColumnKind, Located, Scope, Stage, Table};
+
+/// The summary's count of rows whose end a Model2Vec model leaves out.
+const ROWS_OVER_MAX_LENGTH: &str = "rows_over_max_length";
 
 /// The vectors summed in `f32` before the sum moves to `f64`, so that long rows lose nothing.
 const RUN: usize = 32;
@@ -30,17 +35,18 @@ struct Windows {
 }
 
 struct Embed {
-    input: Input,
+    ids: ColumnId,
+    /// Of the column of ids, if they must be checked: a tokenizer's are known to be in the table.
+    unchecked: Option<String>,
     output: ColumnId,
     vectors: Vectors,
     rules: Rules,
     windows: Option<Windows>,
-    /// False if the ids are a tokenizer's, whose vocabulary the table is known to cover.
-    check_ids: bool,
 }
 
 pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
-    let columns = Unary::read(table, scope, &["table", "normalize", "truncate", "window", "stride"]);
+    table.allow(&["op", "input", "output", "table", "normalize", "truncate", "window", "stride"]);
+    let (input, output) = (Scope::name(table, "input"), Scope::name(table, "output"));
     let (window, stride) = (positive(table, "window"), positive(table, "stride"));
     if table.has("stride") && !table.has("window") {
         table.mistake("stride", "`stride` is the step between windows", "add `window`, the ids in each");
@@ -54,27 +60,50 @@ pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
     }
     rules.max_tokens = rules.max_tokens.filter(|_| truncate && windows.is_none());
 
-    let columns = columns?;
-    let input = &columns.input;
-    input.require(
-        table,
-        input.tensor.rank() == 1 && !input.tensor.dtype.is_float(),
-        "it must be a list of token ids",
-    )?;
-    let check_ids = match scope.column(input.id).kind {
-        // A tokenizer that failed to load claims every id.
-        ColumnKind::Tokens { vocabulary: VOCABULARY } => true,
-        ColumnKind::Tokens { vocabulary } if vocabulary > vectors.count => {
-            let title = format!("the table has {} rows, and the tokenizer {vocabulary} ids", vectors.count);
-            table.mistake("table", title, "use the tokenizer that this table was made for");
-            return None;
-        }
-        ColumnKind::Tokens { .. } => false,
-        _ => true,
-    };
     let width = Some(vectors.width);
-    let output = columns.define(scope, if windows.is_some() { vec![None, width] } else { vec![width] })?;
-    Some(shared::stage(Embed { input: columns.input, output, vectors, rules, windows, check_ids }))
+    let shape = if windows.is_some() { vec![None, width] } else { vec![width] };
+    let kind = ColumnKind::Tensor(TensorType { dtype: DType::F32, shape });
+
+    let input = input?;
+    if let Some(model) = rules.tokenizer.take().filter(|_| scope.is_text(&input.value)) {
+        let (text, output) = (scope.text(&input)?, scope.define(&output?, kind)?);
+        let (tokenizer, vocabulary) = text::tokenizer(table, &model)?;
+        covers(table, &vectors, vocabulary)?;
+        let max_tokens = rules.max_tokens;
+let max_chars = max_tokens.map(|most| most.saturating_mul(model.median_token_chars));
+        let mean = shared::stage(Embed { ids: output, unchecked: None, output, vectors, rules, windows });
+        return Some(Box::new(FromText { columns: text::Columns { text, output }, max_chars, max_tokens, tokenizer, mean }));
+    }
+    let (ids, unchecked) = find_ids(table, scope, input, &vectors)?;
+    let output = scope.define(&output?, kind)?;
+    Some(shared::stage(Embed { ids, unchecked, output, vectors, rules, windows }))
+}
+
+/// The column of ids, with its name if nothing says that the table has them all.
+fn find_ids(table: &Table, scope: &mut Scope, name: Located<String>, vectors: &Vectors) -> Option<(ColumnId, Option<String>)> {
+    if scope.is_text(&name.value) {
+        let hint = "put a `tokenize` stage first, or use a Model2Vec folder, which has its own tokenizer";
+        table.mistake("input", format!("column `{}` is text, not token ids", name.value), hint);
+        return None;
+    }
+    let input = Input::named(name, scope)?;
+    input.require(table, input.tensor.rank() == 1 && !input.tensor.dtype.is_float(), "it must be a list of token ids")?;
+    match scope.column(input.id).kind {
+        // A tokenizer that failed to load claims every id, which is no further mistake.
+        ColumnKind::Tokens { vocabulary: vocabulary @ ..VOCABULARY } => {
+            covers(table, vectors, vocabulary).map(|()| (input.id, None))
+        }
+        _ => Some((input.id, Some(input.name.value))),
+    }
+}
+
+fn covers(table: &Table, vectors: &Vectors, vocabulary: usize) -> Option<()> {
+    if vocabulary > vectors.count {
+        let title = format!("the table has {} rows, and the tokenizer {vocabulary} ids", vectors.count);
+        table.mistake("table", title, "use the tokenizer that this table was made for");
+        return None;
+    }
+    Some(())
 }
 
 impl Embed {
@@ -92,18 +121,20 @@ impl Embed {
     fn rows(&self, batch: &mut Batch, layout: &Layout, ids: Option<&Values>) -> Result<Rows> {
         let mut scratch = Vec::new();
         let rows = Rows::plan(batch, &[layout], 1 + usize::from(self.windows.is_some()), |row, shape| {
-            ids.map_or(Ok(()), |ids| self.check(ids.doubles(layout.range(row), &mut scratch)))?;
+            if let Some((name, ids)) = self.unchecked.as_ref().zip(ids) {
+self.check(name, ids.doubles(layout.range(row), &mut scratch))?;
+}
             shape[0] = self.windows(layout.range(row)).len();
             shape[shape.len() - 1] = self.vectors.width;
             Ok(())
         })?;
         let is_long = |row: &&usize| self.rules.max_tokens.is_some_and(|most| layout.range(**row).len() > most);
-        batch.count("rows_over_max_length", rows.live.iter().filter(is_long).count() as u64);
+        batch.count(ROWS_OVER_MAX_LENGTH, rows.live.iter().filter(is_long).count() as u64);
         Ok(rows)
     }
 
-    fn check(&self, ids: &[f64]) -> Result<(), Misfit> {
-        let (name, count) = (&self.input.name.value, self.vectors.count);
+    fn check(&self, name: &str, ids: &[f64]) -> Result<(), Misfit> {
+        let count = self.vectors.count;
         let stray = ids.iter().find(|&&id| id as usize >= count || id as usize as f64 != id);
         stray.map_or(Ok(()), |id| {
             let cause = format!("column `{name}` has the id {id}, and the table has {count} rows");
@@ -141,9 +172,9 @@ impl Op for Embed {
     type Device = Device;
 
     fn run(&self, batch: &mut Batch) -> Result<()> {
-        let input = batch.host(self.input.id)?;
+        let input = batch.host(self.ids)?;
         let (layout, values, width) = (&input.layout, Values::from(&input), self.vectors.width);
-        let rows = self.rows(batch, layout, self.check_ids.then_some(&values))?;
+        let rows = self.rows(batch, layout, Some(&values))?;
         let mut y = NewColumn::<f32>::new(batch, &rows.layout)?;
         let (mut scratch, mut ids) = (Vec::new(), Vec::new());
         let (mut mean, mut run_sum) = (vec![0.0; width], vec![0.0; width]);
@@ -175,11 +206,11 @@ impl Op for Embed {
     }
 
     fn run_on(&self, device: &Device, batch: &mut Batch, slot: &mut Slot) -> Result<()> {
-        let input = batch.device(self.input.id)?;
+        let input = batch.device(self.ids)?;
         let mut unchecked = None;
-        if self.check_ids {
-            batch.download(self.input.id, slot)?;
-            unchecked = Some(Values::from(&batch.host(self.input.id)?));
+        if self.unchecked.is_some() {
+            batch.download(self.ids, slot)?;
+            unchecked = Some(Values::from(&batch.host(self.ids)?));
         }
         let rows = self.rows(batch, &input.layout, unchecked.as_ref())?;
         let y = new_device_column::<f32>(batch, self.output, &rows.layout, slot)?;
@@ -189,7 +220,7 @@ impl Op for Embed {
         let (ids, count, windows) = (DeviceValues::from(&input), windows.len(), slot.upload(&windows)?);
         let unknown = self.rules.unknown.unwrap_or(u32::MAX);
         if let Some(most) = self.rules.max_tokens {
-            slot.launch_waves(&device.cut, count, &args![ids, windows, count as u32, unknown, most as u32])?;
+            slot.launch_waves(&device.cut, count, &args![ids, windows, count as u32, u32::MAX, unknown, most as u32])?;
         }
         let Vectors { width, stride, .. } = self.vectors;
         let args = args![ids, windows, count as u32, unknown, &device.table, stride as u32 / 4, width as u32, y];

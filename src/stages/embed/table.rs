@@ -1,6 +1,7 @@
 //! The vectors of `embed`, from a file or from a Model2Vec folder, which brings rules of its own.
 
-use std::path::Path;
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
@@ -27,6 +28,13 @@ pub struct Rules {
     /// Only this many of a row's other ids count.
     pub max_tokens: Option<usize>,
     pub normalize: bool,
+    pub tokenizer: Option<ModelTokenizer>,
+}
+
+pub struct ModelTokenizer {
+    pub path: PathBuf,
+    /// Before it tokenizes, Model2Vec cuts text to this many characters for each token that it will keep.
+    pub median_token_chars: usize,
 }
 
 /// A vector for each id, with any mapping and weights already applied.
@@ -94,10 +102,12 @@ fn load_model(table: &Table, folder: &Path) -> Result<(Vectors, Rules), String> 
             Some(other.as_u64().filter(|&most| most > 0).ok_or("its `max_length` is not a positive number")?)
         }
     };
+    let description = read_json(&tokenizer)?;
     let rules = Rules {
-        unknown: unknown_id(&read_json(&tokenizer)?["model"]),
+        unknown: unknown_id(&description["model"]),
         max_tokens: max_tokens.map(|most| most.min(u32::MAX.into()) as usize),
         normalize: config["normalize"] == true,
+        tokenizer: Some(ModelTokenizer { path: tokenizer, median_token_chars: median_token_chars(&description) }),
     };
     let bytes = read(&tensors)?;
     table.record_content("table", &bytes);
@@ -122,4 +132,15 @@ fn read_json(path: &Path) -> Result<Value, String> {
 fn unknown_id(model: &Value) -> Option<u32> {
     let id = model["unk_token"].as_str().map_or(&model["unk_id"], |token| &model["vocab"][token]);
     id.as_u64()?.try_into().ok()
+}
+
+fn median_token_chars(tokenizer: &Value) -> usize {
+    let vocabulary = &tokenizer["model"]["vocab"];
+    let entries = |list| Value::as_array(list).into_iter().flatten();
+    let mut tokens: HashSet<&str> = vocabulary.as_object().into_iter().flat_map(|ids| ids.keys().map(String::as_str)).collect();
+    tokens.extend(entries(vocabulary).filter_map(|scored| scored[0].as_str()));
+    tokens.extend(entries(&tokenizer["added_tokens"]).filter_map(|added| added["content"].as_str()));
+    let mut lengths: Vec<usize> = tokens.iter().map(|token| token.chars().count()).collect();
+    lengths.sort_unstable();
+    if lengths.is_empty() { 0 } else { (lengths[(lengths.len() - 1) / 2] + lengths[lengths.len() / 2]) / 2 }
 }
