@@ -1,0 +1,90 @@
+//! Each pipeline in `pipelines/` finds, on the CPU and on the emulated GPU, what the sample data was made to hold.
+
+use arrow_array::RecordBatch;
+use arrow_array::cast::AsArray;
+use arrow_array::types::Int64Type;
+
+use crate::gpu::double;
+use crate::support::data::{column, scalar_rows, token_rows};
+use crate::support::{Scratch, repository};
+
+const DOCUMENTS: [&str; 2] = ["part-0.parquet", "part-1.parquet"];
+
+fn read(scratch: &Scratch, folder: &std::path::Path, files: &[&str]) -> RecordBatch {
+    let parts: Vec<RecordBatch> = files.iter().map(|file| scratch.read_parquet(folder.join(file))).collect();
+    arrow_select::concat::concat_batches(&parts[0].schema(), &parts).unwrap()
+}
+
+/// Gives `judge` the recipe's input and output.
+fn run(recipe: &str, judge: impl Fn(&RecordBatch, &RecordBatch)) {
+    let (folder, files) = match recipe {
+        "mismatched-pairs" => ("sample-data", &["pairs.parquet"][..]),
+        _ => ("sample-data/documents", &DOCUMENTS[..]),
+    };
+    let pipeline = repository(&format!("pipelines/{recipe}.toml"));
+    for (device, environment) in [("cpu", Vec::new()), ("hip", double::environment(32))] {
+        let scratch = Scratch::new();
+        scratch.rocpipe(&["run", "--output", "out", "--device", device]).args([&pipeline]).envs(environment).succeeds();
+        judge(&read(&scratch, &repository(folder), files), &read(&scratch, &scratch.path("out/data"), files));
+    }
+}
+
+fn flags(table: &RecordBatch, name: &str, value: bool) -> Vec<bool> {
+    column(table, name).as_boolean().iter().map(|flag| flag == Some(value)).collect()
+}
+
+fn labelled(table: &RecordBatch, name: &str, label: &str) -> Vec<bool> {
+    column(table, name).as_string::<i32>().iter().map(|found| found == Some(label)).collect()
+}
+
+/// For each input row, whether the output lacks it.
+fn dropped(input: &RecordBatch, output: &RecordBatch) -> Vec<bool> {
+    let kept = scalar_rows::<Int64Type>(output, "id");
+    scalar_rows::<Int64Type>(input, "id").iter().map(|id| !kept.contains(id)).collect()
+}
+
+#[test]
+fn the_quickstart_tokenizes_and_finds_the_rows_that_drifted() {
+    let mut tokenizer = tokenizers::Tokenizer::from_file(repository("sample-data/tokenizer.json")).unwrap();
+    tokenizer.set_encode_special_tokens(true);
+    let end = tokenizer.token_to_id("<|endoftext|>").unwrap();
+    run("quickstart", |input, output| {
+        assert_eq!(flags(output, "residual_ok", false), flags(input, "drifted", true));
+        for (text, ids) in column(input, "text").as_string::<i32>().iter().zip(token_rows(output, "input_ids")) {
+            let expected = [tokenizer.encode(text.unwrap(), false).unwrap().get_ids(), &[end]].concat();
+            assert_eq!(ids, Some(expected.into_iter().map(|id| id as i32).collect()));
+        }
+    });
+}
+
+#[test]
+fn mismatched_pairs_are_dropped() {
+    run("mismatched-pairs", |input, output| assert_eq!(dropped(input, output), flags(input, "mismatched", true)));
+}
+
+#[test]
+fn drift_is_measured() {
+    run("model-drift", |input, output| assert_eq!(flags(output, "drift_ok", false), flags(input, "drifted", true)));
+}
+
+#[test]
+fn spliced_documents_are_flagged() {
+    run("spliced-documents", |input, output| assert_eq!(flags(output, "jump_ok", false), labelled(input, "kind", "spliced")));
+}
+
+#[test]
+fn spam_is_filtered_out() {
+    run("quality-filter", |input, output| assert_eq!(dropped(input, output), labelled(input, "kind", "spam")));
+}
+
+#[test]
+fn benchmark_copies_go_and_the_rest_get_their_topic() {
+    run("topics", |input, output| {
+        assert_eq!(dropped(input, output), labelled(input, "kind", "benchmark"));
+        let (clean, subjects) = (labelled(input, "kind", "clean"), column(input, "subject").as_string::<i32>());
+        for (id, topic) in scalar_rows::<Int64Type>(output, "id").into_iter().zip(token_rows(output, "topic")) {
+            let (row, topic) = (id.unwrap() as usize, topic.unwrap()[0] as usize);
+            assert!(!clean[row] || ["cooking", "astronomy", "gardening", "sailing"][topic] == subjects.value(row));
+        }
+    });
+}
