@@ -10,8 +10,8 @@ use self::table::{Rules, Vectors};
 use self::text::FromText;
 use super::normalize::{UnitLength, unit_length, vector_offsets};
 use super::shared::{
-    self, DeviceValues, Input, Launch, MAX_BLOCKS, Misfit, NewColumn, Op, Rows, Values, new_device_column,
-    positive, simd,
+    self, DeviceValues, Input, Launch, MAX_BLOCKS, Misfit, NewColumn, Op, Rows, Values, new_device_column, positive,
+    simd,
 };
 use crate::batch::{Batch, ColumnId, DType, Layout, TensorType};
 use crate::error::Result;
@@ -70,9 +70,15 @@ pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
         let (tokenizer, vocabulary) = text::tokenizer(table, &model)?;
         covers(table, &vectors, vocabulary)?;
         let max_tokens = rules.max_tokens;
-let max_chars = max_tokens.map(|most| most.saturating_mul(model.median_token_chars));
+        let max_chars = max_tokens.map(|most| most.saturating_mul(model.median_token_chars));
         let mean = shared::stage(Embed { ids: output, unchecked: None, output, vectors, rules, windows });
-        return Some(Box::new(FromText { columns: text::Columns { text, output }, max_chars, max_tokens, tokenizer, mean }));
+        return Some(Box::new(FromText {
+            columns: text::Columns { text, output },
+            max_chars,
+            max_tokens,
+            tokenizer,
+            mean,
+        }));
     }
     let (ids, unchecked) = find_ids(table, scope, input, &vectors)?;
     let output = scope.define(&output?, kind)?;
@@ -80,14 +86,23 @@ let max_chars = max_tokens.map(|most| most.saturating_mul(model.median_token_cha
 }
 
 /// The column of ids, with its name if nothing says that the table has them all.
-fn find_ids(table: &Table, scope: &mut Scope, name: Located<String>, vectors: &Vectors) -> Option<(ColumnId, Option<String>)> {
+fn find_ids(
+    table: &Table,
+    scope: &mut Scope,
+    name: Located<String>,
+    vectors: &Vectors,
+) -> Option<(ColumnId, Option<String>)> {
     if scope.is_text(&name.value) {
         let hint = "put a `tokenize` stage first, or use a Model2Vec folder, which has its own tokenizer";
         table.mistake("input", format!("column `{}` is text, not token ids", name.value), hint);
         return None;
     }
     let input = Input::named(name, scope)?;
-    input.require(table, input.tensor.rank() == 1 && !input.tensor.dtype.is_float(), "it must be a list of token ids")?;
+    input.require(
+        table,
+        input.tensor.rank() == 1 && !input.tensor.dtype.is_float(),
+        "it must be a list of token ids",
+    )?;
     match scope.column(input.id).kind {
         // A tokenizer that failed to load claims every id, which is no further mistake.
         ColumnKind::Tokens { vocabulary: vocabulary @ ..VOCABULARY } => {
@@ -122,8 +137,8 @@ impl Embed {
         let mut scratch = Vec::new();
         let rows = Rows::plan(batch, &[layout], 1 + usize::from(self.windows.is_some()), |row, shape| {
             if let Some((name, ids)) = self.unchecked.as_ref().zip(ids) {
-self.check(name, ids.doubles(layout.range(row), &mut scratch))?;
-}
+                self.check(name, ids.doubles(layout.range(row), &mut scratch))?;
+            }
             shape[0] = self.windows(layout.range(row)).len();
             shape[shape.len() - 1] = self.vectors.width;
             Ok(())

@@ -137,7 +137,8 @@ fn unknown_id(model: &Value) -> Option<u32> {
 fn median_token_chars(tokenizer: &Value) -> usize {
     let vocabulary = &tokenizer["model"]["vocab"];
     let entries = |list| Value::as_array(list).into_iter().flatten();
-    let mut tokens: HashSet<&str> = vocabulary.as_object().into_iter().flat_map(|ids| ids.keys().map(String::as_str)).collect();
+    let mut tokens: HashSet<&str> =
+        vocabulary.as_object().into_iter().flat_map(|ids| ids.keys().map(String::as_str)).collect();
     tokens.extend(entries(vocabulary).filter_map(|scored| scored[0].as_str()));
     tokens.extend(entries(&tokenizer["added_tokens"]).filter_map(|added| added["content"].as_str()));
     let mut lengths: Vec<usize> = tokens.iter().map(|token| token.chars().count()).collect();

@@ -96,7 +96,8 @@ impl Stage for FromText {
         let mut kept = extents(&text.layout);
         for (row, [start, end]) in kept.iter_mut().enumerate() {
             let bytes = text.row::<u8>(row);
-            let mut starts = (*start..).zip(bytes).filter(|(_, byte)| u32::from(**byte) & CONTINUATION_MASK != CONTINUATION);
+            let mut starts =
+                (*start..).zip(bytes).filter(|(_, byte)| u32::from(**byte) & CONTINUATION_MASK != CONTINUATION);
             let excess = self.max_chars.filter(|&most| bytes.len() > most).and_then(|most| starts.nth(most));
             *end = excess.map_or(*end, |(place, _)| place);
         }

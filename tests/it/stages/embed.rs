@@ -33,7 +33,8 @@ fn unit(mean: Vec<f64>) -> Tensor {
 
 fn plain(keys: &str, input: Input, table: &Tensor, reference: impl Fn(&Tensor, &[f64]) -> Tensor + 'static) -> Case {
     let (file, table) = (safetensors(&[("embeddings", table)]), table.clone());
-    Case::unary("embed", &format!("table = '@t'\n{keys}"), input, move |ids| reference(&table, &ids.values)).with_file("t", file)
+    Case::unary("embed", &format!("table = '@t'\n{keys}"), input, move |ids| reference(&table, &ids.values))
+        .with_file("t", file)
 }
 
 #[test]
@@ -42,7 +43,9 @@ fn means_and_windows_match_f64() {
     let (narrow, wide) = (Tensor::random(&[VOCABULARY, 3], random), Tensor::random(&[VOCABULARY, 259], random));
     let mut cases = vec![
         plain("", ids(I32, random), &wide, |table, ids| Tensor::vector(mean(table, ids)).with_slack(MEAN)),
-        plain("normalize = true", ids(Element::Arrow(DataType::Int64), random), &narrow, |table, ids| unit(mean(table, ids))),
+        plain("normalize = true", ids(Element::Arrow(DataType::Int64), random), &narrow, |table, ids| {
+            unit(mean(table, ids))
+        }),
     ];
     for (window, stride) in [(5, 5), (7, 3), (2, 50)] {
         let keys = format!("window = {window}\nstride = {stride}");
@@ -82,7 +85,8 @@ fn text_gives_what_the_model2vec_package_does() {
     let tokenizers = needed("ROCPIPE_TEST_TOKENIZERS");
     let made = scratch.python(&repository("tests/it/stages/make_models.py"), &[tokenizers.to_str().unwrap()]);
     let models: Vec<&str> = made.stdout.lines().collect();
-    let stage = |model: &&str| format!("[[stage]]\nop = 'embed'\ninput = 'text'\noutput = '{model}'\ntable = '{model}'\n");
+    let stage =
+        |model: &&str| format!("[[stage]]\nop = 'embed'\ninput = 'text'\noutput = '{model}'\ntable = '{model}'\n");
     let from_ids = "[[stage]]\nop = 'tokenize'\ninput = 'text'\noutput = 'ids'\ntokenizer = 'uncut/tokenizer.json'
         special_text = 'match'\n[[stage]]\nop = 'embed'\ninput = 'ids'\noutput = 'from_ids'\ntable = 'uncut'\n";
     let expected = scratch.read_parquet("expected.parquet");
@@ -95,7 +99,10 @@ fn text_gives_what_the_model2vec_package_does() {
             for (row, (theirs, ours)) in theirs.into_iter().zip(ours).enumerate() {
                 let (theirs, ours) = (theirs.unwrap().values, ours.unwrap().values);
                 let close = theirs.iter().zip(&ours).all(|(a, b)| (a - b).abs() <= 1e-5 * a.abs().max(1.0));
-                assert!(close && theirs.len() == ours.len(), "{output} on {back_end}, row {row}: {ours:?} for {theirs:?}");
+                assert!(
+                    close && theirs.len() == ours.len(),
+                    "{output} on {back_end}, row {row}: {ours:?} for {theirs:?}"
+                );
             }
         }
     }

@@ -16,7 +16,8 @@ const BIG: i64 = 1 << 60;
 fn scratch() -> Scratch {
     let scratch = Scratch::new();
     let floats = [Some(0.1), None, Some(f32::NAN), Some(-2.0), Some(f32::INFINITY), Some(0.5)];
-    let vectors = [Some(vec![1.0, 2.0]), Some(vec![5.0]), None, Some(vec![3.0, 0.0]), Some(vec![]), Some(vec![7.0, 1.0])];
+    let vectors =
+        [Some(vec![1.0, 2.0]), Some(vec![5.0]), None, Some(vec![3.0, 0.0]), Some(vec![]), Some(vec![7.0, 1.0])];
     let ids = [vec![0], vec![1, 2], vec![], vec![-1], vec![1], vec![0, 1]];
     let languages = [Some("en"), Some("de"), None, Some("en"), Some("EN"), Some("")];
     let columns = table(vec![
@@ -40,7 +41,10 @@ fn scratch() -> Scratch {
 fn survivors(scratch: &Scratch, report: &Value) -> Vec<i64> {
     let ids = scalar_rows::<Int64Type>(&scratch.read_parquet("out/data/in.parquet"), "id");
     let dropped: u64 = report["rows_dropped"].as_object().unwrap().values().map(|count| count.as_u64().unwrap()).sum();
-    assert_eq!((&report["rows_in"], &report["rows_out"], dropped), (&json!(6), &json!(ids.len()), 6 - ids.len() as u64));
+    assert_eq!(
+        (&report["rows_in"], &report["rows_out"], dropped),
+        (&json!(6), &json!(ids.len()), 6 - ids.len() as u64)
+    );
     ids.into_iter().flatten().collect()
 }
 
@@ -81,7 +85,11 @@ fn filters_work_before_between_and_after_other_stages() {
     ];
     for (back_end, run) in back_ends(&scratch, &stages.concat()) {
         let report = run.succeeds().json();
-        assert_eq!((survivors(&scratch, &report), &report["rows_dropped"]), (vec![3], &json!({"filter": 5})), "{back_end}");
+        assert_eq!(
+            (survivors(&scratch, &report), &report["rows_dropped"]),
+            (vec![3], &json!({"filter": 5})),
+            "{back_end}"
+        );
         assert_eq!(float_rows(&scratch.read_parquet("out/data/in.parquet"), "gap"), [Some(vec![5.0])]);
     }
 }
@@ -92,11 +100,26 @@ fn a_row_that_does_not_fit_is_named_or_skipped() {
     let stage = |keys: &str| format!("[[stage]]\noutput = 'y'\n{keys}\n");
     for (stage, reason, cause, kept) in [
         (SUM.to_owned(), "wrong_shape", "`vector` has the wrong width: expected 2, found 1", &[0, 2, 3, 5][..]),
-        (stage("op = 'nearest'\ninput = 'vector'\nreferences = 'sum.npy'"), "wrong_shape", "expected 2, found 1", &[0, 2, 3, 5]),
+        (
+            stage("op = 'nearest'\ninput = 'vector'\nreferences = 'sum.npy'"),
+            "wrong_shape",
+            "expected 2, found 1",
+            &[0, 2, 3, 5],
+        ),
         (stage("op = 'sheaf'\nsections = ['ids', 'vector']"), "wrong_shape", "expected 1, found 2", &[2, 5]),
         (stage("op = 'add'\ninput = 'ids'\nother = 'vector'"), "wrong_shape", "expected [1], found [2]", &[2, 5]),
-        (stage("op = 'embed'\ninput = 'ids'\ntable = 'table.npy'"), "unknown_token", "id 2, and the table has 2", &[0, 2, 4, 5]),
-        ("[[stage]]\nop = 'filter'\ncolumn = 'ids'\nmin = -1".to_owned(), "wrong_shape", "expected 1, found 2", &[0, 3, 4]),
+        (
+            stage("op = 'embed'\ninput = 'ids'\ntable = 'table.npy'"),
+            "unknown_token",
+            "id 2, and the table has 2",
+            &[0, 2, 4, 5],
+        ),
+        (
+            "[[stage]]\nop = 'filter'\ncolumn = 'ids'\nmin = -1".to_owned(),
+            "wrong_shape",
+            "expected 1, found 2",
+            &[0, 3, 4],
+        ),
     ] {
         let first_bad = (0..).find(|row| !kept.contains(row)).unwrap();
         back_ends(&scratch, &stage).remove(0).1.fails(1).says(&["in.parquet", &format!("row {first_bad}:"), cause]);

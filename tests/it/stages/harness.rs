@@ -54,7 +54,13 @@ impl Input {
         let integers = matches!(&element, Element::Arrow(stored) if stored.is_integer());
         let null = random.usize(..4);
         let rows = (0..ROWS).map(|row| {
-            let scale = if row == 7 { 0.0 } else if integers { 100.0 } else { 1.0 };
+            let scale = if row == 7 {
+                0.0
+            } else if integers {
+                100.0
+            } else {
+                1.0
+            };
             let mut tensor = Tensor::random(&shape(row), random).map(|value| value * scale);
             let special = [f64::NAN, f64::INFINITY, f64::NEG_INFINITY].get(row.wrapping_sub(4)).filter(|_| !integers);
             if let Some((place, special)) = random.choice(&mut tensor.values).zip(special) {
@@ -139,7 +145,7 @@ fn agree(expected: Option<&Tensor>, found: Option<&Tensor>, relative: f64) -> Re
 pub fn back_ends(scratch: &Scratch, stages: &str) -> Vec<(String, Rocpipe)> {
     let pipeline = format!("[output]\npath = 'out'\n[input]\npath = 'in.parquet'\n{stages}");
     let on = |device: &str| scratch.run_on(device, &pipeline).args(["--overwrite"]);
-    let emulated = |wave| on("hip").envs(double::environment(wave)).env("ROCPIPE_SEPARATE_ALLOCATIONS", "1");
+    let emulated = |wave| on("hip").envs(double::environment(wave));
     let mut all = vec![
         ("the CPU".to_owned(), on("cpu")),
         ("the CPU, a row at a time".to_owned(), on("cpu").batch_bytes(1)),
@@ -171,7 +177,8 @@ pub fn check(cases: &[Case]) {
         }
         stages += &format!("[[stage]]\noutput = '@y'\n{}\n", case.keys).replace('@', prefix);
     }
-    scratch.write_parquet("in.parquet", &table(columns.iter().map(|(name, array)| (&name[..], array.clone())).collect()));
+    scratch
+        .write_parquet("in.parquet", &table(columns.iter().map(|(name, array)| (&name[..], array.clone())).collect()));
 
     for (back_end, run) in back_ends(&scratch, &stages) {
         run.succeeds();

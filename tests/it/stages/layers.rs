@@ -55,7 +55,10 @@ fn gemm_matches_f64() {
 
         let keys = format!("weights = '@w.npy'\nprecision = '{precision}'");
         let weight = rounded.clone();
-        cases.push(Case::unary("gemm", &keys, x.clone(), move |x| linear(&x.map(round), &weight, None)).with_file("w.npy", npy));
+        cases.push(
+            Case::unary("gemm", &keys, x.clone(), move |x| linear(&x.map(round), &weight, None))
+                .with_file("w.npy", npy),
+        );
         let keys = format!("weights = '@w'\nprefix = 'head'\nactivation = 'relu'\nprecision = '{precision}'");
         let reference = move |x: &Tensor| relu(&linear(&x.map(round), &rounded, Some(&bias)));
         cases.push(Case::unary("gemm", &keys, x, reference).with_file("w", file));
@@ -89,7 +92,10 @@ fn relu_add_and_normalize_match_f64() {
                 inputs: inputs.map(Input::clone).into(),
                 reference: Box::new(|x| {
                     let (full, tail) = if x[0].shape.len() >= x[1].shape.len() { (x[0], x[1]) } else { (x[1], x[0]) };
-                    vec![Some(Tensor::new(&full.shape, full.values.iter().zip(tail.values.iter().cycle()).map(|(a, b)| a + b)))]
+                    vec![Some(Tensor::new(
+                        &full.shape,
+                        full.values.iter().zip(tail.values.iter().cycle()).map(|(a, b)| a + b),
+                    ))]
                 }),
                 ..Case::unary("add", "other = '@1'", other.clone(), Tensor::clone)
             });
@@ -130,7 +136,9 @@ fn conv2d(input: Input, kernel: [usize; 4], stride: [usize; 2], padding: [usize;
         for (o, i, j) in indices([outputs, size[0], size[1]]) {
             let taps = indices([channels, kernel_height, kernel_width]);
             let weights = &weight.values[o * channels * kernel_height * kernel_width..];
-            let terms = taps.zip(weights).map(|((c, u, v), w)| w * pixel(c, i * stride[0] + u, j * stride[1] + v).unwrap_or(0.0));
+            let terms = taps
+                .zip(weights)
+                .map(|((c, u, v), w)| w * pixel(c, i * stride[0] + u, j * stride[1] + v).unwrap_or(0.0));
             let terms: Vec<f64> = terms.chain([bias.values[o]]).collect();
             largest = largest.max(terms.iter().map(|term| term.abs()).filter(|term| term.is_finite()).sum());
             values.push(terms.iter().sum());

@@ -13,7 +13,10 @@ const MISTAKES: &[(&str, &str)] = &[
     ("op = 'gemm', input = 'v', weights = 'cut'", "neither .npy nor a whole safetensors file"),
     ("op = 'gemm', input = 'v', weights = 'cut.npy'", "is the file whole?"),
     ("op = 'gemm', input = 'v', weights = 'model'", "the layers that `prefix` can pick are conv, fc"),
-    ("op = 'gemm', input = 'v', weights = 'model', prefix = 'fc'", "`fc.bias` has the wrong shape: expected [2], found [4]"),
+    (
+        "op = 'gemm', input = 'v', weights = 'model', prefix = 'fc'",
+        "`fc.bias` has the wrong shape: expected [2], found [4]",
+    ),
     ("op = 'gemm', input = 'v', weights = 'model', prefix = 'conv'", "expected [out, in], found [1, 1, 3, 3]"),
     ("op = 'gemm', input = 'v', weights = 'huge.npy', precision = 'f16'", "overflows"),
     ("op = 'gemm', input = 'v', weights = 'layer', activation = 'gelu'", "unknown activation"),
@@ -28,7 +31,10 @@ const MISTAKES: &[(&str, &str)] = &[
     ("op = 'sheaf', sections = ['v', 'w'], overlaps = [{ pair = [0, 1], left = '3..1' }]", "selects no values"),
     ("op = 'sheaf', sections = ['v', 'w'], overlaps = [{ pair = [0, 1], right_map = 'huge.npy' }]", "gives its map"),
     ("op = 'sheaf', sections = ['v', 'w'], overlaps = [{ pair = [0, 1], left_map = 'layer' }]", "a map has no `bias`"),
-    ("op = 'sheaf', sections = ['v'], glue = 'g', overlaps = [{ pair = [0, 0], left_map = 'huge.npy', right = [0, 1] }]", "glued"),
+    (
+        "op = 'sheaf', sections = ['v'], glue = 'g', overlaps = [{ pair = [0, 0], left_map = 'huge.npy', right = [0, 1] }]",
+        "glued",
+    ),
     ("op = 'sheaf', sections = ['m'], metric = 'padic', prime = 9", "9 is not a prime"),
     ("op = 'sheaf', sections = ['m'], metric = 'padic', digits = 0", "use 8 or 16"),
     ("op = 'sheaf', sections = ['m'], prime = 3", "goes with `metric = \"padic\"`"),
@@ -68,7 +74,10 @@ fn each_mistake_is_shown_at_its_line() {
     let layer = safetensors(&[("weight", &matrix), ("bias", &filled(&[2], 1.0))]);
     scratch.write("cut", &layer[..layer.len() - 1]);
     scratch.write("layer", layer);
-    scratch.write("model", safetensors(&[("fc.weight", &matrix), ("fc.bias", &filled(&[4], 1.0)), ("conv.weight", &kernel)]));
+    scratch.write(
+        "model",
+        safetensors(&[("fc.weight", &matrix), ("fc.bias", &filled(&[4], 1.0)), ("conv.weight", &kernel)]),
+    );
     scratch.write("huge.npy", matrix.npy());
     scratch.write("cut.npy", matrix.npy().split_last().unwrap().1);
     scratch.write("nan.npy", filled(&[2, 4], f64::NAN).npy());

@@ -43,7 +43,8 @@ fn case(metric: &'static str, k: usize, queries: Input, references: Tensor, file
 fn parquet(references: &Tensor) -> Vec<u8> {
     let rows: Vec<_> = references.vectors().map(|vector| Some(Tensor::vector(vector.to_vec()))).collect();
     let scratch = Scratch::new();
-    scratch.write_parquet("r", &table(vec![("id", row_numbers(rows.len())), ("v", to_arrow(&rows, &DataType::Float64))]));
+    scratch
+        .write_parquet("r", &table(vec![("id", row_numbers(rows.len())), ("v", to_arrow(&rows, &DataType::Float64))]));
     std::fs::read(scratch.path("r")).unwrap()
 }
 

@@ -69,7 +69,9 @@ fn drift_is_measured() {
 
 #[test]
 fn spliced_documents_are_flagged() {
-    run("spliced-documents", |input, output| assert_eq!(flags(output, "jump_ok", false), labelled(input, "kind", "spliced")));
+    run("spliced-documents", |input, output| {
+        assert_eq!(flags(output, "jump_ok", false), labelled(input, "kind", "spliced"))
+    });
 }
 
 #[test]

@@ -58,7 +58,9 @@ fn case(metric: &str, keys: &str, inputs: Vec<Input>, residuals: impl Fn(&[&[f64
         vec![Some(residuals), Some(max), worst.map(|index| Tensor::scalar(index as f64)), Some(ok)]
     };
     Case {
-        keys: format!("op = 'sheaf'\nsections = {names:?}\nmetric = '{metric}'\ntolerance = {TOLERANCE}\n{prime}\n{keys}"),
+        keys: format!(
+            "op = 'sheaf'\nsections = {names:?}\nmetric = '{metric}'\ntolerance = {TOLERANCE}\n{prime}\n{keys}"
+        ),
         inputs,
         files: Vec::new(),
         outputs: &["", "_max", "_worst", "_ok"],
@@ -88,7 +90,9 @@ fn every_metric_matches_f64() {
     let random = &mut Rng::with_seed(4);
     let mut cases = Vec::new();
     for metric in METRICS {
-        for (elements, width) in [([F16, F16], 40), ([F32, F32], 1100), ([Element::Bf16, Element::Bf16], 8), ([F64, F16], 67)] {
+        for (elements, width) in
+            [([F16, F16], 40), ([F32, F32], 1100), ([Element::Bf16, Element::Bf16], 8), ([F64, F16], 67)]
+        {
             let inputs = elements.map(|element| Input::awkward(element, |_| vec![width], random));
             cases.push(whole_sections(metric, "chain", false, inputs.into()));
         }
@@ -100,7 +104,12 @@ fn every_metric_matches_f64() {
     }
     // Squares of these leave the range of f32.
     for (metric, scale) in [("l2", 1e25), ("l2", 1e-25), ("cosine", 1e25), ("cosine", 1e-25)] {
-        cases.push(whole_sections(metric, "chain", false, vec![Input::awkward(F32, |_| vec![2, 8], random).scaled(scale)]));
+        cases.push(whole_sections(
+            metric,
+            "chain",
+            false,
+            vec![Input::awkward(F32, |_| vec![2, 8], random).scaled(scale)],
+        ));
     }
     check(&cases);
 }
@@ -122,7 +131,8 @@ fn partial_overlaps_and_maps_match_f64() {
 
         let (left, right) = (Tensor::random(&[5, 11], random), Tensor::random(&[5, 2], random));
         let files = (safetensors(&[("weight", &left)]), right.npy());
-        let overlaps = "overlaps = [{ pair = [0, 1], left = '1..12', left_map = '@l', right = [3, 1], right_map = '@r' }]";
+        let overlaps =
+            "overlaps = [{ pair = [0, 1], left = '1..12', left_map = '@l', right = [3, 1], right_map = '@r' }]";
         let mapped = case("linf", overlaps, inputs, move |x| {
             let a = linear(&Tensor::vector(x[0][1..12].to_vec()), &left, None);
             let b = linear(&Tensor::vector(vec![x[1][3], x[1][1]]), &right, None);
@@ -146,12 +156,14 @@ fn glue_is_the_mean_of_the_values_identified() {
         (0..width).map(|i| x.iter().map(|section| section[i]).sum::<f64>() / x.len() as f64).collect()
     };
     // The second overlap joins x[2][1] to a class that already has two values.
-    let stitches = "overlaps = [{ pair = [0, 1], left = '1..3', right = '0..2' }, { pair = [2, 1], left = [1], right = [0] }]";
+    let stitches =
+        "overlaps = [{ pair = [0, 1], left = '1..3', right = '0..2' }, { pair = [2, 1], left = [1], right = [0] }]";
     let stitched = |x: &[&[f64]]| {
         let shared = [x[0][0], (x[0][1] + x[1][0] + x[2][1]) / 3.0, (x[0][2] + x[1][1]) / 2.0];
         [&shared[..], &x[0][3..], &x[1][2..], &x[2][..1], &x[2][2..], &x[3..].concat()].concat()
     };
-    let columns: Vec<Input> = [F32, F16, I8].map(|element| Input::awkward(element, |row| vec![3 + row % 4], random)).into();
+    let columns: Vec<Input> =
+        [F32, F16, I8].map(|element| Input::awkward(element, |row| vec![3 + row % 4], random)).into();
     check(&[
         glue("", columns.clone(), mean),
         glue("overlaps = 'all'", vec![Input::awkward(F16, |row| vec![row % 4, 5], random)], mean),
@@ -174,14 +186,19 @@ fn integers_beyond_f64_are_subtracted_exactly() {
     let (a, b): (Vec<_>, Vec<_>) = pairs.iter().map(|&(a, b)| (Some(vec![a]), Some(vec![b]))).unzip();
     scratch.write_parquet("in.parquet", &table(vec![("a", lists::<UInt64Type>(&a)), ("b", lists::<Int64Type>(&b))]));
     let settings = [(2, 16), (3, 8), (257, 8), (4_294_967_291, 16)];
-    let stage = |output: &str, keys: &str| format!("[[stage]]\nop = 'sheaf'\nsections = ['a', 'b']\noutput = '{output}'\n{keys}\n");
-    let stages = settings.map(|(prime, digits)| stage(&format!("p{prime}"), &format!("metric = 'padic'\nprime = {prime}\ndigits = {digits}")));
+    let stage = |output: &str, keys: &str| {
+        format!("[[stage]]\nop = 'sheaf'\nsections = ['a', 'b']\noutput = '{output}'\n{keys}\n")
+    };
+    let stages = settings.map(|(prime, digits)| {
+        stage(&format!("p{prime}"), &format!("metric = 'padic'\nprime = {prime}\ndigits = {digits}"))
+    });
 
     for (back_end, run) in back_ends(&scratch, &(stages.concat() + &stage("l1", ""))) {
         run.succeeds();
         let results = scratch.read_parquet("out/data/in.parquet");
         let expect = |name: &str, residual: &dyn Fn(i128, i128) -> f64| {
-            let expected: Vec<_> = pairs.iter().map(|&(a, b)| Some(vec![residual(a.into(), b.into()) as f32])).collect();
+            let expected: Vec<_> =
+                pairs.iter().map(|&(a, b)| Some(vec![residual(a.into(), b.into()) as f32])).collect();
             assert_eq!(float_rows(&results, name), expected, "{name} on {back_end}");
         };
         expect("l1", &|a, b| (a - b).abs() as f64);

@@ -112,7 +112,7 @@ pub fn from_arrow(array: &ArrayRef) -> Vec<Option<Tensor>> {
     };
     let stack = |list: ArrayRef| {
         let items: Vec<Tensor> = from_arrow(&list).into_iter().map(Option::unwrap).collect();
-        let shape = [&[items.len()], items.first().map_or(&[][..], |item| &item.shape)].concat();
+        let shape = [&[items.len()][..], items.first().map_or(&[][..], |item| &item.shape)].concat();
         Tensor::new(&shape, items.into_iter().flat_map(|item| item.values))
     };
     lists.iter().map(|list| list.map(stack)).collect()
