@@ -1,1 +1,12 @@
-//! Tests of tokenize.
+//! `tokenize` on the CPU, with the `tokenizers` crate as the oracle.
+
+mod families;
+pub mod fixtures;
+pub mod harness;
+mod hub;
+mod options;
+mod real;
+mod sources;
+pub mod text;
+mod tries;
+mod vocabulary;
