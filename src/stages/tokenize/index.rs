@@ -19,9 +19,10 @@ pub struct TokenIndex {
 impl TokenIndex {
     /// Indexes the tokens that are `wanted`. Of equal ones the last wins.
     pub fn new(vocab: &Vocab, wanted: impl Fn(u32) -> bool) -> Self {
-        let slots = vec![EMPTY; (2 * vocab.len()).next_power_of_two()];
+        let tokens = || vocab.iter().filter(|&(id, _)| wanted(id));
+        let slots = vec![EMPTY; (4 * tokens().count()).next_power_of_two()];
         let mut index = Self { slots, hasher: RandomState::default() };
-        for (id, token) in vocab.iter().filter(|&(id, _)| wanted(id)) {
+        for (id, token) in tokens() {
             let (place, tag) = index.find(vocab, token);
             index.slots[place] = tag | id;
         }

@@ -19,7 +19,7 @@ pub const NO_TOKEN: u32 = u32::MAX;
 pub const MAX_VOCABULARY: u32 = crate::limits::VOCABULARY as u32;
 
 /// A [`Bpe`]'s ids and merges together are fewer than this, so that a pair and its rank fit 64 bits.
-pub const MAX_BPE_SYMBOLS: usize = (1 << 21) - 2;
+pub const MAX_BPE_SYMBOLS: usize = 2_000_000;
 
 /// SentencePiece's visible space.
 pub const METASPACE: &str = "\u{2581}";

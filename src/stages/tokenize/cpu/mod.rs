@@ -7,6 +7,7 @@
 mod added;
 mod bpe;
 mod cache;
+mod lists;
 mod model;
 pub mod normalize;
 mod simd;
@@ -68,7 +69,7 @@ impl Encoder {
 
     fn merger(&self) -> Option<&bpe::Merger> {
         let Spec::Subword(spec) = self.spec() else { return None };
-        let ModelTables::Bpe { merger, .. } = self.model(spec) else { return None };
+        let ModelTables::Bpe(merger) = self.model(spec) else { return None };
         Some(merger)
     }
 
@@ -114,6 +115,9 @@ impl Session<'_> {
                 });
             }
         });
+        if let Some(cache) = &mut self.cache {
+            cache.fill_holes(ids, |pieces, ids| encoder.model(spec).encode(spec, pieces, &mut self.buffers, ids));
+        }
         0
     }
 
@@ -131,7 +135,10 @@ impl Session<'_> {
         let mut start = 0;
         while start < text.len() {
             let filled = splitter.fill(text, start, spans);
-            cache.encode(text, &spans[..filled.pieces], ids, |piece, ids| model.encode(spec, piece, buffers, ids));
+            cache.look_up(text, &spans[..filled.pieces], ids);
+            if cache.has_many_holes() {
+                cache.fill_holes(ids, |pieces, ids| model.encode(spec, pieces, buffers, ids));
+            }
             start = filled.next;
         }
     }

@@ -1,20 +1,29 @@
-//! One piece to its ids, by whichever model the tokenizer has.
+//! Pieces to their ids, by whichever model the tokenizer has.
 
+use super::lists::{Lists, Texts};
+use super::split::is_bert_punctuation;
 use super::{bpe, unigram, wordpiece};
-use crate::stages::tokenize::index::TokenIndex;
-use crate::stages::tokenize::spec::{Cut, METASPACE, Model, Split, Subword};
+use crate::stages::tokenize::spec::{Cut, METASPACE, Model, Split, Subword, Vocab};
 
 /// What a [`Model`] needs beside its plain data.
 pub enum ModelTables {
-    Bpe { merger: Box<bpe::Merger>, whole: TokenIndex },
+    Bpe(Box<bpe::Merger>),
     WordPiece(wordpiece::Matcher),
     Unigram(unigram::Lattice),
 }
 
-/// Buffers that a thread keeps between pieces.
+/// Buffers that a thread keeps between calls.
 #[derive(Default)]
 pub struct Buffers {
-    spelt: String,
+    words: Texts,
+    /// How many words there are up to the end of each piece.
+    word_counts: Vec<usize>,
+    word_ids: Lists,
+    model: ModelBuffers,
+}
+
+#[derive(Default)]
+struct ModelBuffers {
     bpe: bpe::Buffers,
     unigram: unigram::Buffers,
 }
@@ -22,73 +31,75 @@ pub struct Buffers {
 impl ModelTables {
     pub fn new(spec: &Subword) -> Self {
         match &spec.model {
-            Model::Bpe(model) => {
-                let merger = Box::new(bpe::Merger::new(model, &spec.vocab));
-                Self::Bpe { whole: merger.whole_index(&spec.vocab), merger }
-            }
+            Model::Bpe(model) => Self::Bpe(Box::new(bpe::Merger::new(model, &spec.vocab))),
             Model::WordPiece(model) => Self::WordPiece(wordpiece::Matcher::new(model, &spec.vocab)),
             Model::Unigram(model) => Self::Unigram(unigram::Lattice::new(model, &spec.vocab)),
         }
     }
 
-    /// Appends the ids of `piece`, first making any of the tokenizer's cuts that the splitter left out.
-    pub fn encode(&self, spec: &Subword, piece: &str, buffers: &mut Buffers, ids: &mut Vec<u32>) {
-        match spec.split {
-            Split::Pattern { .. } | Split::Bert => self.encode_word(spec, piece, buffers, ids),
-            Split::Metaspace { cut: Cut::Words, .. } => {
-                for word in piece.split_whitespace() {
-                    self.encode_spaced(spec, !word.starts_with(METASPACE), word, Cut::BeforeEach, buffers, ids);
-                }
-            }
-            Split::Metaspace { cut, .. } => self.encode_spaced(spec, false, piece, cut, buffers, ids),
+    /// Sets `ids` to a list for each piece.
+    pub fn encode(&self, spec: &Subword, pieces: &Texts, buffers: &mut Buffers, ids: &mut Lists) {
+        let Buffers { words, word_counts, word_ids, model } = buffers;
+        if let Split::Pattern { .. } = spec.split {
+            return self.encode_words(&spec.vocab, pieces, model, ids);
         }
+        words.clear();
+        for piece in pieces.iter() {
+            cut_into_words(spec.split, piece, words);
+            word_counts.push(words.len());
+        }
+        self.encode_words(&spec.vocab, words, model, word_ids);
+        ids.clear();
+        ids.ends.extend(word_counts.drain(..).map(|count| word_ids.ends[..count].last().copied().unwrap_or(0)));
+        std::mem::swap(&mut ids.items, &mut word_ids.items);
     }
 
-    /// Spells the spaces of `text` as SentencePiece does, with one more in front if `prepend`, and encodes that.
-    fn encode_spaced(
-        &self,
-        spec: &Subword,
-        prepend: bool,
-        text: &str,
-        cut: Cut,
-        buffers: &mut Buffers,
-        ids: &mut Vec<u32>,
-    ) {
-        let mut spelt = std::mem::take(&mut buffers.spelt);
-        spelt.clear();
-        push_metaspaced(&mut spelt, prepend, text);
-        let mut start = 0;
-        if cut == Cut::BeforeEach {
-            for (end, _) in spelt.char_indices().skip(1).filter(|&(at, _)| spelt[at..].starts_with(METASPACE)) {
-                self.encode_word(spec, &spelt[start..end], buffers, ids);
-                start = end;
-            }
-        }
-        self.encode_word(spec, &spelt[start..], buffers, ids);
-        buffers.spelt = spelt;
-    }
-
-    fn encode_word(&self, spec: &Subword, word: &str, buffers: &mut Buffers, ids: &mut Vec<u32>) {
-        match (self, &spec.model) {
-            (Self::Bpe { merger, whole }, _) => match whole.get(&spec.vocab, word.as_bytes()) {
-                Some(id) => ids.push(id),
-                None => merger.encode(word.as_bytes(), &mut buffers.bpe, ids),
-            },
-            (Self::WordPiece(matcher), _) => matcher.encode(word, ids),
-            (Self::Unigram(lattice), Model::Unigram(model)) => {
-                lattice.encode(model, &spec.vocab, word, &mut buffers.unigram, ids);
-            }
-            (Self::Unigram(_), _) => unreachable!("the tables were made from this model"),
+    fn encode_words(&self, vocab: &Vocab, words: &Texts, buffers: &mut ModelBuffers, ids: &mut Lists) {
+        ids.clear();
+        match self {
+            Self::Bpe(merger) => merger.encode(vocab, words.iter().map(str::as_bytes), &mut buffers.bpe, ids),
+            Self::WordPiece(matcher) => words.iter().for_each(|word| {
+                matcher.encode(word, &mut ids.items);
+                ids.close();
+            }),
+            Self::Unigram(lattice) => words.iter().for_each(|word| {
+                lattice.encode(word, &mut buffers.unigram, &mut ids.items);
+                ids.close();
+            }),
         }
     }
 }
 
-/// Appends `text` with each space as [`METASPACE`], after one more if `prepend`.
-pub fn push_metaspaced(spelt: &mut String, prepend: bool, text: &str) {
-    for (index, part) in text.split(' ').enumerate() {
-        if index > 0 || prepend {
-            spelt.push_str(METASPACE);
+/// Makes those of the tokenizer's cuts that the splitter left out, and spells spaces as the vocabulary does.
+fn cut_into_words(split: Split, piece: &str, words: &mut Texts) {
+    match split {
+        Split::Pattern { .. } => words.push(piece),
+        Split::Bert => {
+            for part in piece.split_whitespace().flat_map(|part| part.split_inclusive(is_bert_punctuation)) {
+                let word = part.strip_suffix(is_bert_punctuation).unwrap_or(part);
+                words.push(word);
+                words.push(&part[word.len()..]);
+            }
         }
-        spelt.push_str(part);
+        Split::Metaspace { cut: Cut::Words, .. } => {
+            for word in piece.split_whitespace() {
+                words.text.push_str(METASPACE);
+                push_spaced(word.strip_prefix(METASPACE).unwrap_or(word), true, words);
+            }
+        }
+        Split::Metaspace { cut, .. } => push_spaced(piece, cut == Cut::BeforeEach, words),
     }
+}
+
+fn push_spaced(text: &str, cut_at_spaces: bool, words: &mut Texts) {
+    for (index, part) in text.split([' ', '▁']).enumerate() {
+        if index > 0 {
+            if cut_at_spaces {
+                words.close();
+            }
+            words.text.push_str(METASPACE);
+        }
+        words.text.push_str(part);
+    }
+    words.close();
 }

@@ -1,6 +1,5 @@
-//! WordPiece, with BERT's cuts at whitespace and punctuation.
+//! WordPiece: the longest token that starts a word, then the longest that continues it.
 
-use super::split::is_bert_punctuation;
 use crate::stages::tokenize::spec::{Vocab, WordPiece};
 use crate::stages::tokenize::trie::Trie;
 
@@ -18,15 +17,7 @@ impl Matcher {
         Self { continuing: trie.state(model.prefix.as_bytes()), trie, max_chars: model.max_chars, unk: model.unk }
     }
 
-    pub fn encode(&self, text: &str, ids: &mut Vec<u32>) {
-        for part in text.split_whitespace().flat_map(|part| part.split_inclusive(is_bert_punctuation)) {
-            let word = part.strip_suffix(is_bert_punctuation).unwrap_or(part);
-            self.encode_word(word, ids);
-            self.encode_word(&part[word.len()..], ids);
-        }
-    }
-
-    fn encode_word(&self, word: &str, ids: &mut Vec<u32>) {
+    pub fn encode(&self, word: &str, ids: &mut Vec<u32>) {
         let start = ids.len();
         let is_too_long = word.len() > self.max_chars && word.chars().count() > self.max_chars;
         if is_too_long || self.match_all(word.as_bytes(), ids).is_none() {

@@ -83,12 +83,6 @@ impl Trie {
         Some((u32::try_from(best.0).ok()?, best.1))
     }
 
-    /// The id and length of every token that `text` starts with, shortest first.
-    #[inline]
-    pub fn matches(&self, text: &[u8]) -> impl Iterator<Item = (u32, usize)> {
-        self.walk(Self::ROOT, text).filter_map(|(value, len)| Some((u32::try_from(value).ok()?, len)))
-    }
-
     #[inline]
     fn walk(&self, mut state: usize, text: &[u8]) -> impl Iterator<Item = (i32, usize)> {
         text.iter().enumerate().map_while(move |(index, &byte)| {

@@ -2,10 +2,18 @@
 
 use std::hint::select_unpredictable;
 
+use crate::stages::tokenize::cpu::simd;
+
 const SYMBOL_BITS: u32 = 21;
 
 /// Above every symbol, and so the worst rank.
 pub const NO_MERGE: u32 = (1 << SYMBOL_BITS) - 1;
+
+/// Stands at both ends of a run of symbols, and merges with nothing.
+pub const EDGE: u32 = NO_MERGE - 1;
+
+/// The symbols below this are single bytes.
+pub const BYTES: u32 = 256;
 
 /// Cuckoo hashing fails from a half full.
 const SLOTS_PER_PAIR: f64 = 2.3;
@@ -16,11 +24,27 @@ const EMPTY: u64 = u64::MAX;
 pub struct Pairs {
     /// Left, right and merged symbol.
     slots: Vec<u64>,
+    /// The pairs of two bytes again, with which most words start.
+    of_bytes: Vec<u32>,
 }
 
 impl Pairs {
     pub fn with_capacity(pairs: usize) -> Self {
-        Self { slots: vec![EMPTY; (pairs as f64 * SLOTS_PER_PAIR) as usize + 16] }
+        let slots = vec![EMPTY; (pairs as f64 * SLOTS_PER_PAIR) as usize + 16];
+        Self { slots, of_bytes: vec![NO_MERGE; (BYTES * BYTES) as usize] }
+    }
+
+    #[inline(always)]
+    pub fn prefetch(&self, left: u32, right: u32) {
+        for place in self.places(pack(left, right)) {
+            simd::prefetch(&self.slots[place]);
+        }
+    }
+
+    /// As [`Pairs::get`], and faster for symbols that are likely to be bytes.
+    #[inline(always)]
+    pub fn get_unmerged(&self, left: u32, right: u32) -> u32 {
+        if (left | right) < BYTES { self.of_bytes[(left * BYTES + right) as usize] } else { self.get(left, right) }
     }
 
     #[inline(always)]
@@ -34,6 +58,9 @@ impl Pairs {
 
     /// The pair must be new.
     pub fn insert(&mut self, left: u32, right: u32, merged: u32) {
+        if (left | right) < BYTES {
+            self.of_bytes[(left * BYTES + right) as usize] = merged;
+        }
         self.insert_entry(pack(left, right) << SYMBOL_BITS | u64::from(merged));
     }
 

@@ -12,8 +12,7 @@ pub use bert::bert_char;
 pub use charsmap::Charsmap;
 
 use self::table::CharTable;
-use super::model::push_metaspaced;
-use crate::stages::tokenize::spec::Normalizer;
+use crate::stages::tokenize::spec::{METASPACE, Normalizer};
 
 /// Applies one [`Normalizer`], keeping the table that it builds on first use.
 #[derive(Default)]
@@ -30,9 +29,8 @@ impl Normalizing {
             }
             Normalizer::Charsmap(charsmap) => charsmap.normalize(self.0.get_or_init(|| charsmap.table()), text).into(),
             Normalizer::Metaspace { prepend } => {
-                let mut spelt = String::with_capacity(2 * text.len());
-                push_metaspaced(&mut spelt, *prepend && !text.is_empty(), text);
-                spelt.into()
+                let lead = if *prepend && !text.is_empty() { METASPACE } else { "" };
+                [lead, &text.replace(' ', METASPACE)].concat().into()
             }
         }
     }

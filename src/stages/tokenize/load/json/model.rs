@@ -159,6 +159,7 @@ fn wordpiece(json: &ModelJson, names: &Names) -> Result<WordPiece, Refusal> {
 fn unigram(json: &ModelJson, scores: &[f64]) -> Result<Unigram, Refusal> {
     match json.unk_id {
         _ if json.byte_fallback == Some(true) => unsupported("Unigram with byte fallback"),
+        _ if scores.iter().any(|score| score.abs() > f32::MAX.into()) => unsupported("scores whose sums may overflow"),
         Some(unk) if (unk as usize) < scores.len() => Ok(Unigram { scores: scores.to_vec(), unk }),
         _ => unsupported("Unigram without an unknown token"),
     }
