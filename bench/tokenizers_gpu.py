@@ -40,7 +40,7 @@ def text_bytes(file: Path) -> int:
 
 def hard_rows(ordinary: list[str]) -> list[str]:
     letters = "".join(random.Random(1).choices(string.ascii_lowercase, k=1 << 20))
-    long_row = "\n".join(ordinary).encode()[: 64_000_000].decode(errors="ignore")
+    long_row = "\n".join(ordinary).encode()[:64_000_000].decode(errors="ignore")
     return ["^" * 1_000_000, letters, " " * (1 << 20), long_row]
 
 
@@ -118,7 +118,10 @@ class Bench:
     def speed(self, name: str) -> Result:
         stage = self.run(name, self.args.corpus, "n", self.args.device)["stages"][0]
         on_gpu = not stage["device"].startswith("cpu")
-        return {"device": stage["device"], "GB/s": round(self.text_bytes / stage["seconds"] / 1e9, 1) if on_gpu else "-"}
+        return {
+            "device": stage["device"],
+            "GB/s": round(self.text_bytes / stage["seconds"] / 1e9, 1) if on_gpu else "-",
+        }
 
     def hard(self, name: str) -> Result:
         report, found = self.ids(name, self.work / "hard.parquet", self.args.device)

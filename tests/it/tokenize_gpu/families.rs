@@ -1,0 +1,78 @@
+//! Every kind of tokenizer that has kernels, on awkward text.
+
+use serde_json::json;
+
+use super::{WAVES, assert_exact, command, on_device};
+use crate::tokenize::fixtures::{self, CHARACTERS, added};
+use crate::tokenize::harness::{Job, oracle};
+use crate::tokenize::text;
+
+const WITHOUT_KERNELS: [&str; 5] = ["gemma", "t5", "xlmr", "unigram_whole", "bpe_words"];
+
+const ROWS: usize = 200;
+
+fn with_kernels() -> impl Iterator<Item = (usize, &'static str)> {
+    fixtures::NAMES.into_iter().filter(|name| !WITHOUT_KERNELS.contains(name)).enumerate()
+}
+
+#[test]
+fn every_family_is_exact() {
+    for (index, name) in with_kernels() {
+        let job = Job::new(text::awkward_rows(index as u64, ROWS));
+        let on_host = assert_exact(&job, WAVES[index % 2], name, &fixtures::tokenizer(name).to_string(), "plain");
+        assert!(on_host < ROWS / 8, "{name} left {on_host} rows to the host");
+    }
+}
+
+#[test]
+fn every_family_is_exact_with_added_tokens() {
+    for (index, name) in with_kernels() {
+        let job = Job::new(text::awkward_rows(100 + index as u64, ROWS));
+        let file = fixtures::with_added_tokens(name).to_string();
+        let on_host = assert_exact(&job, WAVES[1 - index % 2], name, &file, ["match", "match", "plain"][index % 3]);
+        assert!(on_host < ROWS / 2, "{name} left {on_host} rows to the host");
+    }
+}
+
+#[test]
+fn runs_of_spaces_as_added_tokens_stay_on_the_device() {
+    let mut file = fixtures::tokenizer("pythia");
+    let spaces = (2..=24).map(|len| added(&" ".repeat(len), &["normalized"]));
+    file["added_tokens"].as_array_mut().unwrap().extend(spaces.chain([added("[MASK]", &["lstrip", "special"])]));
+    let rows = (0..80).map(|len| Some(format!("a{0}b\n{0}[MASK]{0}e\u{301}{0}", " ".repeat(len))));
+    assert_eq!(assert_exact(&Job::new(rows.collect()), 64, "spaces", &file.to_string(), "match"), 0);
+}
+
+#[test]
+fn special_tokens_in_sentencepiece_text_stay_on_the_device() {
+    let job = Job::new(text::rows(&["<s>the cat</s><s> in</s>", "a</s>", "<s>", "▁<s>▁the"]));
+    for name in ["mistral", "mistral_split", "llama2"] {
+        assert_eq!(assert_exact(&job, 32, name, &fixtures::tokenizer(name).to_string(), "match"), 0);
+    }
+}
+
+#[test]
+fn a_trie_gives_the_ids_and_counts_of_the_cpu() {
+    let job = Job::new([text::awkward_rows(7, ROWS), text::long_pieces(3000)].concat());
+    let tokens = CHARACTERS.texts().map(|token| token.replace('▁', " ")).chain(["^".repeat(700)]);
+    job.scratch.write("list.json", json!(tokens.collect::<Vec<_>>()).to_string());
+    let on_cpu = job.command("list.json", "").succeeds().json();
+    let expected = job.ids();
+    assert!(on_cpu["counters"]["unknown_bytes"].as_u64().unwrap() > 0);
+    for wave in WAVES {
+        assert_eq!(on_device(command(&job, wave, "list.json", ""))["counters"], on_cpu["counters"]);
+        job.assert_ids(&expected, "trie");
+    }
+}
+
+#[test]
+fn the_others_run_on_the_cpu_and_say_why() {
+    let job = Job::new(text::awkward_rows(8, 20));
+    for (name, reason) in [("t5", "Unigram"), ("gemma", "no GPU kernels")] {
+        let file = fixtures::tokenizer(name).to_string();
+        job.scratch.write("tokenizer.json", &file);
+        let stage = command(&job, 64, "tokenizer.json", "").succeeds().json()["stages"][0].take();
+        assert!(stage["device"] == "cpu" && stage["why_cpu"].as_str().unwrap().contains(reason), "{stage}");
+        job.assert_ids(&job.expected(&oracle(&file, "plain"), false), name);
+    }
+}

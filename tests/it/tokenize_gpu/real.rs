@@ -1,0 +1,40 @@
+//! The real tokenizers that have kernels.
+
+use std::fs;
+
+use super::{WAVES, assert_exact};
+use crate::support::needed;
+use crate::tokenize::harness::Job;
+use crate::tokenize::real::{TWELVE, corpus};
+use crate::tokenize::text;
+
+fn read(name: &str) -> String {
+    fs::read_to_string(needed("ROCPIPE_TEST_TOKENIZERS").join(format!("{name}.json"))).unwrap()
+}
+
+#[test]
+#[ignore = "needs ROCPIPE_TEST_TOKENIZERS and ROCPIPE_TEST_CORPUS"]
+fn no_document_differs_or_goes_to_the_host() {
+    let (documents, awkward) = (Job::new(corpus(600_000)), Job::new(text::awkward_rows(2, 600)));
+    for (index, name) in TWELVE.into_iter().filter(|name| !["t5", "xlmr"].contains(name)).enumerate() {
+        let json = read(name);
+        assert_eq!(assert_exact(&documents, WAVES[index % 2], name, &json, "plain"), 0, "{name}");
+        assert_exact(&awkward, WAVES[1 - index % 2], name, &json, "match");
+    }
+}
+
+#[test]
+#[ignore = "needs ROCPIPE_TEST_TOKENIZERS"]
+fn a_megabyte_with_no_cut() {
+    let job = Job::new(text::long_pieces(1_000_000));
+    for (wave, name) in [(32, "pythia"), (64, "llama4")] {
+        assert_exact(&job, wave, name, &read(name), "plain");
+    }
+}
+
+#[test]
+#[ignore = "needs ROCPIPE_TEST_TOKENIZERS and ROCPIPE_TEST_CORPUS"]
+fn one_long_row_stays_on_the_device() {
+    let job = Job::new(vec![Some(corpus(2_000_000).into_iter().flatten().collect())]);
+    assert_eq!(assert_exact(&job, 32, "gpt2", &read("gpt2"), "plain"), 0);
+}
