@@ -15,3 +15,9 @@ if [ ! -d "$ROCPIPE_TEST_FOREIGN" ]; then
     echo "Skipping the foreign_ tests: set ROCPIPE_TEST_FOREIGN to a folder of Parquet files from other writers."
     SKIPPED_TESTS+=(--skip foreign_)
 fi
+
+# Crayon's own engine and a vocabulary of its own, as the oracle for tries.
+export ROCPIPE_TEST_CRAYON=$CI_TOOLS/crayon
+if [ ! -d "$ROCPIPE_TEST_CRAYON" ]; then
+    "$ROCPIPE_TEST_PYTHON" -m pip install --quiet --no-deps --target "$ROCPIPE_TEST_CRAYON" xerv-crayon
+fi

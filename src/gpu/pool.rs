@@ -15,7 +15,6 @@ use std::sync::{Arc, Weak};
 use arrow_buffer::Buffer;
 use parking_lot::Mutex;
 
-use super::Gpu;
 use super::region::{HUGE_PAGE, Region};
 use crate::error::{Error, Result};
 
@@ -54,16 +53,6 @@ impl HostPool {
     /// A pool that frees idle buffers beyond `keep_bytes`.
     pub fn new(keep_bytes: usize) -> HostPool {
         HostPool(Arc::new(Mutex::new(Stock { keep_bytes, ..Stock::default() })))
-    }
-
-    /// The same as [`HostPool::new`].
-    pub fn pageable(keep_bytes: usize) -> HostPool {
-        HostPool::new(keep_bytes)
-    }
-
-    /// The same as [`HostPool::new`].
-    pub fn pinned(_gpu: &Arc<Gpu>, keep_bytes: usize) -> HostPool {
-        HostPool::new(keep_bytes)
     }
 
     /// A buffer of exactly `bytes` bytes, aligned to 64, with whatever its last user left in it.

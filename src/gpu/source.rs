@@ -1,6 +1,8 @@
 //! The embedded files of `hip/`, each kernel file assembled into the one text that is compiled.
 
 use std::fmt::Write as _;
+use std::path::Path;
+use std::{env, fs};
 
 use twox_hash::XxHash3_128;
 
@@ -12,9 +14,24 @@ const FILES: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/hip_files.rs"
 /// The device array in which the compiler describes a file's kernels, in the order of [`Source::kernels`].
 pub const SIGNATURE_TABLE: &str = "rocpipe_signatures";
 
+/// Names a folder whose files replace the embedded ones, to try a kernel on a machine that cannot build the binary.
+const FOLDER_VARIABLE: &str = "ROCPIPE_KERNEL_DIR";
+
+/// Name and text of each file, as it is compiled.
+fn files() -> Result<Vec<(&'static str, String)>> {
+    let folder = env::var_os(FOLDER_VARIABLE).filter(|folder| !folder.is_empty());
+    let read = |name: &str, embedded: &str| match &folder {
+        None => Ok(embedded.to_owned()),
+        Some(folder) => fs::read_to_string(Path::new(folder).join(name))
+            .map_err(|error| Error::Usage(format!("{FOLDER_VARIABLE}: cannot read {name}: {error}"))),
+    };
+    FILES.iter().map(|&(name, embedded)| Ok((name, read(name, embedded)?))).collect()
+}
+
 /// A hash of all kernel source, for commit records.
 pub fn kernel_source_hash() -> String {
-    let text: String = FILES.iter().flat_map(|&(name, text)| [name, text]).collect();
+    let Ok(files) = files() else { return "unreadable".into() };
+    let text: String = files.iter().flat_map(|(name, text)| [name, text.as_str()]).collect();
     format!("{:032x}", XxHash3_128::oneshot(text.as_bytes()))
 }
 
@@ -33,7 +50,8 @@ pub struct Source {
 
 impl Source {
     pub fn of(file: &str) -> Result<Source> {
-        Source::assemble(file, FILES)
+        let files = files()?;
+        Source::assemble(file, &files.iter().map(|(name, text)| (*name, text.as_str())).collect::<Vec<_>>())
     }
 
     fn assemble(file: &str, files: &[(&str, &str)]) -> Result<Source> {
