@@ -7,6 +7,8 @@ A child's peak memory starts from its parent's, so `measure` runs commands throu
 """
 
 import json
+import os
+import re
 import resource
 import subprocess
 import sys
@@ -22,6 +24,17 @@ def measure(*command: str | Path) -> Result:
     if done.returncode:
         sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
     return dict(json.loads(done.stdout))
+
+
+def profile(*command: str | Path) -> Result:
+    """Runs rocpipe with `--json`, and adds `kernels`: by name, each one's launches, and total and median seconds."""
+    environment = os.environ | {"ROCPIPE_PROFILE": "1"}
+    done = subprocess.run(command, capture_output=True, text=True, check=False, env=environment)
+    if done.returncode:
+        sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr}")
+    rows = re.findall(r"^  (\w+/\w+) +(\d+) +([\d.]+) +([\d.]+)$", done.stderr, re.MULTILINE)
+    kernels = {name: (int(launches), float(ms) / 1e3, float(us) / 1e6) for name, launches, ms, us in rows}
+    return {**json.loads(done.stdout), "kernels": kernels}
 
 
 def median(results: list[Result]) -> Result:

@@ -3,7 +3,8 @@
 
     tensors.py ROCPIPE [--rows NAME,...] [--corpus DIR --tokenizers DIR] [--json FILE]
 
-`sheaf`, `gemm` and `nearest` compare time on the device, by its own clock, on a batch far larger than the cache.
+`sheaf`, `gemm` and `nearest` compare the launches' time on the device, by its own clock, on a batch far larger than
+the cache. `stage` is ours with the host's checks of each row too, which other slots hide in a real run.
 `vectors` and `model2vec` compare whole processes, Parquet to Parquet. `numpy` compares one core, and needs no GPU.
 --corpus is a folder of Parquet files with `id` and `text`. It needs about 15 GB in --work.
 """
@@ -30,13 +31,13 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from safetensors.numpy import save_file
 
-from measure import Result, measure, median
+from measure import measure, median, profile
 from tensor_peers import TOLERANCE
 
 PEERS = Path(__file__).resolve().with_name("tensor_peers.py")
 WIDTH, NARROW = 768, 256
-# A stage is in the pipeline this many times, and the first, which warms up, is not counted.
-REPEATS = 4
+# A stage is in the pipeline this many times, so that its first launch, which warms up, counts for little.
+REPEATS = 8
 GEMM = 'op = "gemm"\nweights = "layer.safetensors"'
 RANDOM = np.random.default_rng(1)
 Array = np.ndarray[Any, Any]
@@ -50,12 +51,14 @@ class Figure:
     peer_seconds: float
     amount: float
     unit: str
+    stage_seconds: float | None = None
 
     def __str__(self) -> str:
         ours, theirs = (
             f"{s * 1e3:.3f} ms, {self.amount / s:.2f} {self.unit}" for s in (self.seconds, self.peer_seconds)
         )
-        return f"{self.name} | {ours} | {self.peer}: {theirs} | {self.peer_seconds / self.seconds:.2f}x"
+        stage = f" | stage {self.stage_seconds * 1e3:.3f} ms" if self.stage_seconds else ""
+        return f"{self.name} | {ours} | {self.peer}: {theirs} | {self.peer_seconds / self.seconds:.2f}x{stage}"
 
 
 def check(name: str, ours: Array, theirs: Array, tolerance: float) -> None:
@@ -90,10 +93,14 @@ class Bench:
         shutil.rmtree(self.work / name, ignore_errors=True)
         return self.work / name
 
-    def run(self, pipeline: str, source: Path, *flags: str, runs: int = 1) -> Result:
-        (self.work / "pipeline.toml").write_text(pipeline)
-        command = (self.args.rocpipe, "run", self.work / "pipeline.toml", "--json", "--input", source, *flags)
-        return median([measure(*command, "--output", self.fresh("out")) for _ in range(runs)])
+    def command(self, pipeline: str, source: Path, *flags: str) -> tuple[str | Path, ...]:
+        file = self.work / "pipeline.toml"
+        file.write_text(pipeline)
+        return (self.args.rocpipe, "run", file, "--json", "--input", source, "--output", self.fresh("out"), *flags)
+
+    def run(self, pipeline: str, source: Path) -> float:
+        runs = [measure(*self.command(pipeline, source, "--device", self.args.device)) for _ in range(self.args.runs)]
+        return float(median(runs)["wall_s"])
 
     def peer(self, name: str, model: Path, source: Path) -> float:
         command = (sys.executable, PEERS, name, model, source)
@@ -103,8 +110,8 @@ class Bench:
         column = pq.read_table(min((self.work / folder).glob("*.parquet")), columns=[name])[name].combine_chunks()
         return np.asarray(column if pa.types.is_primitive(column.type) else column.flatten())
 
-    def stage_seconds(self, stage: str, x: Array, device: str | None = None, output: str = "y0") -> float:
-        """One stage's time on `x` as a single batch. The column `output` is left for checking."""
+    def stage_seconds(self, stage: str, x: Array, device: str | None = None, output: str = "y0") -> tuple[float, float]:
+        """One stage's launches, and its whole time, on `x` as one batch. The column `output` is left for checking."""
         cell = pa.binary(x[0].nbytes)
         table = pa.table({"x": pa.FixedSizeBinaryArray.from_buffers(cell, len(x), [None, pa.py_buffer(x)])})
         source = self.work / "x.parquet"
@@ -113,9 +120,14 @@ class Bench:
         stages = "".join(f'[[stage]]\n{stage}\noutput = "y{i}"\n' for i in range(REPEATS))
         os.environ["ROCPIPE_BATCH_BYTES"] = "2GiB"
         flags = ("--device", device or self.args.device, "--slots", "1", "--threads", "1", "--memory", "64GiB")
-        report = self.run(f'{declared}{stages}[output]\ncolumns = ["{output}"]\n', source, *flags)
+        report = profile(*self.command(f'{declared}{stages}[output]\ncolumns = ["{output}"]\n', source, *flags))
         del os.environ["ROCPIPE_BATCH_BYTES"]
-        return float(statistics.median(stage["seconds"] for stage in report["stages"][1:]))
+        # A kernel that a stage launches once, and BLAS, whose first launch loads its code, count by their median.
+        launches = sum(
+            count * middle if count == REPEATS or name.startswith("blas") else total
+            for name, (count, total, middle) in report["kernels"].items()
+        )
+        return launches / REPEATS, statistics.median(stage["seconds"] for stage in report["stages"][1:])
 
     def sheaf(self) -> Iterator[Figure]:
         import torch
@@ -127,9 +139,9 @@ class Bench:
         for sections in (2, 8):
             x = torch.randn(650_000 // sections, sections, WIDTH, device="cuda", dtype=torch.float16)
             name = f"sheaf l1, f16 {list(x.shape)}"
-            ours = self.stage_seconds('op = "sheaf"\nsections = ["x"]', x.cpu().numpy())
+            ours, stage = self.stage_seconds('op = "sheaf"\nsections = ["x"]', x.cpu().numpy())
             check(name, self.column("out/data", "y0"), compiled(x).cpu().numpy(), 1e-5)
-            yield Figure(name, ours, "torch.compile", device_seconds(compiled, x), x.nbytes / 1e12, "TB/s")
+            yield Figure(name, ours, "torch.compile", device_seconds(compiled, x), x.nbytes / 1e12, "TB/s", stage)
 
     def gemm(self) -> Iterator[Figure]:
         import torch
@@ -142,10 +154,11 @@ class Bench:
         for precision, dtype, tolerance in (("f32", torch.float32, 1e-5), ("f16", torch.float16, 2e-3)):
             layer = [torch.from_numpy(part).to("cuda", dtype) for part in (self.weight, self.bias)]
             name = f"gemm {precision}, f32 {list(x.shape)} to {NARROW}, bias, ReLU"
-            ours = self.stage_seconds(f'{GEMM}\ninput = "x"\nactivation = "relu"\nprecision = "{precision}"', on_host)
+            keys = f'{GEMM}\ninput = "x"\nactivation = "relu"\nprecision = "{precision}"'
+            ours, stage = self.stage_seconds(keys, on_host)
             check(name, self.column("out/data", "y0"), linear(x, *layer).cpu().numpy(), tolerance)
             yield Figure(
-                name, ours, "PyTorch", device_seconds(linear, x, *layer), 2e-12 * x.numel() * NARROW, "TFLOP/s"
+                name, ours, "PyTorch", device_seconds(linear, x, *layer), 2e-12 * x.numel() * NARROW, "TFLOP/s", stage
             )
 
     def nearest(self) -> Iterator[Figure]:
@@ -160,11 +173,11 @@ class Bench:
             queries = torch.randn(rows, NARROW, device="cuda")
             np.save(self.work / "references.npy", references.cpu().numpy())
             name = f"nearest, k = 10, {list(queries.shape)} among {count}"
-            stage = 'op = "nearest"\ninput = "x"\nreferences = "references.npy"\nk = 10'
-            ours = self.stage_seconds(stage, queries.cpu().numpy(), output="y0_score")
+            keys = 'op = "nearest"\ninput = "x"\nreferences = "references.npy"\nk = 10'
+            ours, stage = self.stage_seconds(keys, queries.cpu().numpy(), output="y0_score")
             check(name, self.column("out/data", "y0_score"), top(queries, references).cpu().numpy(), 1e-5)
             theirs = device_seconds(top, queries, references, runs=3)
-            yield Figure(name, ours, "matmul + topk", theirs, 2e-12 * queries.numel() * count, "TFLOP/s")
+            yield Figure(name, ours, "matmul + topk", theirs, 2e-12 * queries.numel() * count, "TFLOP/s", stage)
 
     def numpy(self) -> Iterator[Figure]:
         x = RANDOM.standard_normal((1 << 15, WIDTH), np.float32)
@@ -174,7 +187,7 @@ class Bench:
             np.maximum(np.add(np.matmul(x, self.weight.T, out=y), self.bias, out=y), 0, out=y)
             times.append(time.perf_counter() - start)
         name = f"gemm on one core, {list(x.shape)} to {NARROW}, bias, ReLU"
-        ours = self.stage_seconds(f'{GEMM}\ninput = "x"\nactivation = "relu"', x, device="cpu")
+        _, ours = self.stage_seconds(f'{GEMM}\ninput = "x"\nactivation = "relu"', x, device="cpu")
         check(name, self.column("out/data", "y0"), y, 1e-5)
         yield Figure(name, ours, "NumPy", statistics.median(times[1:]), 2e-9 * x.size * NARROW, "GFLOP/s")
 
@@ -193,7 +206,7 @@ class Bench:
         sheaf = f'op = "sheaf"\nsections = ["projected", "reference"]\noutput = "y"\ntolerance = {TOLERANCE}'
         stages = f'[[stage]]\n{GEMM}\ninput = "embedding"\noutput = "projected"\n[[stage]]\n{sheaf}\n'
         pipeline = f'{stages}[output]\ncolumns = ["id", "y_max", "y_ok"]\n'
-        ours = self.run(pipeline, source, "--device", self.args.device, runs=self.args.runs)["wall_s"]
+        ours = self.run(pipeline, source)
         size = files * rows * WIDTH * 4 / 1e9
         name = f"{size:.1f} GB of vectors: gemm to {NARROW}, then sheaf"
         for workers in ("processes", "threads"):
@@ -220,7 +233,7 @@ class Bench:
             StaticModel(table, tokenizer, normalize=True, max_length=max_length).save_pretrained(self.fresh("model"))
             stage = '[[stage]]\nop = "embed"\ninput = "text"\noutput = "y"\ntable = "model"\n'
             pipeline = f'{stage}[output]\ncolumns = ["id", "y"]\n'
-            ours = self.run(pipeline, source, "--device", self.args.device, runs=self.args.runs)["wall_s"]
+            ours = self.run(pipeline, source)
             theirs = self.peer("model2vec", self.work / "model", source)
             name = f"{size:.1f} GB of text to embeddings, {self.args.vocabulary}, max_length {max_length}"
             check(name, self.column("out/data", "y"), self.column("peer", "y"), 1e-3)

@@ -4,7 +4,8 @@
     tokenizers_gpu.py ROCPIPE CORPUS_DIR TOKENIZERS_DIR [--only NAME,...] [--steps exact,speed,hard] [--json FILE]
 
 exact: the first file's ids against Hugging Face `tokenizers`; the trie's against a plain loop and the CPU back end.
-speed: all files with one slot. The time is the stage's on the device, with its waits for the host.
+speed: all files with one slot. `kernels` sums the tokenizer's launches and fills, by the device's clock. `stage` has
+       the waits for the host too, which other slots fill in a real run.
 hard:  rows made to be slow, against the CPU back end. The time is the stage's.
 """
 
@@ -13,7 +14,6 @@ import json
 import random
 import shutil
 import string
-import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
@@ -26,7 +26,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from tokenizers import Tokenizer
 
-from measure import Result
+from measure import Result, profile
 
 TRIE = "trie"
 HOST_ROWS = "rows_tokenized_on_host"
@@ -84,10 +84,7 @@ class Bench:
         pipeline.write_text(f'[[stage]]\n{stage}\n[output]\ncolumns = ["{column}"]\n')
         shutil.rmtree(out, ignore_errors=True)
         flags = ["--input", source, "--output", out, "--device", device, "--slots", "1", "--json"]
-        done = subprocess.run([self.args.rocpipe, "run", pipeline, *flags], capture_output=True, text=True, check=False)
-        if done.returncode:
-            sys.exit(f"{name} failed on {source}:\n{done.stderr}")
-        return dict(json.loads(done.stdout))
+        return profile(self.args.rocpipe, "run", pipeline, *flags)
 
     def ids(self, name: str, source: Path, device: str) -> tuple[Result, pa.ChunkedArray]:
         report = self.run(name, source, "ids", device)
@@ -116,11 +113,16 @@ class Bench:
         }
 
     def speed(self, name: str) -> Result:
-        stage = self.run(name, self.args.corpus, "n", self.args.device)["stages"][0]
-        on_gpu = not stage["device"].startswith("cpu")
+        report = self.run(name, self.args.corpus, "n", self.args.device)
+        stage = report["stages"][0]
+        kernels = {k: total for k, (_, total, _) in report["kernels"].items() if k.startswith(("tokenize", "driver"))}
+        rates = {"kernels GB/s": sum(kernels.values()), "stage GB/s": stage["seconds"]}
         return {
             "device": stage["device"],
-            "GB/s": round(self.text_bytes / stage["seconds"] / 1e9, 1) if on_gpu else "-",
+            **{key: round(self.text_bytes / seconds / 1e9, 1) if kernels else "-" for key, seconds in rates.items()},
+            "slowest": ", ".join(
+                f"{k.split('/')[1]} {t / sum(kernels.values()):.0%}" for k, t in [*kernels.items()][:3]
+            ),
         }
 
     def hard(self, name: str) -> Result:

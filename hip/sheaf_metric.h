@@ -52,7 +52,7 @@ template <class T> DEVICE float finish(Sums<T> sums, u32 kind) {
 
 // Packs a lane loads from each side before it uses any, to keep the memory busy.
 #ifndef SHEAF_LOADS
-#define SHEAF_LOADS 4
+#define SHEAF_LOADS 3
 #endif
 
 template <u32 DTYPE, u32 KIND> DEVICE Sums<float> packed_sums(Values left, Values right, u32 width) {

@@ -184,45 +184,62 @@ DEVICE void write_tokens(const Piece& piece, u32 part, const Text& text, const M
     }
 }
 
-// Merges a wave's share of queue k. A piece has as many lanes as it needs slots for, and they search it together.
-template <int SLOTS>
-DEVICE void merge_queue(const Text& text, const u32* cuts, const Merges& merges, const Tokens& tokens,
-                        const Queues& queues, u32 k, u32* slots) {
-    const u32* const queue = queues.starts + queue_start(text.len, k);
-    const u32 queue_len = queues.lens[k], lanes_log = SLOTS == LANE_SLOTS ? k - 2 : 0;
-    const u32 lanes = 1u << lanes_log, part = lane_id() & (lanes - 1), per_wave = WAVE >> lanes_log;
-    const u32 waves = gridDim.x * (MERGE_THREADS / WAVE);
-    u32* const own = slots + (lane_id() - part);
+// A piece of queue k has this power of two of lanes: as many as it needs slots for.
+DEVICE u32 lanes_log(u32 k) { return k > 2 ? k - 2 : 0; }
 
-    for (u32 first = thread_index() / WAVE * per_wave; first < queue_len; first += waves * per_wave) {
-        const u32 index = first + (lane_id() >> lanes_log);
-        Piece piece = {own, own + LANE_SLOTS * WAVE, 0, 0};
-        if (index < queue_len) {
-            piece.start = queue[index];
-            piece.len = piece_length(cuts, piece.start);
-        }
-        spell<SLOTS>(piece, part, text.bytes, merges.byte_pairs);
-        while (true) {
-            wave_sync();
-            u32 next = NO_START;
-#pragma unroll
-            for (int i = 0; i < SLOTS; i++) next = smaller(next, piece.keys[i * WAVE + part]);
-            for (u32 step = 1; step < lanes; step *= 2) next = smaller(next, wave_shfl_xor(next, step));
-            wave_sync();
-            if (!wave_any(next < NO_MERGE)) break;
-            if (next < NO_MERGE && part == 0) merge_once(piece, next, merges.pairs);
-        }
-        write_tokens<SLOTS>(piece, part, text, merges, tokens);
+// A task is as many pieces of one queue as a wave has lanes for.
+DEVICE u32 task_count(const Queues& queues, u32 k) { return ((queues.lens[k] << lanes_log(k)) + WAVE - 1) / WAVE; }
+
+// Merges the pieces of one task of queue k. The lanes of a piece search it together.
+template <int SLOTS>
+DEVICE void merge_task(const Text& text, const u32* cuts, const Merges& merges, const Tokens& tokens,
+                       const Queues& queues, u32 k, u32 task, u32* slots) {
+    const u32 lanes = 1u << lanes_log(k), part = lane_id() & (lanes - 1);
+    const u32 index = (task * WAVE + lane_id()) >> lanes_log(k);
+    u32* const own = slots + (lane_id() - part);
+    Piece piece = {own, own + LANE_SLOTS * WAVE, 0, 0};
+    if (index < queues.lens[k]) {
+        piece.start = queues.starts[queue_start(text.len, k) + index];
+        piece.len = piece_length(cuts, piece.start);
     }
+    spell<SLOTS>(piece, part, text.bytes, merges.byte_pairs);
+    while (true) {
+        wave_sync();
+        u32 next = NO_START;
+#pragma unroll
+        for (int i = 0; i < SLOTS; i++) next = smaller(next, piece.keys[i * WAVE + part]);
+        if (lanes == WAVE) {
+            next = wave_min(next);
+        } else {
+            for (u32 step = 1; step < lanes; step *= 2) next = smaller(next, wave_shfl_xor(next, step));
+        }
+        wave_sync();
+        if (!wave_any(next < NO_MERGE)) break;
+        if (next < NO_MERGE && part == 0) merge_once(piece, next, merges.pairs);
+    }
+    write_tokens<SLOTS>(piece, part, text, merges, tokens);
 }
 
+// The tasks of all queues are dealt out to the waves as one list. A long piece takes hundreds of dependent steps, so
+// the longest go first, each to another wave, and the many short ones hide their time.
 KERNEL(128) merge(Text text, const u32* cuts, Merges merges, Tokens tokens, Queues queues) {
     __shared__ u32 block_slots[2 * LANE_SLOTS * MERGE_THREADS];
     u32* const slots = block_slots + threadIdx.x / WAVE * (2 * LANE_SLOTS * WAVE);
-    // The longest go first, so that the many short ones hide their time.
-    for (int k = QUEUES - 1; k >= 2; k--) merge_queue<16>(text, cuts, merges, tokens, queues, k, slots);
-    merge_queue<8>(text, cuts, merges, tokens, queues, 1, slots);
-    merge_queue<4>(text, cuts, merges, tokens, queues, 0, slots);
+    const u32 waves = gridDim.x * (MERGE_THREADS / WAVE);
+    u32 task = thread_index() / WAVE;
+    for (int k = QUEUES - 1; k >= 0; k--) {
+        const u32 tasks = task_count(queues, k);
+        for (; task < tasks; task += waves) {
+            if (k == 0) {
+                merge_task<4>(text, cuts, merges, tokens, queues, 0, task, slots);
+            } else if (k == 1) {
+                merge_task<8>(text, cuts, merges, tokens, queues, 1, task, slots);
+            } else {
+                merge_task<16>(text, cuts, merges, tokens, queues, k, task, slots);
+            }
+        }
+        task -= tasks;
+    }
 }
 
 // --- WordPiece
@@ -255,9 +272,11 @@ DEVICE u32 count_chars(const u8* bytes, u32 start, u32 end) {
     return chars;
 }
 
+// The words of all queues are dealt out to the threads as one list, as in `merge`.
 KERNEL(256) word_pieces(Text text, const u32* cuts, WordPieces model, Tokens tokens, Queues queues) {
-    for (int k = QUEUES - 1; k >= 0; k--) {
-        for (u32 index = thread_index(); index < queues.lens[k]; index += gridDim.x * blockDim.x) {
+    u32 index = thread_index();
+    for (int k = QUEUES - 1; k >= 0; index -= queues.lens[k--]) {
+        for (; index < queues.lens[k]; index += gridDim.x * blockDim.x) {
             const u32 start = queues.starts[queue_start(text.len, k) + index];
             const u32 end = start + piece_length(cuts, start);
             const bool fits = end - start <= model.max_chars || count_chars(text.bytes, start, end) <= model.max_chars;

@@ -19,5 +19,5 @@ fi
 # Crayon's own engine and a vocabulary of its own, as the oracle for tries.
 export ROCPIPE_TEST_CRAYON=$CI_TOOLS/crayon
 if [ ! -d "$ROCPIPE_TEST_CRAYON" ]; then
-    "$ROCPIPE_TEST_PYTHON" -m pip install --quiet --no-deps --target "$ROCPIPE_TEST_CRAYON" xerv-crayon
+    "$ROCPIPE_TEST_PYTHON" -m pip install --quiet --no-deps --target "$ROCPIPE_TEST_CRAYON" xerv-crayon==5.7.16
 fi

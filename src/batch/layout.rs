@@ -33,11 +33,31 @@ impl Layout {
 
     /// Rows that all have `shape`, which is empty for scalars.
     pub fn uniform(rows: usize, shape: &[usize], nulls: Option<&NullBuffer>) -> Result<Self> {
+        let Some(nulls) = nulls else { return Self::dense(rows, shape) };
         let mut builder = LayoutBuilder::new(shape.len(), rows);
-        for row in 0..rows {
-            if nulls.is_none_or(|nulls| nulls.is_valid(row)) { builder.push(shape) } else { builder.push_null() }
+        for is_valid in nulls {
+            if is_valid { builder.push(shape) } else { builder.push_null() }
         }
         builder.finish()
+    }
+
+    fn dense(rows: usize, shape: &[usize]) -> Result<Self> {
+        let len = values_in(shape);
+        check_values(len.saturating_mul(rows))?;
+        let offsets = (0..rows as u32 + 1).map(|row| row * len as u32).collect();
+        let axes: Vec<u32> = shape.iter().filter(|_| shape.len() > 1).map(|&axis| axis as u32).collect();
+        Ok(Self { offsets, nulls: None, rank: shape.len(), axes: axes.repeat(rows) })
+    }
+
+    /// Whether no row is null and all have one shape.
+    pub fn is_uniform(&self) -> bool {
+        let len = self.offsets.get(1).copied().unwrap_or(0);
+        // With no early exit, this is vectorized.
+        let lengths = self.offsets.iter().zip(&self.offsets[1..]).map(|(start, end)| end - start);
+        let later_axes = self.axes.get(self.rank..).unwrap_or_default();
+        self.nulls.is_none()
+            && self.axes.starts_with(later_axes)
+            && lengths.fold(0, |bits, other| bits | other ^ len) == 0
     }
 
     pub fn rows(&self) -> usize {
@@ -115,8 +135,7 @@ impl LayoutBuilder {
 
     pub fn push(&mut self, shape: &[usize]) {
         debug_assert_eq!(shape.len(), self.rank);
-        let len = shape.iter().fold(1usize, |product, &axis| product.saturating_mul(axis));
-        self.values = self.values.saturating_add(len);
+        self.values = self.values.saturating_add(values_in(shape));
         // A count that does not fit is refused by `finish`.
         self.offsets.push(self.values as u32);
         self.nulls.append_non_null();
@@ -134,11 +153,17 @@ impl LayoutBuilder {
     }
 
     pub fn finish(mut self) -> Result<Layout> {
-        if self.values > MAX_VALUES {
-            return Err(Error::TooLarge { bytes: (self.values as u64).saturating_mul(4) });
-        }
+        check_values(self.values)?;
         Ok(Layout { offsets: self.offsets, nulls: self.nulls.finish(), rank: self.rank, axes: self.axes })
     }
+}
+
+fn values_in(shape: &[usize]) -> usize {
+    shape.iter().fold(1, |product, &axis| product.saturating_mul(axis))
+}
+
+fn check_values(values: usize) -> Result<()> {
+    if values > MAX_VALUES { Err(Error::TooLarge { bytes: (values as u64).saturating_mul(4) }) } else { Ok(()) }
 }
 
 #[cfg(test)]
@@ -155,6 +180,19 @@ mod tests {
         assert_eq!(picked.offsets(), [0, 5, 5, 5, 11]);
         assert_eq!((picked.shape(0), picked.shape(3)), (vec![1, 5], vec![2, 3]));
         assert_eq!((0..4).map(|row| picked.is_valid(row)).collect::<Vec<_>>(), [true, false, false, true]);
+    }
+
+    #[test]
+    fn rows_are_uniform_only_if_every_axis_agrees() {
+        let of = |shapes: &[&[usize]]| {
+            let mut builder = LayoutBuilder::new(shapes[0].len(), 0);
+            shapes.iter().for_each(|shape| builder.push(shape));
+            builder.finish().unwrap()
+        };
+        assert_eq!(of(&[&[2, 3], &[2, 3]]), Layout::uniform(2, &[2, 3], None).unwrap());
+        assert!(of(&[&[2, 3], &[2, 3]]).is_uniform() && of(&[&[4], &[4]]).is_uniform());
+        assert!(!of(&[&[2, 3], &[3, 2]]).is_uniform() && !of(&[&[4], &[4], &[5]]).is_uniform());
+        assert!(!Layout::uniform(2, &[0], Some(&NullBuffer::from(vec![true, false]))).unwrap().is_uniform());
     }
 
     #[test]

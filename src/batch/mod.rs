@@ -145,11 +145,6 @@ impl Batch {
         self.find(id, "on the device", |forms| forms.device.clone())
     }
 
-    /// The column's host values, if it has them without a download.
-    pub fn host_copy(&self, id: ColumnId) -> Option<&HostColumn> {
-        self.columns.get(id.0)?.host.as_ref()
-    }
-
     pub fn layout(&self, id: ColumnId) -> Result<Arc<Layout>> {
         self.find(id, "decoded", |forms| {
             let on_device = forms.device.as_ref().map(|column| &column.layout);
@@ -181,11 +176,6 @@ impl Batch {
             self.columns[id.0].host = Some(column.download(slot)?);
         }
         Ok(())
-    }
-
-    /// Frees a column that nothing reads any more.
-    pub fn remove(&mut self, id: ColumnId) {
-        *self.forms_mut(id) = Forms::default();
     }
 
     fn forms_mut(&mut self, id: ColumnId) -> &mut Forms {

@@ -53,15 +53,3 @@ pub struct Tally {
     /// What readers and stages count for the summary, by snake_case name.
     pub counters: BTreeMap<&'static str, u64>,
 }
-
-impl Tally {
-    pub fn add(&mut self, other: &Self) {
-        self.rows_in += other.rows_in;
-        self.tokens += other.tokens;
-        for (sums, more) in [(&mut self.dropped, &other.dropped), (&mut self.counters, &other.counters)] {
-            for (&name, count) in more {
-                *sums.entry(name).or_default() += count;
-            }
-        }
-    }
-}

@@ -40,9 +40,18 @@ impl Budget {
     }
 }
 
+impl Share<'_> {
+    /// Gives back what is beyond `bytes`.
+    pub fn shrink_to(&mut self, bytes: usize) {
+        let surplus = self.bytes.saturating_sub(bytes);
+        self.bytes -= surplus;
+        *self.budget.free.lock() += surplus;
+        self.budget.freed.notify_one();
+    }
+}
+
 impl Drop for Share<'_> {
     fn drop(&mut self) {
-        *self.budget.free.lock() += self.bytes;
-        self.budget.freed.notify_one();
+        self.shrink_to(0);
     }
 }

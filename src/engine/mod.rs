@@ -19,7 +19,6 @@ use std::sync::atomic::AtomicUsize;
 use std::time::Instant;
 
 pub use resources::{DeviceChoice, Resources, parse_size};
-pub use route::recompute;
 pub use startup::Startup;
 pub use timings::{StageReport, Timings};
 
@@ -28,7 +27,7 @@ use crate::cancel::Cancel;
 use crate::error::{Error, Result};
 use crate::gpu::{HostPool, kernel_source_hash};
 use crate::pipeline::Checked;
-use crate::sink::{Encoded, Sink};
+use crate::sink::{Allowance, Encoded, Sink};
 use crate::source::Reader;
 use resources::Sizing;
 use route::Route;
@@ -69,6 +68,7 @@ pub struct Engine {
     sink: std::sync::Arc<Sink>,
     pool: HostPool,
     sizing: Sizing,
+    shuffle_memory: Allowance,
     /// The decoded size asked of readers. It shrinks when batches prove too large.
     batch_bytes: AtomicUsize,
     clock: Clock,
@@ -84,7 +84,8 @@ impl Engine {
         let pool = HostPool::new(sizing.in_flight);
         let clock = Clock::new(checked.plan.stages.len());
         clock.add(Step::Startup, began.elapsed());
-        Ok(Self { route, sink: checked.sink.clone(), pool, batch_bytes: sizing.batch.into(), sizing, clock })
+        let (sink, shuffle_memory) = (checked.sink.clone(), Allowance::new(sizing.held_by_shuffles));
+        Ok(Self { route, sink, pool, batch_bytes: sizing.batch.into(), sizing, shuffle_memory, clock })
     }
 
     /// "cpu", "cuda:0" or "hip:0,1".
@@ -97,13 +98,14 @@ impl Engine {
         self.route.gpus().next().map(|gpu| format!("{}, kernels {}", gpu.info().compiler, kernel_source_hash()))
     }
 
-    pub fn pool(&self) -> &HostPool {
-        &self.pool
-    }
-
     /// What the writer of each open part may hold.
     pub fn part_memory(&self) -> usize {
         self.sizing.part_memory
+    }
+
+    /// What those writers share for the rows that they shuffle.
+    pub fn shuffle_memory(&self) -> &Allowance {
+        &self.shuffle_memory
     }
 
     /// Does all of `work`. The first error requests `cancel`, so that every thread stops.

@@ -24,7 +24,16 @@ const MIN_BATCH: usize = 64 << 10;
 const HOST_BYTES_PER_BYTE: usize = 4;
 /// The same on the device, where the tokenizer's scratch is most of it.
 const DEVICE_BYTES_PER_BYTE: usize = 24;
+/// Beyond one a worker, so that it can go on while an earlier batch of its part is in the works. More would only let
+/// a long run reach a higher peak than a short one.
+const SPARE_BATCHES: usize = 2;
 const DEFAULT_SLOTS: usize = 8;
+/// A worker that waits for its slot's kernels leaves its core idle. With many more, workers that hold a slot wait for
+/// a core instead.
+const WORKERS_PER_GPU: usize = 2;
+/// A batch that is larger than it should be is a page that cannot be cut. On a GPU the host holds it as it is stored,
+/// and then its outputs.
+const HOST_BYTES_PER_PAGE_BYTE: usize = 2;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum DeviceChoice {
@@ -95,9 +104,14 @@ pub(super) struct Sizing {
     pub batch: usize,
     /// Host bytes for all batches between reading and writing.
     pub in_flight: usize,
+    /// What any batch takes of that, which bounds their number.
+    pub least_share: usize,
+    bytes_per_byte: usize,
     pub part_memory: usize,
     /// What readers may keep of pages that are too large for one batch.
     pub held_by_readers: usize,
+    /// What all parts together may keep of the rows that they shuffle. A GPU's batches leave much of their half unused.
+    pub held_by_shuffles: usize,
 }
 
 impl Sizing {
@@ -109,8 +123,7 @@ impl Sizing {
         }
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let slots = resources.slots.unwrap_or(DEFAULT_SLOTS);
-        // A worker that waits for its slot's kernels leaves its core idle.
-        let wanted = resources.threads.unwrap_or(cores + gpus * slots.min(cores));
+        let wanted = resources.threads.unwrap_or((cores + gpus * WORKERS_PER_GPU).max(gpus * slots.min(2 * cores)));
         let workers = wanted.clamp(1, memory / MEMORY_PER_WORKER);
         let slots = slots.clamp(1, workers);
 
@@ -120,19 +133,28 @@ impl Sizing {
             batch = batch.min(usable / slots / DEVICE_BYTES_PER_BYTE).max(MIN_BATCH);
         }
         let batch = batch_override()?.unwrap_or(batch);
-        // Two batches a worker let it go on while an earlier batch of its part is still in the works.
-        let in_flight = (memory / 2).min((2 * workers).saturating_mul(Self::cost(batch.max(CPU_BATCH))));
-        Ok(Self { workers, slots, batch, in_flight, part_memory: memory / 3 / workers, held_by_readers: memory / 4 })
+        let in_flight = memory / 2;
+        Ok(Self {
+            workers,
+            slots,
+            batch,
+            in_flight,
+            least_share: in_flight / (workers + SPARE_BATCHES),
+            bytes_per_byte: if gpus > 0 { HOST_BYTES_PER_PAGE_BYTE } else { HOST_BYTES_PER_BYTE },
+            part_memory: memory / 3 / workers,
+            held_by_readers: memory / 4,
+            held_by_shuffles: if gpus > 0 { memory * 3 / 8 } else { memory / 8 },
+        })
     }
 
-    /// What a batch of this many decoded bytes takes from `in_flight`.
-    pub fn cost(decoded_bytes: usize) -> usize {
-        decoded_bytes.saturating_mul(HOST_BYTES_PER_BYTE)
+    /// What a batch of this many decoded bytes takes from `in_flight`, until it is encoded.
+    pub fn share(&self, decoded_bytes: usize) -> usize {
+        decoded_bytes.saturating_mul(self.bytes_per_byte).max(self.least_share)
     }
 
     /// The most that one new column of a batch may take on the host. Tokens, at worst 4 bytes a byte, always fit.
     pub fn room(&self, decoded_bytes: usize) -> usize {
-        Self::cost(decoded_bytes.max(self.batch)).saturating_add(MIB)
+        decoded_bytes.max(self.batch).saturating_mul(HOST_BYTES_PER_BYTE).saturating_add(MIB)
     }
 }
 
@@ -176,6 +198,6 @@ mod tests {
         let resources = Resources { threads: Some(256), memory: Some(512 << 20), ..Resources::default() };
         let sizing = Sizing::new(&resources, 0, None).unwrap();
         assert!(sizing.in_flight + sizing.workers * sizing.part_memory <= 512 << 20, "{sizing:?}");
-        assert!(sizing.workers * Sizing::cost(sizing.batch) <= sizing.in_flight, "{sizing:?}");
+        assert!(sizing.workers * sizing.share(sizing.batch) <= sizing.in_flight, "{sizing:?}");
     }
 }

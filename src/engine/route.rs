@@ -184,8 +184,3 @@ fn refuse_bad_rows(plan: &Plan, batch: &Batch) -> Result<()> {
         _ => Ok(()),
     }
 }
-
-/// Runs every stage on the CPU. Bad rows are left dropped.
-pub fn recompute(plan: &Plan, batch: &mut Batch) -> Result<()> {
-    plan.stages.iter().try_for_each(|planned| planned.stage.run(batch))
-}

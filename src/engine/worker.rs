@@ -6,7 +6,7 @@ use std::thread;
 
 use super::budget::{Budget, Share};
 use super::order::InOrder;
-use super::resources::{Sizing, halved};
+use super::resources::halved;
 use super::route::Trip;
 use super::schedule::{Schedule, Turn};
 use super::slots::{Access, Slots};
@@ -23,7 +23,9 @@ pub(super) fn run_all(engine: &Engine, work: &dyn Work, observer: &dyn Observer,
     let sizing = &engine.sizing;
     let budget = Budget::new(sizing.in_flight);
     let slots = Slots::new(engine.route.gpus().cloned().collect(), sizing.slots, &engine.pool);
-    let schedule = Schedule::new(work.parts(), sizing.workers, sizing.held_by_readers);
+    // With fewer parts open, more of each one's rows can wait for the shuffle in memory.
+    let open_parts = if engine.sink.shuffles() { sizing.workers.div_ceil(2) } else { sizing.workers };
+    let schedule = Schedule::new(work.parts(), open_parts, sizing.held_by_readers);
     let crew = Crew { engine, work, observer, cancel, budget: &budget, slots, schedule };
 
     let first_error = OnceLock::new();
@@ -68,6 +70,7 @@ struct Cursor<'a> {
     part: Arc<Part<'a>>,
     reader: Box<dyn Reader>,
     number: u64,
+    held_bytes: usize,
 }
 
 /// Failures wait their turn too, so that a run reports a file's first fault whatever the timing.
@@ -100,8 +103,8 @@ impl<'a> Crew<'a> {
             Ok((reader, destination)) => {
                 let source_file = destination.source_file().to_owned();
                 let part = Part { index, source_file, failed: false.into(), output: InOrder::new(Some(destination)) };
-                let held_bytes = reader.held_bytes();
-                self.schedule.opened(Cursor { part: Arc::new(part), reader, number: 0 }, held_bytes);
+                let held_bytes = reader.held_bytes(self.batch_bytes());
+                self.schedule.opened(Cursor { part: Arc::new(part), reader, number: 0, held_bytes }, held_bytes);
                 Ok(())
             }
             Err(error) => self.give_up(index, error).map(|()| self.schedule.close(0)),
@@ -117,16 +120,15 @@ impl<'a> Crew<'a> {
         let delivery = match next {
             Ok(Some(chunk)) => {
                 // Before the reader goes back, so that a part's chunks take their shares in order.
-                let share = self.budget.take(Sizing::cost(chunk.decoded_bytes()), self.cancel)?;
+                let mut share = self.budget.take(self.engine.sizing.share(chunk.decoded_bytes()), self.cancel)?;
                 self.schedule.give_back(Cursor { number: number + 1, ..cursor });
-                self.process(&*chunk, &part, number).map(|piece| Delivery::Rows {
-                    piece: Box::new(piece),
-                    stored_bytes: chunk.stored_bytes(),
-                    _share: share,
+                self.process(&*chunk, &part, number).map(|piece| {
+                    share.shrink_to(piece.encoded.bytes().max(self.engine.sizing.least_share));
+                    Delivery::Rows { piece: Box::new(piece), stored_bytes: chunk.stored_bytes(), _share: share }
                 })
             }
             end => {
-                let held_bytes = cursor.reader.held_bytes();
+                let held_bytes = cursor.held_bytes;
                 drop(cursor);
                 self.schedule.close(held_bytes);
                 end.map(|_| Delivery::End)

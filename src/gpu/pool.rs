@@ -22,8 +22,8 @@ use crate::error::{Error, Result};
 const LARGEST_SMALL: usize = 256 << 10;
 const SMALLEST: usize = 256;
 
-/// Sizes of large buffers between one power of two and the next, so that a new one wastes at most an eighth.
-const CLASSES_AN_OCTAVE: usize = 8;
+/// Sizes of large buffers between one power of two and the next, so that a new one wastes at most a quarter.
+const CLASSES_AN_OCTAVE: usize = 4;
 
 /// A pool of host buffers. Clones share it.
 #[derive(Clone)]
@@ -57,8 +57,11 @@ impl HostPool {
 
     /// A buffer of exactly `bytes` bytes, aligned to 64, with whatever its last user left in it.
     pub fn take(&self, bytes: usize) -> Result<HostBuf> {
+        // Declared before the lock, so that it is unpinned after that is released.
+        let mut outgrown = None;
         let mut stock = self.0.lock();
-        let block = if bytes <= LARGEST_SMALL { stock.take_small(bytes) } else { stock.take_large(bytes) }?;
+        let block =
+            if bytes <= LARGEST_SMALL { stock.take_small(bytes) } else { stock.take_large(bytes, &mut outgrown) }?;
         Ok(HostBuf { block: Some(block), len: bytes, pool: self.clone() })
     }
 
@@ -85,13 +88,16 @@ impl Stock {
         Ok(block)
     }
 
-    fn take_large(&mut self, bytes: usize) -> Result<Block> {
+    /// A new block replaces an idle one that is nearly large enough, or a long run would collect those.
+    fn take_large(&mut self, bytes: usize, outgrown: &mut Option<Block>) -> Result<Block> {
         // A block of up to twice the size beats mapping and pinning a new one.
         let fits = |block: &Block| block.capacity >= bytes && block.capacity / 2 <= bytes;
         let fitting = self.large.iter().enumerate().rev().filter(|(_, block)| fits(block));
         if let Some((index, _)) = fitting.min_by_key(|(_, block)| block.capacity) {
             return Ok(self.large.remove(index));
         }
+        let nearly = self.large.iter().position(|block| (bytes / 4 * 3..bytes).contains(&block.capacity));
+        *outgrown = nearly.map(|index| self.large.remove(index));
         let step = (1 << bytes.ilog2()) / CLASSES_AN_OCTAVE;
         self.map(bytes.checked_next_multiple_of(step).unwrap_or(bytes))
     }
@@ -235,6 +241,16 @@ mod tests {
         let regions = buffers.each_ref().map(|buffer| Arc::downgrade(&pool.region_of(buffer).unwrap()));
         drop(buffers);
         assert_eq!(regions.map(|region| region.strong_count()), [0, 1, 1, 0]);
+    }
+
+    #[test]
+    fn a_block_that_is_nearly_large_enough_is_replaced() {
+        let pool = HostPool::new(64 * MIB);
+        let buffers = [MIB, 4 * MIB].map(|bytes| pool.take(bytes).unwrap());
+        let regions = buffers.each_ref().map(|buffer| Arc::downgrade(&pool.region_of(buffer).unwrap()));
+        drop(buffers);
+        pool.take(4 * MIB + 1).unwrap();
+        assert_eq!(regions.map(|region| region.strong_count()), [1, 0]);
     }
 
     #[test]

@@ -15,26 +15,30 @@ pub struct KernelTime {
     pub kernel: String,
     pub launches: u64,
     pub seconds: f64,
+    /// Unlike the mean, it leaves out what a library's first launch spends on loading its code.
+    pub median_seconds: f64,
 }
 
 #[derive(Default)]
-pub struct Profile(Mutex<HashMap<Arc<str>, KernelTime>>);
+pub struct Profile(Mutex<HashMap<Arc<str>, Vec<Duration>>>);
 
 impl Profile {
     pub fn add(&self, kernel: Arc<str>, time: Duration) {
-        let mut times = self.0.lock();
-        let entry = times.entry(kernel).or_insert_with_key(|kernel| KernelTime {
-            kernel: kernel.to_string(),
-            launches: 0,
-            seconds: 0.0,
-        });
-        entry.launches += 1;
-        entry.seconds += time.as_secs_f64();
+        self.0.lock().entry(kernel).or_default().push(time);
     }
 
     /// Takes what was counted so far, slowest kernel first.
     pub fn take(&self) -> Vec<KernelTime> {
-        let mut times: Vec<KernelTime> = self.0.lock().drain().map(|(_, time)| time).collect();
+        let summarize = |(kernel, mut times): (Arc<str>, Vec<Duration>)| {
+            times.sort_unstable();
+            KernelTime {
+                kernel: kernel.to_string(),
+                launches: times.len() as u64,
+                seconds: times.iter().sum::<Duration>().as_secs_f64(),
+                median_seconds: times[times.len() / 2].as_secs_f64(),
+            }
+        };
+        let mut times: Vec<KernelTime> = self.0.lock().drain().map(summarize).collect();
         times.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
         times
     }
@@ -42,10 +46,10 @@ impl Profile {
 
 pub fn table(times: &[KernelTime]) -> String {
     let width = times.iter().map(|time| time.kernel.len()).max().unwrap_or(0);
-    let mut text = format!("  {:width$}  {:>8}  {:>10}  {:>10}\n", "kernel", "launches", "total ms", "mean µs");
-    for KernelTime { kernel, launches, seconds } in times {
-        let (total, mean) = (seconds * 1e3, seconds * 1e6 / *launches as f64);
-        _ = writeln!(text, "  {kernel:width$}  {launches:>8}  {total:>10.3}  {mean:>10.1}");
+    let mut text = format!("  {:width$}  {:>8}  {:>10}  {:>10}\n", "kernel", "launches", "total ms", "median µs");
+    for KernelTime { kernel, launches, seconds, median_seconds } in times {
+        let (total, median) = (seconds * 1e3, median_seconds * 1e6);
+        _ = writeln!(text, "  {kernel:width$}  {launches:>8}  {total:>10.3}  {median:>10.1}");
     }
     text
 }

@@ -88,8 +88,10 @@ impl Slot {
         if to.is_empty() {
             return Ok(());
         }
-        // SAFETY: the slice is device memory of that length, and the stream is live.
-        unsafe { call!(self.gpu.context, fill(to.address(), byte, to.bytes(), self.stream.handle)) }
+        self.profiled(&Arc::from("driver/fill"), |slot| {
+            // SAFETY: the slice is device memory of that length, and the stream is live.
+            unsafe { call!(slot.gpu.context, fill(to.address(), byte, to.bytes(), slot.stream.handle)) }
+        })
     }
 
     /// Runs `work`, and then reuses what it allocated. Its result must not be one of those arrays.

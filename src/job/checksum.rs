@@ -13,7 +13,7 @@ use super::record::RecordedFile;
 use crate::error::{Error, Result};
 use crate::store::{Draft, Entry};
 
-/// Small enough to stay in a core's cache between the checksum and the write, so that memory is read once.
+/// Small enough to stay in a core's cache between the write and the checksum, so that memory is read once.
 const PIECE_BYTES: usize = 256 << 10;
 
 /// Shorter writes are gathered. For longer ones the copy would cost more than the system call.
@@ -85,11 +85,12 @@ impl Summed {
     }
 
     fn pass(&mut self, piece: &[u8]) -> Result<()> {
+        // The write goes first: it fetches cold bytes while it waits for new pages anyway.
+        self.draft.write(piece)?;
         let began = Instant::now();
         self.hasher.write(piece);
         self.hashing += began.elapsed();
         self.bytes += piece.len() as u64;
-        self.draft.write(piece)?;
         fault::point("written")
     }
 }

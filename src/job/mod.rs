@@ -29,7 +29,7 @@ use rayon::prelude::*;
 
 pub use manifest::Manifest;
 pub use report::{Report, Unreadable};
-pub use run::{Preview, preview, run};
+pub use run::{preview, run};
 pub use shard::Shard;
 pub use verify::{Verdict, verify};
 

@@ -58,6 +58,7 @@ impl Work for Parts<'_> {
         let context = WriterContext {
             source_file: task.input.clone(),
             memory: self.engine.part_memory(),
+            shuffle_memory: self.engine.shuffle_memory().clone(),
             spill_dir: folder.staging.scratch_folder(),
             cancel: self.cancel.clone(),
         };

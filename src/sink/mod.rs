@@ -26,6 +26,7 @@ pub use megatron::Header as MegatronHeader;
 pub use options::KEYS;
 pub use pack::warnings;
 pub use schema::SEQ_LENGTHS;
+pub use shuffle::Allowance;
 
 use crate::batch::{Batch, DType};
 use crate::cancel::Cancel;
@@ -69,11 +70,23 @@ enum Prepared {
     Records(Records),
 }
 
+impl Encoded {
+    /// About the memory that it holds.
+    pub fn bytes(&self) -> usize {
+        match &self.0 {
+            Prepared::Group(group) => group.chunks.iter().map(|chunk| chunk.metadata.compressed_size() as usize).sum(),
+            Prepared::Rows(rows) => rows.bytes(),
+            Prepared::Records(records) => records.bytes(),
+        }
+    }
+}
+
 pub struct WriterContext {
     /// The input's relative name.
     pub source_file: String,
     /// This part's allowance.
     pub memory: usize,
+    pub shuffle_memory: Allowance,
     /// For unnamed temporary files.
     pub spill_dir: PathBuf,
     pub cancel: Cancel,
@@ -148,6 +161,10 @@ impl Sink {
     /// Whether the output has a place for columns other than tokens.
     pub fn takes_any_column(&self) -> bool {
         matches!(self.format, Format::Plain(_))
+    }
+
+    pub fn shuffles(&self) -> bool {
+        self.shuffle.is_some()
     }
 
     /// One for each file of a part, in the order to commit them.

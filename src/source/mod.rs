@@ -47,8 +47,8 @@ pub trait Reader: Send {
     fn next(&mut self, target_bytes: usize) -> Result<Option<Box<dyn Chunk>>>;
 
     /// About the memory that the reader keeps between chunks once it has begun: a page or a record batch that is too
-    /// large for one chunk. It is known before the first chunk, and does not change.
-    fn held_bytes(&self) -> usize {
+    /// large for one chunk of `target_bytes`.
+    fn held_bytes(&self, _target_bytes: usize) -> usize {
         0
     }
 }

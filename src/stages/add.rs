@@ -36,7 +36,7 @@ pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
 
 impl Add {
     fn rows(&self, batch: &mut Batch, full: &Layout, tail: &Layout) -> Result<Rows> {
-        Rows::plan(batch, &[full, tail], full.rank(), |row, shape| {
+        Rows::by_shape(batch, &[full, tail], full.rank(), |row, shape| {
             Rows::copy_shape(full, row, shape);
             let leading = full.rank() - tail.rank();
             let matches = (0..tail.rank()).all(|axis| tail.axis(row, axis) == shape[leading + axis]);

@@ -116,7 +116,7 @@ fn read_pair(table: &Table, key: &str, default: u32) -> Option<[u32; 2]> {
 
 impl Conv2d {
     fn rows(&self, batch: &mut Batch, input: &Layout) -> Result<Rows> {
-        Rows::plan(batch, &[input], 3, |row, shape| {
+        Rows::by_shape(batch, &[input], 3, |row, shape| {
             self.input.expect("number of channels", self.geometry.channels as usize, input.axis(row, 0))?;
             shape[0] = self.layer.outputs;
             for axis in 0..2 {

@@ -137,7 +137,8 @@ mod tests {
 
     #[test]
     fn a_kernel_that_never_ran_is_named() {
-        let ran = |kernel: &String| KernelTime { kernel: kernel.clone(), launches: 1, seconds: 0.0 };
+        let ran =
+            |kernel: &String| KernelTime { kernel: kernel.clone(), launches: 1, seconds: 0.0, median_seconds: 0.0 };
         let all = unlaunched(&[]).unwrap();
         let launched: Vec<KernelTime> = all.iter().filter(|name| *name != "probe/wave_functions").map(ran).collect();
         assert_eq!(unlaunched(&launched).unwrap(), ["probe/wave_functions"]);

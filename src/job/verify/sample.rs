@@ -70,6 +70,7 @@ impl Work for Sample<'_> {
         let context = WriterContext {
             source_file: record.input.name.clone(),
             memory: self.engine.part_memory(),
+            shuffle_memory: self.engine.shuffle_memory().clone(),
             spill_dir: std::env::temp_dir(),
             cancel: self.cancel.clone(),
         };

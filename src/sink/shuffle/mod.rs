@@ -4,12 +4,14 @@
 //! record holds each flat column (whether it is null, its axes, its values), then all Arrow columns in Arrow's row
 //! format.
 
+mod allowance;
 mod order;
 mod sorter;
 
 use arrow_array::ArrayRef;
 use arrow_row::{RowConverter, SortField};
 
+pub use allowance::Allowance;
 use order::Order;
 pub use sorter::Sorter;
 
@@ -83,6 +85,11 @@ impl Shuffle {
 }
 
 impl Records {
+    pub fn bytes(&self) -> usize {
+        let flat: usize = self.flat.iter().map(|column| column.bytes.len()).sum();
+        flat + size_of_val(self.keys.as_slice()) + self.arrow.as_ref().map_or(0, arrow_row::Rows::size)
+    }
+
     pub fn add_to(&self, sorter: &mut Sorter) -> Result<()> {
         let mut shapes: Vec<u32> = Vec::new();
         for (row, &key) in self.keys.iter().enumerate() {

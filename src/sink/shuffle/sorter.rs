@@ -8,6 +8,7 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
+use super::allowance::{Allowance, Grant};
 use crate::cancel::Cancel;
 use crate::error::Result;
 use crate::gpu::{HostBuf, HostPool};
@@ -25,7 +26,7 @@ const BLOCK_BYTES: std::ops::RangeInclusive<usize> = 1 << 10..=64 << 10;
 #[derive(Clone)]
 struct Limits {
     block_bytes: usize,
-    resident_blocks: usize,
+    resident: Allowance,
     bucket_bytes: usize,
     spill_dir: PathBuf,
     pool: HostPool,
@@ -33,7 +34,7 @@ struct Limits {
 }
 
 enum Block {
-    Resident(HostBuf),
+    Resident { block: HostBuf, _grant: Grant },
     Spilled { offset: u64 },
 }
 
@@ -50,18 +51,17 @@ pub struct Sorter {
     /// Which byte of the key picks the bucket.
     depth: usize,
     buckets: Vec<Bucket>,
-    resident_blocks: usize,
     spill: Option<File>,
     spilled_bytes: u64,
 }
 
 impl Sorter {
     pub fn new(context: &WriterContext, pool: &HostPool) -> Self {
-        let open_block = (context.memory / 8 / BUCKETS).clamp(*BLOCK_BYTES.start(), *BLOCK_BYTES.end());
+        let open_block = (context.memory / 4 / BUCKETS).clamp(*BLOCK_BYTES.start(), *BLOCK_BYTES.end());
         let block_bytes = 1 << open_block.ilog2();
         let limits = Limits {
             block_bytes,
-            resident_blocks: context.memory / 3 / block_bytes,
+            resident: context.shuffle_memory.clone(),
             bucket_bytes: context.memory / 8,
             spill_dir: context.spill_dir.clone(),
             pool: pool.clone(),
@@ -72,7 +72,7 @@ impl Sorter {
 
     fn at_depth(limits: Limits, depth: usize) -> Self {
         let buckets = std::iter::repeat_with(Bucket::default).take(BUCKETS).collect();
-        Self { limits, depth, buckets, resident_blocks: 0, spill: None, spilled_bytes: 0 }
+        Self { limits, depth, buckets, spill: None, spilled_bytes: 0 }
     }
 
     /// Adds a record whose payload is `pieces`, joined. No other record may have its key.
@@ -125,9 +125,8 @@ impl Sorter {
     }
 
     fn store(&mut self, block: HostBuf) -> Result<Block> {
-        if self.resident_blocks < self.limits.resident_blocks {
-            self.resident_blocks += 1;
-            return Ok(Block::Resident(block));
+        if let Some(_grant) = self.limits.resident.take(block.len()) {
+            return Ok(Block::Resident { block, _grant });
         }
         let folder = &self.limits.spill_dir;
         let file = match &mut self.spill {
@@ -146,7 +145,7 @@ impl Sorter {
         for block in bucket.full {
             self.limits.cancel.check()?;
             match (block, &self.spill) {
-                (Block::Resident(block), _) => each(&block)?,
+                (Block::Resident { block, .. }, _) => each(&block)?,
                 (Block::Spilled { offset }, spill) => {
                     let file = spill.as_ref().expect("a spilled block has its file");
                     file.read_exact_at(&mut loaded, offset).map_err(spill_error(&self.limits.spill_dir))?;
@@ -158,7 +157,7 @@ impl Sorter {
     }
 
     fn deal_again(&self, bucket: Bucket) -> Result<Self> {
-        let mut next = Self::at_depth(Limits { resident_blocks: 0, ..self.limits.clone() }, self.depth + 1);
+        let mut next = Self::at_depth(self.limits.clone(), self.depth + 1);
         let mut unread = Vec::new();
         self.read(bucket, |block| {
             unread.extend_from_slice(block);
@@ -194,6 +193,7 @@ mod tests {
         let context = WriterContext {
             source_file: String::new(),
             memory,
+            shuffle_memory: Allowance::new(memory / 3),
             spill_dir: std::env::temp_dir(),
             cancel: cancel.clone(),
         };
@@ -224,7 +224,7 @@ mod tests {
         for (memory, spills) in [(64 << 20, false), (256 << 10, true), (0, true)] {
             let sorter = filled(memory, &records, &Cancel::default());
             assert_eq!(sorter.spill.is_some(), spills);
-            assert!(sorter.resident_blocks * sorter.limits.block_bytes <= memory / 3);
+            let allowance = sorter.limits.resident.clone();
             let mut payloads = Vec::new();
             let mut keep = |payload: &[u8]| {
                 payloads.push(payload.to_vec());
@@ -232,6 +232,7 @@ mod tests {
             };
             sorter.drain(&mut keep).unwrap();
             assert!(payloads.iter().eq(expected.iter().map(|(_, payload)| payload)), "with {memory} bytes");
+            assert!(allowance.take(memory / 3).is_some(), "all memory came back");
         }
     }
 

@@ -109,7 +109,7 @@ impl Reader for IpcReader {
         self.file.input.clone().guard(|| self.gather(target_bytes))
     }
 
-    fn held_bytes(&self) -> usize {
+    fn held_bytes(&self, _target_bytes: usize) -> usize {
         self.held_bytes
     }
 }

@@ -36,9 +36,9 @@ impl Sample {
     }
 
     pub fn pages(&self) -> Attempt<Vec<Pages<'_>>> {
-        let stretches = self.metadata.row_groups().iter().enumerate().map(|(row_group, group)| {
+        let stretches = self.metadata.row_groups().iter().map(|group| {
             let (column, rows) = (group.column(0), group.num_rows() as usize);
-            Stretch { row_group, column, dictionary: 0..0, pages: byte_range(column), rows }
+            Stretch { column, dictionary: 0..0, pages: byte_range(column), rows }
         });
         find(&self.bytes, &stretches.collect::<Vec<_>>())
     }

@@ -15,7 +15,7 @@ use crate::source::pages::header::Encoding;
 
 /// A page of up to this many targets is a chunk by itself, so that it takes the fast paths. A larger one is
 /// decompressed once and shared by several chunks.
-const PAGE_TARGETS: u64 = 8;
+pub(super) const PAGE_TARGETS: u64 = 8;
 
 /// More than a page adds to the bytes of its one value.
 const PAGE_OVERHEAD: usize = 64;

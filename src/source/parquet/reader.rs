@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::chunk::{ParquetChunk, Piece};
 use super::cursor::Cursor;
-use super::cutter::Cutter;
+use super::cutter::{Cutter, PAGE_TARGETS};
 use super::projection::Projection;
 use super::stretch::Cover;
 use super::{footer, weigh};
@@ -26,7 +26,8 @@ pub(super) struct ParquetReader {
     rows: Range<u64>,
     /// What those rows count for in the progress.
     stored_bytes: u64,
-    held_bytes: usize,
+    /// The size of each leaf's pages, where that is large.
+    large_pages: Vec<usize>,
 }
 
 impl ParquetReader {
@@ -40,9 +41,9 @@ impl ParquetReader {
         let rows = rows_before(groups.start)..rows_before(groups.end);
         let size = |&group: &usize| projection.footer.metadata.row_group(group).total_byte_size();
         let largest = groups.clone().max_by_key(size).into_iter().flat_map(|group| projection.leaves(group));
-        let held_bytes = largest.map(weigh::large_page).sum();
+        let large_pages = largest.map(weigh::large_page).collect();
         let (projection, stored_bytes) = (Arc::new(projection), extent.stored_bytes);
-        Ok(Self { projection, groups, next_weight: None, cutter: None, rows, stored_bytes, held_bytes })
+        Ok(Self { projection, groups, next_weight: None, cutter: None, rows, stored_bytes, large_pages })
     }
 
     fn pieces(&mut self, target: u64) -> Result<Vec<Piece>> {
@@ -109,7 +110,10 @@ impl Reader for ParquetReader {
         Ok(Some(Box::new(ParquetChunk { projection: self.projection.clone(), pieces, first_row, stored_bytes })))
     }
 
-    fn held_bytes(&self) -> usize {
-        self.held_bytes
+    fn held_bytes(&self, target_bytes: usize) -> usize {
+        let all: usize = self.large_pages.iter().sum();
+        // Chunks end where the heaviest leaf's pages do, unless those are too large even so.
+        let largest = self.large_pages.iter().copied().max().unwrap_or(0);
+        if largest as u64 <= (target_bytes as u64).saturating_mul(PAGE_TARGETS) { all - largest } else { all }
     }
 }

@@ -18,7 +18,6 @@ use crate::source::pages::header::{Header, Kind};
 
 /// Whole pages of one column chunk that hold exactly `rows` rows: what `pages` is offered.
 pub struct Stretch<'a> {
-    pub row_group: usize,
     pub column: &'a ColumnChunkMetaData,
     /// The file's bytes of a dictionary page, header included, if it is apart from `pages`. Otherwise empty.
     pub dictionary: Range<u64>,
@@ -45,7 +44,7 @@ impl Cover {
 
     pub fn stretch<'a>(&self, leaf: Leaf<'a>, rows: usize) -> Option<Stretch<'a>> {
         let dictionary = self.dictionary.as_ref().map_or(0..0, |run| run.bytes.clone());
-        let stretch = Stretch { row_group: leaf.row_group, column: leaf.column, dictionary, pages: self.bytes(), rows };
+        let stretch = Stretch { column: leaf.column, dictionary, pages: self.bytes(), rows };
         self.stands_alone.then_some(stretch)
     }
 

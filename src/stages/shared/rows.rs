@@ -59,9 +59,24 @@ impl Rows {
         Ok(Self { live, layout: Arc::new(layout.finish()?) })
     }
 
+    /// As [`Rows::plan`], where `shape_of` looks only at a row's shapes. If all rows are alike, it sees just the first.
+    pub fn by_shape(
+        batch: &mut Batch,
+        inputs: &[&Layout],
+        rank: usize,
+        mut shape_of: impl FnMut(usize, &mut [usize]) -> Result<(), Misfit>,
+    ) -> Result<Self> {
+        let (rows, mut shape) = (batch.rows(), vec![0; rank]);
+        let are_alike = rows > 0 && batch.tally().dropped.is_empty() && inputs.iter().all(|input| input.is_uniform());
+        if are_alike && shape_of(0, &mut shape).and_then(|()| check_size(&shape)).is_ok() {
+            return Ok(Self { live: (0..rows).collect(), layout: Arc::new(Layout::uniform(rows, &shape, None)?) });
+        }
+        Self::plan(batch, inputs, rank, shape_of)
+    }
+
     /// For an output that has its input's shape.
     pub fn like(batch: &mut Batch, input: &Layout, check: impl Fn(usize) -> Result<(), String>) -> Result<Self> {
-        Self::plan(batch, &[input], input.rank(), |row, shape| {
+        Self::by_shape(batch, &[input], input.rank(), |row, shape| {
             Self::copy_shape(input, row, shape);
             Ok(check(row)?)
         })
@@ -76,7 +91,7 @@ impl Rows {
         len: usize,
     ) -> Result<Self> {
         let last = layout.rank() - 1;
-        Self::plan(batch, &[layout], layout.rank(), |row, shape| {
+        Self::by_shape(batch, &[layout], layout.rank(), |row, shape| {
             Self::copy_shape(layout, row, shape);
             // A list of no vectors has no width to be wrong.
             if !shape[..last].contains(&0) {
@@ -93,6 +108,9 @@ impl Rows {
 
     /// The layout of a scalar that the live rows have if they are `present`.
     pub fn scalars(&self, present: impl Fn(usize) -> bool) -> Result<Arc<Layout>> {
+        if self.live.len() == self.layout.rows() && self.live.iter().all(|&row| present(row)) {
+            return Layout::uniform(self.live.len(), &[], None).map(Arc::new);
+        }
         let mut layout = LayoutBuilder::new(0, self.layout.rows());
         for row in 0..self.layout.rows() {
             if self.layout.is_valid(row) && present(row) { layout.push(&[]) } else { layout.push_null() }

@@ -90,20 +90,24 @@ impl BatchSections<'_> {
 
     /// The rows for which `len` gives the length of an output vector.
     pub fn rows(&self, batch: &mut Batch, mut len: impl FnMut(usize) -> Result<usize, Misfit>) -> Result<Rows> {
-        let layouts: Vec<&Layout> = self.layouts.iter().map(Arc::as_ref).collect();
-        Rows::plan(batch, &layouts, 1, |row, shape| len(row).map(|len| shape[0] = len))
+        Rows::plan(batch, &self.inputs(), 1, |row, shape| len(row).map(|len| shape[0] = len))
+    }
+
+    fn inputs(&self) -> Vec<&Layout> {
+        self.layouts.iter().map(Arc::as_ref).collect()
     }
 
     /// The rows that every overlap fits, with a residual for each overlap.
     pub fn residual_rows(&self, batch: &mut Batch, overlaps: &Overlaps) -> Result<Rows> {
-        self.rows(batch, |row| {
+        Rows::by_shape(batch, &self.inputs(), 1, |row, shape| {
             let sections = self.count(row);
             for overlap in overlaps.listed() {
                 let checked = overlap.check(Some(sections), |section| Some(self.width(row, section)));
                 checked.map_err(|cause| format!("{}: {cause}", self.names()))?;
             }
-            match overlaps.count(sections) {
-                count @ ..=OVERLAPS => Ok(count),
+            shape[0] = overlaps.count(sections);
+            match shape[0] {
+                ..=OVERLAPS => Ok(()),
                 count => Err(Misfit::too_large(format!(
                     "the {sections} sections of {} make {count} overlaps, and a row may have {OVERLAPS}",
                     self.names()

@@ -1,6 +1,6 @@
 """Runs rocpipe on a file, and compares each column with the values that pyarrow reads.
 
-The scripts beside this one take the binary and a tokenizer.json as their first arguments, and work in the current folder.
+The scripts beside this one take the binary and a tokenizer.json as first arguments, and work in the current folder.
 """
 
 import json

@@ -57,6 +57,14 @@ impl Encoder {
         Session { encoder: self, cache: None, spans, spaced: String::new(), buffers: model::Buffers::default() }
     }
 
+    /// For a thread that has only `bytes` of text to encode, which may not be worth a full cache.
+    pub fn session_for(&self, bytes: usize) -> Session<'_> {
+        const LITTLE_TEXT: usize = 1 << 20;
+        let mut session = self.session();
+        session.cache = (bytes <= LITTLE_TEXT).then(PieceCache::small);
+        session
+    }
+
     /// By id, whether a piece that is this token gives just this token. Empty unless the model is BPE.
     pub fn whole_tokens(&self) -> &[bool] {
         self.merger().map_or(&[], |merger| &merger.whole)
@@ -146,7 +154,7 @@ impl Session<'_> {
 
 impl Drop for Session<'_> {
     fn drop(&mut self) {
-        self.encoder.idle.lock().extend(self.cache.take());
+        self.encoder.idle.lock().extend(self.cache.take_if(|cache| !cache.is_small()));
     }
 }
 

@@ -55,10 +55,11 @@ impl Key {
         Self::of(&padded, Span { start: 0, end: piece.len() })
     }
 
+    /// One of `buckets`, which is a power of two.
     #[inline(always)]
-    pub fn bucket(self) -> usize {
+    pub fn bucket(self, buckets: usize) -> usize {
         let mixed = self.0[0].wrapping_mul(0x9E37_79B9_7F4A_7C15) ^ self.0[1].wrapping_mul(0xD6E8_FEB8_6659_FD93);
-        (mixed >> (64 - BUCKET_BITS)) as usize
+        (mixed >> (64 - BUCKET_BITS)) as usize & (buckets - 1)
     }
 
     /// Zero for equal keys.

@@ -6,6 +6,7 @@
 
 mod entry;
 
+use std::alloc::Layout;
 use std::hint::select_unpredictable;
 
 use bytemuck::Zeroable;
@@ -19,6 +20,8 @@ use super::split::{MAX_PIECES, Span};
 /// 16 MiB.
 const BUCKET_BITS: u32 = 18;
 const BUCKETS: usize = 1 << BUCKET_BITS;
+/// 256 KiB, for a little text.
+const SMALL_BUCKETS: usize = 1 << 12;
 /// 12 MiB. When the arena is full, everything is forgotten.
 const ARENA_WORDS: usize = 3 << 20;
 /// Longer pieces seldom come again.
@@ -58,7 +61,18 @@ struct Scratch {
 
 impl PieceCache {
     pub fn new() -> Self {
-        let layout = std::alloc::Layout::new::<[Bucket; BUCKETS]>();
+        Self::in_layout(Layout::new::<[Bucket; BUCKETS]>())
+    }
+
+    pub fn small() -> Self {
+        Self::in_layout(Layout::new::<[Bucket; SMALL_BUCKETS]>())
+    }
+
+    pub fn is_small(&self) -> bool {
+        self.buckets.len() < size_of::<[Bucket; BUCKETS]>()
+    }
+
+    fn in_layout(layout: Layout) -> Self {
         let buckets = MmapMut::map_anon(layout.size()).unwrap_or_else(|_| std::alloc::handle_alloc_error(layout));
         // Only a hint: the cache works without.
         #[cfg(target_os = "linux")]
@@ -118,7 +132,8 @@ impl PieceCache {
 
     /// Finds the ids of a piece that has none inline, or adds it to those that wait for the model.
     fn place(&mut self, key: Key, piece: &str) -> Place {
-        let bucket = &mut bytemuck::cast_slice_mut::<u8, Bucket>(&mut self.buckets)[key.bucket()];
+        let buckets = bytemuck::cast_slice_mut::<u8, Bucket>(&mut self.buckets);
+        let bucket = &mut buckets[key.bucket(buckets.len())];
         let known = bucket.iter().find(|entry| entry.key.difference(key) == 0).and_then(Entry::place);
         // The key of a long piece is only a hash.
         let is_same = |place: &Place| match place {
@@ -147,7 +162,7 @@ impl PieceCache {
         let (key, piece, ids) = (self.missed_keys[index], self.missed.get(index), self.missed_ids.get(index));
         let buckets = bytemuck::cast_slice_mut::<u8, Bucket>(&mut self.buckets);
         let is_waiting = |entry: &&mut Entry| entry.place() == Some(Place::Missed(index));
-        let Some(entry) = buckets[key.bucket()].iter_mut().find(is_waiting) else { return };
+        let Some(entry) = buckets[key.bucket(buckets.len())].iter_mut().find(is_waiting) else { return };
         if piece.len() <= MAX_INLINE_KEY && ids.len() <= MAX_INLINE_IDS {
             *entry = Entry::inline(key, ids);
             return;
@@ -180,17 +195,18 @@ impl Task for Lookups<'_> {
     #[inline(always)]
     fn run(self, _: impl Simd) -> (usize, usize) {
         let Self { buckets, scratch, text, spans } = self;
-        let (buckets, pieces) = (&buckets[..BUCKETS], spans.len().min(MAX_PIECES));
+        let pieces = spans.len().min(MAX_PIECES);
         for (piece, &span) in spans[..pieces].iter().enumerate() {
             let key = Key::of(text.as_bytes(), span);
-            simd::prefetch(&buckets[key.bucket()]);
+            let bucket = key.bucket(buckets.len());
+            simd::prefetch(&buckets[bucket]);
             scratch.keys[piece] = key;
-            scratch.buckets[piece] = key.bucket() as u32;
+            scratch.buckets[piece] = bucket as u32;
         }
         let (mut found, mut unanswered) = (0, 0);
         for piece in 0..pieces {
             let key = scratch.keys[piece];
-            let [newer, older] = &buckets[scratch.buckets[piece] as usize % BUCKETS];
+            let [newer, older] = &buckets[scratch.buckets[piece] as usize];
             let entry = select_unpredictable(newer.key.difference(key) == 0, newer, older);
             let (ids, count) = entry.ids_and_count();
             let is_answer = (entry.key.difference(key) == 0) & (count <= MAX_INLINE_IDS);
