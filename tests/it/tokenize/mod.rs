@@ -5,7 +5,7 @@ pub mod fixtures;
 pub mod harness;
 mod hub;
 mod options;
-mod real;
+pub mod real;
 mod sources;
 pub mod text;
 mod tries;

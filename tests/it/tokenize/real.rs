@@ -9,7 +9,7 @@ use super::harness::{Job, oracle};
 use super::text;
 use crate::support::{data, needed};
 
-const TWELVE: [&str; 12] = [
+pub const TWELVE: [&str; 12] = [
     "gpt2",
     "pythia",
     "modernbert",
@@ -25,7 +25,7 @@ const TWELVE: [&str; 12] = [
 ];
 
 /// The corpus's first documents, which mix all its sources.
-fn corpus(mut bytes: usize) -> Vec<Option<String>> {
+pub fn corpus(mut bytes: usize) -> Vec<Option<String>> {
     let file = File::open(needed("ROCPIPE_TEST_CORPUS").join("part-0.parquet")).unwrap();
     let mut rows = Vec::new();
     for batch in ParquetRecordBatchReaderBuilder::try_new(file).unwrap().build().unwrap() {
