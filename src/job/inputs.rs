@@ -18,17 +18,17 @@ pub struct Inputs {
     pub root: String,
     /// Files in a format that we do not read.
     pub ignored: Vec<String>,
-    /// The first input path that gave nothing.
-    barren: Option<usize>,
+    /// The first input path that gave nothing, and the files that it has which are not read.
+    barren: Option<(usize, Vec<String>)>,
 }
 
 impl Inputs {
     /// Fails if any of the paths gives no file.
     pub fn find(pipeline: &PipelineFile, folder: &Folder) -> Result<Self> {
         let inputs = Self::list(pipeline, folder)?;
-        let Some(index) = inputs.barren else { return Ok(inputs) };
+        let Some((index, ignored)) = inputs.barren.clone() else { return Ok(inputs) };
         let path = &pipeline.inputs()[index];
-        let hint = match inputs.ignored.as_slice() {
+        let hint = match ignored.as_slice() {
             [] if path.spelled.contains(['*', '?', '[']) => "this glob matches nothing".to_owned(),
             [] if location(path)?.lookup()?.is_some() => "the folder has no files, hidden ones aside".to_owned(),
             [] => "there is no such file or folder".to_owned(),
@@ -41,6 +41,7 @@ impl Inputs {
         let found = (0..pipeline.inputs().len()).map(|index| search(pipeline, index, folder));
         let found: Vec<Found> = found.collect::<Result<_>>()?;
         let barren = found.iter().position(|found| found.files.is_empty() && found.unreadable.is_empty());
+        let barren = barren.map(|index| (index, found[index].ignored.clone()));
 
         let roots = found.iter().map(|found| Ok(found.root.absolute()?.to_string())).collect::<Result<Vec<_>>>()?;
         let roots: Vec<Vec<&str>> = roots.iter().map(|root| root.trim_end_matches('/').split('/').collect()).collect();

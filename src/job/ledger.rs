@@ -73,15 +73,15 @@ impl DataFile {
 }
 
 /// The file's checksum, if it is among `recorded`. The identity is only a short cut: where it is new (the folder was
-/// copied) or fits two checksums (a coarse clock), the contents decide.
+/// copied), or two attempts have the file's size (a coarse clock may give both one identity), the contents decide.
 fn recognise(file: &Entry, recorded: &[&RecordedFile]) -> Option<String> {
-    let mut by_identity = recorded.iter().filter(|recorded| recorded.identity.as_ref() == Some(&file.identity));
-    if let Some(first) = by_identity.next()
-        && by_identity.all(|other| other.checksum == first.checksum)
+    let alike = || recorded.iter().filter(|recorded| recorded.bytes == file.size);
+    let first = alike().next()?;
+    if alike().all(|other| other.checksum == first.checksum)
+        && alike().any(|recorded| recorded.identity.as_ref() == Some(&file.identity))
     {
         return Some(first.checksum.clone());
     }
-    recorded.iter().find(|recorded| recorded.bytes == file.size)?;
     let checksum = checksum::of_file(file).ok().filter(|_| file.is_unchanged() == Ok(true))?;
     recorded.iter().any(|recorded| recorded.checksum == checksum).then_some(checksum)
 }

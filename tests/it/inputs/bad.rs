@@ -36,7 +36,7 @@ fn a_file_that_is_not_data_is_named_with_the_cause_and_the_others_finish() {
     let messages = files.map(|(name, _, cause)| format!("{name}: {cause}"));
     scratch.run(&pipeline(SKIP, "")).fails(1).says(&messages.each_ref().map(String::as_str));
     assert_eq!(scratch.files("out/data"), ["a.parquet"]);
-    scratch.run(&pipeline("", "")).args(["--overwrite"]).fails(1).says(&["cannot read", "it is "]);
+    scratch.run(&pipeline("", "")).afresh().fails(1).says(&["cannot read", "it is "]);
 }
 
 fn listed(scratch: &Scratch, part: &str) -> Vec<(Value, Value)> {
@@ -54,7 +54,7 @@ fn invalid_utf8_stops_the_run_at_its_row_or_is_dropped_and_listed() {
     let with_text = "columns = ['id', 'text', 'ids']";
     scratch.run(&pipeline("", with_text)).fails(1).says(&["b.parquet, row 1: column `text` is not valid UTF-8"]);
 
-    let report = scratch.run(&pipeline(SKIP, with_text)).args(["--overwrite"]).succeeds().json();
+    let report = scratch.run(&pipeline(SKIP, with_text)).afresh().succeeds().json();
     assert_eq!(report["rows_dropped"], json!({"invalid_utf8": 1}));
     assert_eq!(scalar_rows::<Int64Type>(&scratch.read_parquet("out/data/b.parquet"), "id"), [Some(0), Some(2)]);
     assert_eq!(listed(&scratch, "b"), [(json!("row 1"), json!("invalid_utf8"))]);
@@ -67,7 +67,7 @@ fn a_broken_line_is_named_and_its_control_characters_are_spelled_out() {
     let failed = scratch.run(&pipeline("", "")).fails(1).says(&["a.jsonl, line 6: it is not valid JSON", r"\u{1b}"]);
     assert!(!failed.stderr.contains('\x1b'));
 
-    let report = scratch.run(&pipeline(SKIP, "")).args(["--overwrite"]).succeeds().json();
+    let report = scratch.run(&pipeline(SKIP, "")).afresh().succeeds().json();
     assert_eq!((&report["rows_in"], &report["rows_out"]), (&json!(7), &json!(5)));
     assert_eq!(
         listed(&scratch, "a"),

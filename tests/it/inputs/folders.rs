@@ -28,7 +28,7 @@ fn every_file_of_a_mixed_folder_gives_what_the_clean_one_does_on_every_back_end(
     write_mixed_folder(&scratch);
     let mut expected = None;
     for device in ["cpu", "hip"] {
-        scratch.run_on(device, &pipeline("", "")).args(["--overwrite"]).envs(double::environment(64)).succeeds();
+        scratch.run_on(device, &pipeline("", "")).afresh().envs(double::environment(64)).succeeds();
         let outputs = scratch.files("out/data");
         assert_eq!(outputs, ["a clean", "c", "d", "e", "lang=日本語/b"].map(|stem| format!("{stem}.parquet")));
         for name in outputs {
@@ -61,7 +61,7 @@ fn a_column_that_only_a_later_file_has_is_never_lost_in_silence() {
             false => scratch.write_parquet("in/b.parquet", &wider),
         }
         scratch.run(&pipeline("", "")).fails(1).says(&["in/b.", "a column `url`", "list `columns`"]);
-        let report = scratch.run(&pipeline("", "columns = ['id', 'ids']")).args(["--overwrite"]).succeeds().json();
+        let report = scratch.run(&pipeline("", "columns = ['id', 'ids']")).afresh().succeeds().json();
         assert_eq!(report["rows_out"], 5);
     }
 }

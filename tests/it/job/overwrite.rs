@@ -12,7 +12,7 @@ fn a_different_pipeline_is_refused_with_what_differs() {
     let before = job.snapshot();
 
     job.tokenizing("columns = ['input_ids']");
-    job.run("").fails(2).says(&["different pipeline", "output.columns: was not set", "--overwrite"]);
+    job.run("").fails(2).says(&["different pipeline", "output.columns.1: was not set", "--overwrite"]);
     job.command("check", "").fails(2).says(&["output.columns"]);
     job.tokenizing("");
     let tokenizer = fs::read_to_string(job.path("tokenizer.json")).unwrap();

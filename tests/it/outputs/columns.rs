@@ -77,7 +77,7 @@ fn every_codec_gives_the_same_ids() {
         ("zstd", [zstd; 2]),
     ];
     for (name, codecs) in cases {
-        corpus.scratch.run(&pipeline(&format!("compression = \"{name}\""))).args(["--overwrite"]).succeeds();
+        corpus.scratch.run(&pipeline(&format!("compression = \"{name}\""))).afresh().succeeds();
         assert_eq!(token_rows(&corpus.scratch.read_parquet(OUTPUT), "input_ids"), corpus.ids, "{name}");
         let found: Vec<_> = footer(&corpus.scratch).row_group(0).columns().iter().map(|c| c.compression()).collect();
         assert_eq!(found, codecs, "{name}");
@@ -107,7 +107,7 @@ fn untouched_columns_keep_their_values_in_types_that_readers_take() {
     let scratch = Scratch::new();
     scratch.write_parquet("in/docs.parquet", &assorted());
     for batch_bytes in [1, 1 << 20] {
-        scratch.run(COPY).args(["--overwrite"]).batch_bytes(batch_bytes).succeeds();
+        scratch.run(COPY).afresh().batch_bytes(batch_bytes).succeeds();
         let rows = scratch.read_parquet(OUTPUT);
         assert_same_values(&rows, &assorted());
         assert!(matches!(column(&rows, "fixed").data_type(), DataType::List(_)));
@@ -130,7 +130,7 @@ fn provenance_counts_rows_of_the_input_even_dropped_ones() {
 fn no_rows_give_a_file_with_the_schema() {
     let corpus = Corpus::with_lengths(300, []);
     for (output, second) in [("", "input_ids"), ("pack = { length = 8 }\nshuffle = { seed = 1 }", "seq_lengths")] {
-        corpus.scratch.run(&pipeline(output)).args(["--overwrite"]).succeeds();
+        corpus.scratch.run(&pipeline(output)).afresh().succeeds();
         let rows = corpus.scratch.read_parquet(OUTPUT);
         assert_eq!((rows.num_rows(), rows.schema().field(1).name().as_str()), (0, second));
     }

@@ -24,7 +24,7 @@ fn the_pipeline_for_text_runs_as_printed_and_with_every_option() {
     assert_eq!(token_rows(&corpus.scratch.read_parquet(OUTPUT), "input_ids"), corpus.ids);
 
     let everything = uncommented(&pipeline).replace("<|endoftext|>", "z");
-    let report = corpus.scratch.run(&everything).args(["--overwrite"]).succeeds().json();
+    let report = corpus.scratch.run(&everything).afresh().succeeds().json();
     assert_eq!(report["counters"]["tokens_written"], corpus.tokens() + corpus.ids.iter().flatten().count());
     assert!(init(&corpus.scratch, &[]).contains("path = \"out_2/\""));
 }

@@ -39,7 +39,7 @@ fn an_input_shows_its_schema_totals_and_longest_rows() {
 fn an_output_is_decoded_with_the_tokenizer_that_made_it() {
     let scratch = small_corpus().scratch;
     for output in ["", "format = \"megatron\""] {
-        scratch.run(&pipeline(output)).args(["--overwrite", "--prune"]).succeeds();
+        scratch.run(&pipeline(output)).afresh().succeeds();
         for path in ["out", "out/data", "out/data/docs.*"] {
             let report = inspect(&scratch, &[path]);
             assert_shows(&report, &["tokens 8\n", "text bytes a token 1.00", "h│e│l│l│o│\n", "tokenize on cpu"]);

@@ -14,7 +14,7 @@ const LENGTH: usize = 64;
 
 fn pack(corpus: &Corpus, keys: &str, batch_bytes: usize) -> (RecordBatch, Value) {
     let output = format!("pack = {{ length = {LENGTH}, {keys} }}\nprovenance = true");
-    let outcome = corpus.scratch.run(&pipeline(&output)).args(["--overwrite"]).batch_bytes(batch_bytes).succeeds();
+    let outcome = corpus.scratch.run(&pipeline(&output)).afresh().batch_bytes(batch_bytes).succeeds();
     (corpus.scratch.read_parquet(OUTPUT), outcome.json())
 }
 
@@ -113,8 +113,7 @@ fn concat_rows_do_not_depend_on_batches() {
 #[test]
 fn waste_above_one_percent_is_a_warning() {
     let corpus = Corpus::with_lengths(300, [Some(100)]);
-    let run =
-        |keys: &str| corpus.scratch.run(&pipeline(&format!("pack = {{ {keys} }}"))).args(["--overwrite"]).succeeds();
+    let run = |keys: &str| corpus.scratch.run(&pipeline(&format!("pack = {{ {keys} }}"))).afresh().succeeds();
     run("length = 80, remainder = \"drop\"").says(&["20.0% of the tokens were dropped"]);
     run("length = 125, remainder = \"pad\", pad = 0").says(&["20.0% of the packed output is padding"]);
     assert!(!run("length = 99, remainder = \"drop\"").stderr.contains("were dropped as"));

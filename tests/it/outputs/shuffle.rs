@@ -31,7 +31,7 @@ fn rows_follow_the_documented_order_at_any_batch_size_and_thread_count() {
     let corpus = Corpus::mixed(300);
     for (seed, threads, batch_bytes) in [(1, "1", 1 << 20), (1, "3", 300), (2, "2", 4000)] {
         let run = corpus.scratch.run(&pipeline(&format!("shuffle = {{ seed = {seed} }}")));
-        run.args(["--overwrite", "--threads", threads]).batch_bytes(batch_bytes).succeeds();
+        run.afresh().args(["--threads", threads]).batch_bytes(batch_bytes).succeeds();
         let rows = corpus.scratch.read_parquet(OUTPUT);
         let order = documented_order(seed, "docs.parquet", corpus.ids.len());
         assert_eq!(ids(&rows), order);

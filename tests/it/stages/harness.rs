@@ -144,7 +144,7 @@ fn agree(expected: Option<&Tensor>, found: Option<&Tensor>, relative: f64) -> Re
 /// The pipeline on each back end, by name. The input is `in.parquet`, and each run replaces `out/`.
 pub fn back_ends(scratch: &Scratch, stages: &str) -> Vec<(String, Rocpipe)> {
     let pipeline = format!("[output]\npath = 'out'\n[input]\npath = 'in.parquet'\n{stages}");
-    let on = |device: &str| scratch.run_on(device, &pipeline).args(["--overwrite"]);
+    let on = |device: &str| scratch.run_on(device, &pipeline).afresh();
     let emulated = |wave| on("hip").envs(double::environment(wave));
     let mut all = vec![
         ("the CPU".to_owned(), on("cpu")),

@@ -4,21 +4,33 @@ use std::ffi::OsStr;
 use std::process::{Child, Command, Output, Stdio};
 
 /// A call of the binary, made by [`super::Scratch::rocpipe`].
-pub struct Rocpipe(pub(super) Command);
+pub struct Rocpipe {
+    command: Command,
+    afresh: bool,
+}
 
 impl Rocpipe {
+    pub(super) fn new(command: Command) -> Self {
+        Self { command, afresh: false }
+    }
+
+    /// Removes `out/` just before the start. A rerun of the same pipeline does nothing, even with `--overwrite`.
+    pub fn afresh(self) -> Self {
+        Self { afresh: true, ..self }
+    }
+
     pub fn args<S: AsRef<OsStr>>(mut self, args: impl IntoIterator<Item = S>) -> Self {
-        self.0.args(args);
+        self.command.args(args);
         self
     }
 
     pub fn env(mut self, name: &str, value: impl AsRef<OsStr>) -> Self {
-        self.0.env(name, value);
+        self.command.env(name, value);
         self
     }
 
     pub fn envs(mut self, variables: impl IntoIterator<Item = (String, String)>) -> Self {
-        self.0.envs(variables);
+        self.command.envs(variables);
         self
     }
 
@@ -28,7 +40,10 @@ impl Rocpipe {
     }
 
     pub fn spawn(mut self) -> Child {
-        self.0.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().expect("the binary starts")
+        if self.afresh {
+            _ = std::fs::remove_dir_all(self.command.get_current_dir().unwrap().join("out"));
+        }
+        self.command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().expect("the binary starts")
     }
 
     pub fn finish(self) -> Outcome {

@@ -61,7 +61,7 @@ impl Scratch {
     pub fn rocpipe(&self, args: &[&str]) -> Rocpipe {
         let mut command = Command::new(env!("CARGO_BIN_EXE_rocpipe"));
         command.current_dir(self.0.path()).args(args).env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
-        Rocpipe(command)
+        Rocpipe::new(command)
     }
 
     /// `rocpipe run pipeline.toml --json` on `device`, with `pipeline` as that file.

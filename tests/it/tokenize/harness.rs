@@ -25,7 +25,7 @@ impl Job {
 
     /// A run on the CPU into a fresh output. `keys` are more lines of the stage.
     pub fn command(&self, tokenizer: &str, keys: &str) -> Rocpipe {
-        self.scratch.run(&pipeline(tokenizer, keys)).args(["--overwrite"])
+        self.scratch.run(&pipeline(tokenizer, keys)).afresh()
     }
 
     /// As [`Job::command`], with `file` as the `tokenizer.json`.

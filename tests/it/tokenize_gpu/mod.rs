@@ -14,7 +14,7 @@ const WAVES: [u32; 2] = [32, 64];
 
 /// A run on the double into a fresh output. `keys` are more lines of the stage.
 fn command(job: &Job, wave: u32, tokenizer: &str, keys: &str) -> Rocpipe {
-    job.scratch.run_on("hip", &pipeline(tokenizer, keys)).args(["--overwrite"]).envs(double::environment(wave))
+    job.scratch.run_on("hip", &pipeline(tokenizer, keys)).afresh().envs(double::environment(wave))
 }
 
 /// Checks that the stage ran on the device, and returns the report.
