@@ -45,6 +45,7 @@ JOBS = {
     "one_file": Job(layout="one_file"),
     "dictionary": Job(layout="dictionary"),
     "duckdb": Job(layout="duckdb"),
+    "duckdb_repeats": Job(layout="duckdb_repeats"),
     "tenth": Job(layout="tenth"),
     "one_copy": Job(layout="one_copy", peer_codec="none"),
     "one_slot": Job(flags=("--slots", "1")),

@@ -42,20 +42,25 @@ class Inputs:
         out.mkdir()
         if layout == "one_file":
             splice(files, out / "all.parquet")
-        elif layout == "duckdb":
-            write_with_duckdb(files, out)
+        elif layout.startswith("duckdb"):
+            write_with_duckdb(files, out, dictionary=layout == "duckdb_repeats")
         else:
             for file in files:
                 os.link(file, out / file.name)
 
 
-def write_with_duckdb(files: list[Path], out: Path) -> None:
+def write_with_duckdb(files: list[Path], out: Path, dictionary: bool) -> None:
+    """DuckDB notices that the copies repeat, and uses a dictionary. Distinct documents would get plain pages."""
     import duckdb
+
+    options = "" if dictionary else ", DICTIONARY_SIZE_LIMIT 0"
 
     def write(first: int) -> None:
         sources = [str(file) for file in files[first : first + COPIES_A_DUCKDB_FILE]]
         with duckdb.connect(config={"threads": 2}) as database:
-            database.read_parquet(sources).write_parquet(str(out / files[first].name))
+            database.execute("SET enable_progress_bar = false")
+            target = out / files[first].name
+            database.execute(f"COPY (FROM read_parquet({sources})) TO '{target}' (FORMAT parquet{options})")
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(write, range(0, len(files), COPIES_A_DUCKDB_FILE)))

@@ -38,6 +38,8 @@ PEERS = Path(__file__).resolve().with_name("tensor_peers.py")
 WIDTH, NARROW = 768, 256
 # A stage is in the pipeline this many times, so that its first launch, which warms up, counts for little.
 REPEATS = 8
+# Finds each row's largest residual.
+NO_PEER_DOES = "sheaf/summarize"
 GEMM = 'op = "gemm"\nweights = "layer.safetensors"'
 RANDOM = np.random.default_rng(1)
 Array = np.ndarray[Any, Any]
@@ -126,6 +128,7 @@ class Bench:
         launches = sum(
             count * middle if count == REPEATS or name.startswith("blas") else total
             for name, (count, total, middle) in report["kernels"].items()
+            if name != NO_PEER_DOES
         )
         return launches / REPEATS, statistics.median(stage["seconds"] for stage in report["stages"][1:])
 

@@ -10,7 +10,9 @@ use serde::Serialize;
 
 use super::print;
 use crate::error::{Error, Result};
-use crate::gpu::{SelfTest, SelfTestReport, Survey, SurveyedDevice, Vendor, kernel_source_hash, profile_table};
+use crate::gpu::{
+    SelfTest, SelfTestReport, Survey, SurveyedDevice, Vendor, kernel_files, kernel_source_hash, profile_table,
+};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -135,11 +137,8 @@ fn describe_self_test(test: &SelfTestReport) -> String {
         _ = writeln!(text, "  {:<14} {:>9.2} {}", rate.name, rate.value, rate.unit);
     }
     let passed = test.cases.iter().filter(|case| case.error.is_none()).count();
+    let is_ours = |name: &str| name.split_once('/').is_some_and(|(file, _)| kernel_files().contains(&file));
+    let kernels = test.kernels.iter().filter(|time| is_ours(&time.kernel)).count();
     let verdict = if test.passed { "passed" } else { "FAILED" };
-    text + &format!(
-        "\n{} {verdict}: {passed} of {} cases, {} kernels\n",
-        test.device,
-        test.cases.len(),
-        test.kernels.len()
-    )
+    text + &format!("\n{} {verdict}: {passed} of {} cases, {} kernels\n", test.device, test.cases.len(), kernels)
 }

@@ -15,8 +15,8 @@ const MIN_MEMORY: usize = 64 * MIB;
 /// A worker's batches, its part's writer and its share of the stages' caches.
 const MEMORY_PER_WORKER: usize = 64 * MIB;
 
-/// Large enough to fill a GPU and to make a token dictionary a small part of a row group.
-const GPU_BATCH: usize = 16 * MIB;
+/// Large enough to hide the longest piece's merges: the tokenizer's kernels do 38 GB/s at 16 MiB and 54 at 32.
+const GPU_BATCH: usize = 24 * MIB;
 /// Smaller, so that a small file still spreads over the cores.
 const CPU_BATCH: usize = 8 * MIB;
 const MIN_BATCH: usize = 64 << 10;
@@ -28,9 +28,6 @@ const DEVICE_BYTES_PER_BYTE: usize = 24;
 /// a long run reach a higher peak than a short one.
 const SPARE_BATCHES: usize = 2;
 const DEFAULT_SLOTS: usize = 8;
-/// A worker that waits for its slot's kernels leaves its core idle. With many more, workers that hold a slot wait for
-/// a core instead.
-const WORKERS_PER_GPU: usize = 2;
 /// A batch that is larger than it should be is a page that cannot be cut. On a GPU the host holds it as it is stored,
 /// and then its outputs.
 const HOST_BYTES_PER_PAGE_BYTE: usize = 2;
@@ -123,7 +120,8 @@ impl Sizing {
         }
         let cores = std::thread::available_parallelism().map_or(1, usize::from);
         let slots = resources.slots.unwrap_or(DEFAULT_SLOTS);
-        let wanted = resources.threads.unwrap_or((cores + gpus * WORKERS_PER_GPU).max(gpus * slots.min(2 * cores)));
+        // With more workers than cores, one that holds a slot waits for a core: 20 were 8% slower than 16.
+        let wanted = resources.threads.unwrap_or(cores.max(gpus * slots.min(2 * cores)));
         let workers = wanted.clamp(1, memory / MEMORY_PER_WORKER);
         let slots = slots.clamp(1, workers);
 

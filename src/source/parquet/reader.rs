@@ -10,6 +10,7 @@ use super::projection::Projection;
 use super::stretch::Cover;
 use super::{footer, weigh};
 use crate::error::Result;
+use crate::source::pages::header::{Header, Kind};
 use crate::source::{Chunk, Extent, Reader};
 
 /// A row group of up to this many targets is not worth cutting.
@@ -26,8 +27,8 @@ pub(super) struct ParquetReader {
     rows: Range<u64>,
     /// What those rows count for in the progress.
     stored_bytes: u64,
-    /// The size of each leaf's pages, where that is large.
-    large_pages: Vec<usize>,
+    /// A page of each leaf whose pages are large.
+    large_pages: Vec<Header>,
 }
 
 impl ParquetReader {
@@ -41,7 +42,7 @@ impl ParquetReader {
         let rows = rows_before(groups.start)..rows_before(groups.end);
         let size = |&group: &usize| projection.footer.metadata.row_group(group).total_byte_size();
         let largest = groups.clone().max_by_key(size).into_iter().flat_map(|group| projection.leaves(group));
-        let large_pages = largest.map(weigh::large_page).collect();
+        let large_pages = largest.filter_map(weigh::large_page).collect();
         let (projection, stored_bytes) = (Arc::new(projection), extent.stored_bytes);
         Ok(Self { projection, groups, next_weight: None, cutter: None, rows, stored_bytes, large_pages })
     }
@@ -111,9 +112,11 @@ impl Reader for ParquetReader {
     }
 
     fn held_bytes(&self, target_bytes: usize) -> usize {
-        let all: usize = self.large_pages.iter().sum();
-        // Chunks end where the heaviest leaf's pages do, unless those are too large even so.
-        let largest = self.large_pages.iter().copied().max().unwrap_or(0);
-        if largest as u64 <= (target_bytes as u64).saturating_mul(PAGE_TARGETS) { all - largest } else { all }
+        // Chunks end where the heaviest leaf's data pages do, unless those are too large even so.
+        let is_a_chunk = |page: &&Header| {
+            page.kind != Kind::Dictionary && page.size as u64 <= (target_bytes as u64).saturating_mul(PAGE_TARGETS)
+        };
+        let not_held = self.large_pages.iter().max_by_key(|page| page.size).filter(is_a_chunk);
+        self.large_pages.iter().map(|page| page.size).sum::<usize>() - not_held.map_or(0, |page| page.size)
     }
 }

@@ -15,7 +15,7 @@ use super::footer;
 use super::projection::Leaf;
 use super::queue::PageQueue;
 use crate::error::{Result, catch_panic};
-use crate::source::pages::header::Kind;
+use crate::source::pages::header::{Header, Kind};
 
 /// What a string costs beside its bytes, as a view.
 const VIEW_BYTES: u64 = 16;
@@ -71,14 +71,13 @@ pub(super) fn column_chunk(leaf: Leaf) -> Result<Option<u64>> {
     Ok((at_most <= TOLERATED).then(|| stored.saturating_add(at_most / first.values.max(1) as u64)))
 }
 
-/// The size of a column chunk's first page, if that is large. Writers keep to one size, so it stands for the others.
+/// The header of a column chunk's first page, if that is large. Writers keep to one size, so it stands for the others.
 /// Damage is left for the chunk that meets it.
-pub(super) fn large_page(leaf: Leaf) -> usize {
+pub(super) fn large_page(leaf: Leaf) -> Option<Header> {
     let is_large = |bytes: u64| bytes > LARGE_PAGE;
     let start =
         Some(footer::byte_range(leaf.column).start).filter(|_| is_large(leaf.column.uncompressed_size() as u64));
-    let size = start.and_then(|start| leaf.header_at(start).ok()).map_or(0, |header| header.size);
-    if is_large(size as u64) { size } else { 0 }
+    leaf.header_at(start?).ok().filter(|header| is_large(header.size as u64))
 }
 
 pub(super) fn may_be_prefixes(leaf: Leaf, values: u64, size: u64) -> bool {

@@ -129,7 +129,7 @@ pub enum Cut {
 }
 
 pub enum Model {
-    Bpe(Bpe),
+    Bpe(Box<Bpe>),
     WordPiece(WordPiece),
     Unigram(Unigram),
 }

@@ -36,7 +36,8 @@ fn clean() -> RecordBatch {
 #[track_caller]
 fn script(name: &str, args: &[&str]) {
     let tokenizer = repository("sample-data/tokenizer.json");
-    let first = [env!("CARGO_BIN_EXE_rocpipe"), tokenizer.to_str().unwrap()];
+    let binary = crate::support::binary();
+    let first = [&binary, tokenizer.to_str().unwrap()];
     Scratch::new().python(&repository("tests/it/inputs").join(name), &[&first, args].concat());
 }
 

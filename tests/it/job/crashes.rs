@@ -219,7 +219,7 @@ fn a_full_disk_spoils_nothing_that_was_committed() {
     let job = Job::with_files(2);
     job.add("large.parquet", 20..50_000);
     let mut command = Command::new("unshare");
-    command.args(["--map-root-user", "--mount", "sh", "-c", SCRIPT, env!("CARGO_BIN_EXE_rocpipe")]);
+    command.args(["--map-root-user", "--mount", "sh", "-c", SCRIPT, &crate::support::binary()]);
     let outcome = Outcome::from(command.current_dir(job.path("")).output().unwrap());
     outcome.exited(0).says(&["cannot write disk/data/large.parquet: No space left"]);
     assert_eq!(job.files("when-full/data"), ["f0.parquet", "f1.parquet"]);

@@ -86,7 +86,7 @@ fn an_array_finishes_after_one_task_is_killed_and_requeued() {
     let wrapper = format!(
         "#!/bin/sh\n[ \"$SLURM_ARRAY_TASK_ID/$SLURM_RESTART_COUNT\" = 1/ ] && export ROCPIPE_FAULT=recorded:kill:2\n\
          exec '{}' \"$@\"\n",
-        env!("CARGO_BIN_EXE_rocpipe")
+        crate::support::binary()
     );
     fs::set_permissions(job.write("wrapper", wrapper), Permissions::from_mode(0o755)).unwrap();
 

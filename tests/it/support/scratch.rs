@@ -59,7 +59,7 @@ impl Scratch {
 
     /// The binary, started in this folder, with a kernel cache that all tests share.
     pub fn rocpipe(&self, args: &[&str]) -> Rocpipe {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_rocpipe"));
+        let mut command = Command::new(super::binary());
         command.current_dir(self.0.path()).args(args).env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
         Rocpipe::new(command)
     }

@@ -33,7 +33,7 @@ pub fn parse(file: &[u8], pattern: Pattern) -> Result<Tokenizer, String> {
         normalizer: Normalizer::None,
         split: Split::Pattern { pattern, prefix_space: false },
         vocab,
-        model: Model::Bpe(Bpe { alphabet: Alphabet::Bytes, byte_ids, merges, ignore_merges: true }),
+        model: Model::Bpe(Bpe { alphabet: Alphabet::Bytes, byte_ids, merges, ignore_merges: true }.into()),
     };
     Ok(Tokenizer::from_subword(spec, Vec::new(), Format::Tiktoken))
 }

@@ -104,8 +104,8 @@ pub fn added_token(text: &str, id: u32) -> AddedToken {
 
 pub fn bpe(normalizer: Normalizer, split: Split, added: Vec<AddedToken>) -> Spec {
     let alphabet = if matches!(split, Split::Pattern { .. }) { Alphabet::Bytes } else { Alphabet::Chars };
-    let mut tokens = Tokens::default();
-    tokens.all = (0..=u8::MAX).map(|byte| if alphabet == Alphabet::Bytes { vec![byte] } else { Vec::new() }).collect();
+    let all = (0..=u8::MAX).map(|byte| if alphabet == Alphabet::Bytes { vec![byte] } else { Vec::new() }).collect();
+    let mut tokens = Tokens { all, ..Tokens::default() };
     if alphabet == Alphabet::Bytes {
         tokens.ids = tokens.all.iter().cloned().zip(0..).collect();
     }
@@ -127,7 +127,7 @@ pub fn bpe(normalizer: Normalizer, split: Split, added: Vec<AddedToken>) -> Spec
         }
     }
     let byte_ids = std::array::from_fn(|byte| byte as u32);
-    let model = Model::Bpe(Bpe { alphabet, byte_ids, merges, ignore_merges: false });
+    let model = Model::Bpe(Bpe { alphabet, byte_ids, merges, ignore_merges: false }.into());
     Spec::Subword(Subword { added, normalizer, split, vocab: tokens.all.into_iter().collect(), model }.into())
 }
 

@@ -59,11 +59,15 @@ pub fn recognise(json: &ModelJson, names: &Names, split: Split) -> Result<(Vocab
     }
     match (kind, split, &json.vocab.scores) {
         ("BPE", Split::Pattern { .. }, None) => {
-            byte_level_bpe(json, names).map(|(vocab, bpe)| (vocab, Model::Bpe(bpe), split))
+            byte_level_bpe(json, names).map(|(vocab, bpe)| (vocab, Model::Bpe(bpe.into()), split))
         }
         ("BPE", Split::Metaspace { prepend, cut }, None) => {
             let cut = if cut == Cut::Never && spaces_only_lead(names) { Cut::BeforeRuns } else { cut };
-            Ok((names.as_spelt(), Model::Bpe(sentencepiece_bpe(json, names)?), Split::Metaspace { prepend, cut }))
+            Ok((
+                names.as_spelt(),
+                Model::Bpe(sentencepiece_bpe(json, names)?.into()),
+                Split::Metaspace { prepend, cut },
+            ))
         }
         ("WordPiece", Split::Bert, None) => Ok((names.as_spelt(), Model::WordPiece(wordpiece(json, names)?), split)),
         ("Unigram", Split::Metaspace { .. }, Some(scores)) => {
