@@ -10,16 +10,15 @@ DEVICE u32 load_id(Values ids, u32 i) {
     return ids.dtype == I32 ? ((const u32*)ids.bytes)[i] : load<u32>(ids, i);
 }
 
-// Ends each window after its first `most` values, not counting those whose `mask` bits are `skipped`: unknown ids, or
-// the later bytes of a character. A wave a window.
-KERNEL(256) cut(Values values, Window* windows, u32 count, u32 mask, u32 skipped, u32 most) {
+// Ends each window of UTF-8 after its first `most` characters. A wave a window.
+KERNEL(256) cut(const u8* text, Window* windows, u32 count, u32 most) {
     FOR_EACH_WAVE(item, count) {
         Window window = windows[item];
         if (window.end - window.start <= most) continue;
         u32 seen = 0;
         for (u32 first = window.start; first < window.end && seen <= most; first += WAVE) {
             u32 i = first + lane_id();
-            bool counts = i < window.end && (load_id(values, i) & mask) != skipped;
+            bool counts = i < window.end && (text[i] & 0xC0) != 0x80;
             LaneMask counted = wave_ballot(counts);
             if (counts && seen + mask_count(counted & lanes_below()) == most) windows[item].end = i;
             seen += mask_count(counted);
@@ -34,8 +33,8 @@ constexpr u32 TEAM = 64, TEAMS = 4, SLICE = 4 * TEAM;
 constexpr u32 RUN = 32;
 
 // `table` has rows of `packs` float4s, padded with zeros beyond `width`. The row of `unknown` is zeros.
-KERNEL(TEAM * TEAMS) mean(Values ids, const Window* windows, u32 count, u32 unknown, const float4* table, u32 packs,
-                          u32 width, float* out) {
+KERNEL(TEAM * TEAMS, ROOMY)
+mean(Values ids, const Window* windows, u32 count, u32 unknown, const float4* table, u32 packs, u32 width, float* out) {
     __shared__ double sums[TEAMS][SLICE];
     __shared__ u32 known_ids[TEAMS];
     u32 team = threadIdx.x / TEAM, member = threadIdx.x % TEAM, slices = (width + SLICE - 1) / SLICE;

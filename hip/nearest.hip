@@ -35,8 +35,9 @@ DEVICE Weakest weakest_of_lane(const u64* kept, u32 candidates) {
 constexpr u32 LOADS = 8;
 
 // A wave a query. `products` is [queries, width] for the references from `first` on, of which `seen` were in the last tile.
-KERNEL(128) screen(const float* products, u32 queries, u32 width, u32 first, u32 seen, u32 metric, const float* adjust,
-                   u64* all_kept, u32 candidates) {
+KERNEL(128, ROOMY)
+screen(const float* products, u32 queries, u32 width, u32 first, u32 seen, u32 metric, const float* adjust,
+       u64* all_kept, u32 candidates) {
     FOR_EACH_WAVE(query, queries) {
         const float* row = products + query * width;
         u64* kept = all_kept + (u64)query * candidates;

@@ -15,7 +15,9 @@ typedef int i32;
 typedef long long i64;
 
 // Declares a kernel and its block size. The host finds kernels by this spelling, so it cannot come from another macro.
-#define KERNEL(threads) extern "C" __global__ void __launch_bounds__(threads)
+#define KERNEL(...) extern "C" __global__ void __launch_bounds__(__VA_ARGS__)
+// After the block size: the compiler need not spill registers to fit more blocks on a compute unit.
+#define ROOMY 1
 #define DEVICE __device__ __forceinline__
 
 // One bit a lane. Never narrow it: a 32-bit mask passes every test at wave 32 and loses half of a wave of 64.

@@ -102,8 +102,8 @@ impl Assembly<'_> {
 /// The block size and name of each `KERNEL(threads) name(` that starts a line.
 fn declarations(text: &str) -> impl Iterator<Item = (&str, &str)> {
     text.split("\nKERNEL(").skip(1).filter_map(|rest| {
-        let (threads, rest) = rest.split_at(closing_parenthesis(rest)?);
-        Some((threads, rest[1..].split_once('(')?.0.trim()))
+        let (bounds, rest) = rest.split_at(closing_parenthesis(rest)?);
+        Some((bounds.strip_suffix(", ROOMY").unwrap_or(bounds), rest[1..].split_once('(')?.0.trim()))
     })
 }
 
@@ -124,7 +124,7 @@ mod tests {
     fn headers_are_pasted_once_and_their_kernels_found() {
         let files = [
             ("a.hip", "#include \"b.h\"\n#include \"b.h\"\n// KERNEL(1) no(\nKERNEL(2 * (N + 1))\nsecond(u32 n) {}"),
-            ("b.h", "#pragma once\nKERNEL(64) first() {}"),
+            ("b.h", "#pragma once\nKERNEL(64, ROOMY) first() {}"),
             ("signature.h", ""),
         ];
         let source = Source::assemble("a", &files).unwrap();

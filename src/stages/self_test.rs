@@ -4,6 +4,7 @@ use std::fs;
 use std::io;
 use std::path::Path;
 
+use arrow_schema::{DataType, Field, Schema};
 use half::{bf16, f16};
 use safetensors::tensor::TensorView;
 
@@ -41,6 +42,7 @@ const CASES: &[(&str, &str)] = &[
     ("sheaf", "sections = ['odd', 'f16'], overlaps = [{ pair = [0, 1], left_map = 'map', right = [9, 1] }]"),
     ("embed", "input = 'ids', table = 'model/model.safetensors', window = 150, stride = 100"),
     ("embed", "input = 'ids', table = 'model'"),
+    ("embed", "input = 'text', table = 'model'"),
     ("nearest", "input = 'odd', references = 'w', column = 'many', k = 3"),
     ("nearest", "input = 'special', references = 'w', column = 'wide.weight', metric = 'l2', k = 2"),
     ("nearest", "input = 'f16', references = 'w', column = 'wide.weight', metric = 'dot'"),
@@ -50,6 +52,12 @@ const CASES: &[(&str, &str)] = &[
     ("batch_norm", "input = 'image', weights = 'w', prefix = 'norm'"),
     ("conv2d", "input = 'image', weights = 'w', prefix = 'conv', stride = [2, 1], padding = 1"),
 ];
+
+const TOKENIZER: &str = r###"{"pre_tokenizer": {"type": "BertPreTokenizer"}, "model": {
+    "type": "WordPiece", "unk_token": "?", "continuing_subword_prefix": "##", "max_input_chars_per_word": 9,
+    "vocab": {"a": 0, "b": 1, "?": 2, "é": 3}
+}}"###;
+const PHRASE: &str = "a é b z ";
 
 const TENSORS: &[(&str, &[usize])] = &[
     ("wide.weight", &[16, 24]),
@@ -90,7 +98,7 @@ fn write_files(folder: &Path) -> io::Result<()> {
     save("map", &[("weight", &[2, 7])])?;
     save("model/model.safetensors", &[("embeddings", &[9, 261]), ("weights", &[9])])?;
     fs::write(folder.join("model/config.json"), r#"{"normalize": true, "max_length": 70}"#)?;
-    fs::write(folder.join("model/tokenizer.json"), r#"{"model": {"unk_id": 2}}"#)
+    fs::write(folder.join("model/tokenizer.json"), TOKENIZER)
 }
 
 /// A column in which row `null` is null.
@@ -110,6 +118,7 @@ fn columns() -> Result<Vec<(&'static str, HostColumn)>> {
     let (mut random, mut integers) = (fastrand::Rng::with_seed(2), fastrand::Rng::with_seed(3));
     let mut float = || random.f32() * 2.0 - 1.0;
     let (vector, mut place) = (|_| vec![24], 0);
+    let mut text = PHRASE.bytes().cycle();
     let special = || {
         place += 1;
         [(3, f32::NAN), (30, f32::INFINITY), (60, 1e30)]
@@ -127,6 +136,7 @@ fn columns() -> Result<Vec<(&'static str, HostColumn)>> {
         ("stack", column(4, |row| vec![row, 24], || f16::from_f32(float()))?),
         ("image", column(1, |row| vec![2, 3 + row / 4, 5], || integers.u8(..4))?),
         ("ids", column(1, |row| vec![row * 61], || integers.u16(..9))?),
+        ("text", column(2, |row| vec![row * 5 * PHRASE.len()], || text.next().unwrap_or_default())?),
         ("i64", column(ROWS, vector, || integers.i64(i64::MIN / 9..0) * 9)?),
         ("u64", column(ROWS, vector, || integers.u64(..u64::MAX / 9) * 9)?),
     ])
@@ -142,11 +152,15 @@ impl Case {
     fn build(folder: &Path, op: &str, keys: &str) -> Result<Self> {
         let (path, text) = (folder.join("self-test.toml"), format!("stage = {{ output = 'y', {keys} }}"));
         let document = Document::parse(&path, &text)?;
-        let mut scope = Scope::new(&document, None, String::new(), Pins::new());
+        let schema = Schema::new(vec![Field::new("text", DataType::Utf8, true)]);
+        let mut scope = Scope::new(&document, Some(schema.into()), String::new(), Pins::new());
         let mut inputs = Vec::new();
         for (name, column) in columns()? {
-            let kind = ColumnKind::Tensor(TensorType { dtype: column.dtype, shape: vec![None; column.layout.rank()] });
-            inputs.extend(scope.define(&Located { value: name.to_owned(), span: 0..0 }, kind).map(|id| (id, column)));
+            let tensor = TensorType { dtype: column.dtype, shape: vec![None; column.layout.rank()] };
+            let name = Located { value: name.to_owned(), span: 0..0 };
+            let id =
+                if name.value == "text" { scope.text(&name) } else { scope.define(&name, ColumnKind::Tensor(tensor)) };
+            inputs.extend(id.map(|id| (id, column)));
         }
         scope.take_uses();
         let build = OPS.iter().find(|(name, _)| *name == op).map(|(_, build)| build);

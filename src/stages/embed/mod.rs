@@ -10,8 +10,7 @@ use self::table::{Rules, Vectors};
 use self::text::FromText;
 use super::normalize::{UnitLength, unit_length, vector_offsets};
 use super::shared::{
-    self, DeviceValues, Input, Launch, MAX_BLOCKS, Misfit, NewColumn, Op, Rows, Values, new_device_column, positive,
-    simd,
+    self, DeviceValues, Input, MAX_BLOCKS, Misfit, NewColumn, Op, Rows, Values, new_device_column, positive, simd,
 };
 use crate::batch::{Batch, ColumnId, DType, Layout, TensorType};
 use crate::error::Result;
@@ -124,6 +123,7 @@ fn covers(table: &Table, vectors: &Vectors, vocabulary: usize) -> Option<()> {
 impl Embed {
     /// The windows of a row whose ids are at `ids`. The last is the first to reach the end.
     fn windows(&self, ids: Range<usize>) -> impl ExactSizeIterator<Item = Range<usize>> + use<> {
+        let ids = ids.start..ids.start + ids.len().min(self.rules.max_tokens.unwrap_or(usize::MAX));
         let Windows { len, stride } = self.windows.unwrap_or(Windows { len: ids.len(), stride: 1 });
         let count = ids.len().saturating_sub(len).div_ceil(stride) + 1;
         (0..count).map(move |window| {
@@ -178,7 +178,6 @@ impl Embed {
 
 struct Device {
     table: DeviceBuffer<f32>,
-    cut: Kernel,
     mean: Kernel,
     unit_length: Option<UnitLength>,
 }
@@ -197,9 +196,7 @@ impl Op for Embed {
         for (window, y) in windows.zip(y.values().chunks_exact_mut(width)) {
             let all = values.doubles(window, &mut scratch).iter().map(|&id| id as u32);
             ids.clear();
-            ids.extend(
-                all.filter(|&id| Some(id) != self.rules.unknown).take(self.rules.max_tokens.unwrap_or(usize::MAX)),
-            );
+            ids.extend(all.filter(|&id| Some(id) != self.rules.unknown));
             self.mean(&ids, &mut mean, &mut run_sum);
             if self.rules.normalize {
                 unit_length(&mean, y);
@@ -214,7 +211,6 @@ impl Op for Embed {
     fn prepare(&self, gpu: &Arc<Gpu>) -> Result<Device> {
         Ok(Device {
             table: gpu.constant(&self.vectors.values)?,
-            cut: gpu.kernel("embed", "cut")?,
             mean: gpu.kernel("embed", "mean")?,
             unit_length: self.rules.normalize.then(|| UnitLength::new(gpu)).transpose()?,
         })
@@ -234,9 +230,6 @@ impl Op for Embed {
         let windows: Vec<[u32; 2]> = windows.map(|window| [window.start as u32, window.end as u32]).collect();
         let (ids, count, windows) = (DeviceValues::from(&input), windows.len(), slot.upload(&windows)?);
         let unknown = self.rules.unknown.unwrap_or(u32::MAX);
-        if let Some(most) = self.rules.max_tokens {
-            slot.launch_waves(&device.cut, count, &args![ids, windows, count as u32, u32::MAX, unknown, most as u32])?;
-        }
         let Vectors { width, stride, .. } = self.vectors;
         let args = args![ids, windows, count as u32, unknown, &device.table, stride as u32 / 4, width as u32, y];
         slot.launch(&device.mean, MAX_BLOCKS.min(count * width.div_ceil(SLICE)), &args)?;

@@ -18,8 +18,8 @@ use crate::stages::shared::{DeviceValues, Gather, Launch, Passes, Values, runnin
 use crate::stages::tokenize;
 
 /// The bits that mark the later bytes of a character in UTF-8.
-const CONTINUATION_MASK: u32 = 0xc0;
-const CONTINUATION: u32 = 0x80;
+const CONTINUATION_MASK: u8 = 0xc0;
+const CONTINUATION: u8 = 0x80;
 
 /// The columns of the tokenizer's own batch, in the order in which it names them.
 const TEXT: ColumnId = ColumnId(0);
@@ -96,8 +96,7 @@ impl Stage for FromText {
         let mut kept = extents(&text.layout);
         for (row, [start, end]) in kept.iter_mut().enumerate() {
             let bytes = text.row::<u8>(row);
-            let mut starts =
-                (*start..).zip(bytes).filter(|(_, byte)| u32::from(**byte) & CONTINUATION_MASK != CONTINUATION);
+            let mut starts = (*start..).zip(bytes).filter(|(_, byte)| **byte & CONTINUATION_MASK != CONTINUATION);
             let excess = self.max_chars.filter(|&most| bytes.len() > most).and_then(|most| starts.nth(most));
             *end = excess.map_or(*end, |(place, _)| place);
         }
@@ -145,7 +144,7 @@ impl OnDevice {
     fn shorten(&self, text: &DeviceColumn, slot: &mut Slot) -> Result<DeviceColumn> {
         let Some(most) = self.max_chars else { return Ok(text.clone()) };
         let (bytes, rows, kept) = (DeviceValues::from(text), text.layout.rows(), slot.upload(&extents(&text.layout))?);
-        slot.launch_waves(&self.cut, rows, &args![bytes, kept, rows as u32, CONTINUATION_MASK, CONTINUATION, most])?;
+        slot.launch_waves(&self.cut, rows, &args![text.bytes, kept, rows as u32, most])?;
         let (gather, layout) = kept_parts(&text.layout, &slot.download_vec(kept)?);
         Ok(DeviceColumn::new(layout, self.passes.gather(bytes, &gather, None, slot)?.bytes))
     }

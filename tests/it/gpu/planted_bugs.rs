@@ -4,7 +4,8 @@ use std::process::Command;
 
 use super::double;
 use super::job::Job;
-use crate::support::{Outcome, Rocpipe, Scratch};
+use crate::support::{Outcome, Rocpipe, Scratch, repository};
+use crate::tokenize::{harness, text};
 
 /// The double's exit status for a violation.
 const VIOLATION: i32 = 99;
@@ -34,10 +35,16 @@ fn a_32_bit_ballot_passes_at_wave_32_and_fails_at_64() {
 #[test]
 #[ignore = "needs time to compile a pipeline's kernels again"]
 fn a_32_bit_ballot_spoils_a_pipeline() {
-    let job = Job::new(60);
-    let outcome = job.start("hip", 64).env("ROCPIPE_KERNEL_FLAGS", NARROW_BALLOT).finish();
-    assert!(!job.logged("launch").is_empty(), "{outcome:?}");
-    assert!(outcome.code != Some(0) || !job.is_complete_and_right());
+    let job = harness::Job::new(text::awkward_rows(1, 200));
+    let tokenizer = repository("sample-data/tokenizer.json");
+    let ids = |device: &str, flags: &str| {
+        let run = job.scratch.run_on(device, &harness::pipeline(tokenizer.to_str().unwrap(), ""));
+        run.afresh().envs(double::environment(64)).env("ROCPIPE_KERNEL_FLAGS", flags).succeeds();
+        job.ids()
+    };
+    let expected = ids("cpu", "");
+    assert!(ids("hip", "") == expected);
+    assert!(ids("hip", NARROW_BALLOT) != expected);
 }
 
 #[test]
@@ -80,7 +87,7 @@ fn writing_one_element_too_many_is_a_violation() {
 #[ignore = "needs GCC's sanitizer libraries"]
 fn the_sanitizers_see_into_kernels() {
     let bugs = [
-        ("wave functions", "posted[threadIdx.x]=>*(posted+threadIdx.x+1)", "global-buffer-overflow"),
+        ("wave functions", "posted[threadIdx.x]=>*(posted+threadIdx.x+1)", "insufficient space"),
         ("bit functions", "words[threadIdx.x~^~1]=>words[threadIdx.x+17]", "AddressSanitizer"),
         ("wave functions", "((LaneMask)1~<<~lane_id())=>(1u<<lane_id())", "shift exponent"),
     ];

@@ -69,11 +69,13 @@ def other_writers():
 
 def tensor_forms():
     values = np.arange(5 * 24, dtype=np.float32).reshape(5, 2, 3, 4)
-    permuted = pa.FixedShapeTensorArray.from_numpy_ndarray(values.transpose(0, 3, 1, 2))
+    # NumPy is the oracle here: pyarrow 27's own conversions scramble a permutation that is not its own inverse.
+    kind = pa.fixed_shape_tensor(pa.float32(), [2, 3, 4], permutation=[2, 0, 1])
+    permuted = pa.ExtensionArray.from_storage(kind, pa.FixedSizeListArray.from_arrays(values.ravel(), 24))
     columns = {"fixed": pa.FixedShapeTensorArray.from_numpy_ndarray(values.astype(np.float16)), "permuted": permuted}
     columns["raw"] = pa.array([(row.view(np.uint32) >> 16).astype("<u2").tobytes() for row in values])
     pq.write_table(pa.table(columns), "tensors.parquet")
-    expected = {"fixed": values.tolist(), "permuted": permuted.to_numpy_ndarray().tolist(), "raw": values.tolist()}
+    expected = {"fixed": values.tolist(), "permuted": values.transpose(0, 3, 1, 2).tolist(), "raw": values.tolist()}
     check("tensors.parquet", {}, expected, input_keys="[input.tensors.raw]\ndtype = 'bf16'\nshape = [2, -1, 4]")
 
     features = datasets.Features({"grid": datasets.Array2D((None, 4), "float32")})
@@ -113,7 +115,8 @@ def every_type_passes_through():
     expected = pq.read_table("types.parquet")
     for path in ["types.parquet", "types.arrow"]:
         output = check(path, {"text": ["a", "b"]}, {}, expected)
-        changed = [name for name in columns if output[name].type != expected[name].type]
+        plain = {"view": pa.string(), "pair": pa.list_(pa.string())}
+        changed = [name for name in columns if output[name].type != plain.get(name, expected[name].type)]
         assert not changed, f"{path}: {[output.schema.field(name) for name in changed]}"
 
 

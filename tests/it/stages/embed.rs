@@ -67,7 +67,7 @@ fn a_model2vec_folder_brings_its_rules() {
         let table = table.clone();
         let file = safetensors(&[("embeddings", &table)]);
         let reference = move |ids: &Tensor| {
-            let known: Vec<f64> = ids.values.iter().copied().filter(|&id| id != 4.0).take(most).collect();
+            let known: Vec<f64> = ids.values.iter().copied().take(most).filter(|&id| id != 4.0).collect();
             if normalize { unit(mean(&table, &known)) } else { Tensor::vector(mean(&table, &known)).with_slack(MEAN) }
         };
         Case::unary("embed", &format!("table = '@model'\n{keys}"), ids(I32, random), reference)

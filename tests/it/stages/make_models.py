@@ -19,6 +19,7 @@ TEXTS = [
     "\U0001f9ec " * 30 + "words after many unknown tokens " * 9,
     "électroencéphalogramme    naïve 東京 " * 30,
     " " * 500 + "words beyond the cut",
+    "\U0001f9ec " * 5 + "words after a few unknown tokens " * 9,
 ]
 # The tokenizer, the element type, the rows of the table if ids are mapped to them, and the model's settings.
 MODELS = {
