@@ -15,7 +15,7 @@ pub struct RunOptions {
     /// auto, cpu, hip[:N,..] or cuda[:N,..]; auto takes HIP, then CUDA, then the CPU
     #[arg(long, default_value = "auto")]
     device: DeviceChoice,
-    /// Worker threads [default: one a core, and one more for each slot of a GPU]
+    /// Worker threads [default: one a core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
     /// Host memory to stay within [default: 3GiB]

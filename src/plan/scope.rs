@@ -189,6 +189,9 @@ impl<'a> Scope<'a> {
         let names = self.names();
         let nearest = suggestion(&name.value, names.iter().copied()).map_or(String::new(), |hint| format!("; {hint}"));
         let title = format!("no column `{}` in {}", name.value, self.file);
+        if names.is_empty() {
+            return self.mistake(name, title, "the file has no columns at all; is it empty?");
+        }
         self.mistake(name, title, format!("the columns are {}{nearest}", names.join(", ")))
     }
 

@@ -65,8 +65,8 @@ impl Stage for Tokenize {
         let mut ids = self.spare.lock().pop().unwrap_or_default();
         let layout = match &self.encoder {
             RowEncoder::Native(encoder) => {
-                let mut session = encoder.session();
-                self.encode_rows(batch, &mut ids, |text, ids| Ok(session.encode(text, ids)))?
+                let mut scribe = encoder.scribe();
+                self.encode_rows(batch, &mut ids, |text, ids| Ok(scribe.encode(text, ids)))?
             }
             RowEncoder::Library(library) => {
                 self.encode_rows(batch, &mut ids, |text, ids| library.encode(text, ids).map(|()| 0))?

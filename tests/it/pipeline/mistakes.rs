@@ -19,6 +19,13 @@ fn changed(from: &str, to: &str) -> String {
 }
 
 #[test]
+fn an_input_with_no_columns_says_so() {
+    let scratch = with_input();
+    scratch.write("empty.jsonl", "");
+    scratch.run(&pipeline(&tokenize())).args(["--input", "empty.jsonl"]).fails(2).says(&["no columns at all"]);
+}
+
+#[test]
 fn a_wrong_name_is_shown_with_the_nearest_right_one() {
     refused(&changed("\"text\"", "\"txt\""), &["no column `txt` in", "pipeline.toml:6:9", "did you mean `text`?"]);
     refused(&changed("output =", "ouput ="), &["unknown key `ouput`", "pipeline.toml:7:1", "did you mean `output`?"]);

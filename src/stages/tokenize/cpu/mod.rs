@@ -1,7 +1,7 @@
 //! Our CPU engine.
 //!
 //! An [`Encoder`] holds the tables that all threads share, built when first needed, so a GPU run pays for few of them.
-//! Each thread works in a [`Session`], which has a cache of pieces to itself. The steps are those of [`super::spec`]:
+//! Each thread works through a [`Scribe`], which has a cache of pieces to itself. The steps are those of [`super::spec`]:
 //! `added`, `normalize`, `split`, and then `cache`, which asks `model` about the pieces that it has not met.
 
 mod added;
@@ -32,7 +32,7 @@ pub struct Encoder {
     normalizing: Normalizing,
     cutters: OnceLock<Cutters>,
     model: OnceLock<ModelTables>,
-    /// The caches of ended sessions. There are never more than the most sessions that were open at once.
+    /// The caches of dropped scribes. There are never more than the most scribes that lived at once.
     idle: Mutex<Vec<PieceCache>>,
 }
 
@@ -52,17 +52,17 @@ impl Encoder {
         &self.spec
     }
 
-    pub fn session(&self) -> Session<'_> {
+    pub fn scribe(&self) -> Scribe<'_> {
         let spans = Box::new([Span::default(); MAX_PIECES]);
-        Session { encoder: self, cache: None, spans, spaced: String::new(), buffers: model::Buffers::default() }
+        Scribe { encoder: self, cache: None, spans, spaced: String::new(), buffers: model::Buffers::default() }
     }
 
     /// For a thread that has only `bytes` of text to encode, which may not be worth a full cache.
-    pub fn session_for(&self, bytes: usize) -> Session<'_> {
+    pub fn scribe_for(&self, bytes: usize) -> Scribe<'_> {
         const LITTLE_TEXT: usize = 1 << 20;
-        let mut session = self.session();
-        session.cache = (bytes <= LITTLE_TEXT).then(PieceCache::small);
-        session
+        let mut scribe = self.scribe();
+        scribe.cache = (bytes <= LITTLE_TEXT).then(PieceCache::small);
+        scribe
     }
 
     /// By id, whether a piece that is this token gives just this token. Empty unless the model is BPE.
@@ -95,7 +95,7 @@ impl Encoder {
 }
 
 /// One thread's use of an [`Encoder`]. Keep it for a batch.
-pub struct Session<'a> {
+pub struct Scribe<'a> {
     encoder: &'a Encoder,
     cache: Option<PieceCache>,
     spans: Box<Spans>,
@@ -104,7 +104,7 @@ pub struct Session<'a> {
     buffers: model::Buffers,
 }
 
-impl Session<'_> {
+impl Scribe<'_> {
     /// Appends the ids of a row, and returns how many of its bytes a trie had no token for.
     pub fn encode(&mut self, text: &str, ids: &mut Vec<u32>) -> u64 {
         let encoder = self.encoder;
@@ -152,7 +152,7 @@ impl Session<'_> {
     }
 }
 
-impl Drop for Session<'_> {
+impl Drop for Scribe<'_> {
     fn drop(&mut self) {
         self.encoder.idle.lock().extend(self.cache.take_if(|cache| !cache.is_small()));
     }

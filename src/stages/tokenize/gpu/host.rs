@@ -30,13 +30,13 @@ impl HostRows {
         for nearby in rows.chunk_by(|&a, &b| range(b).start - range(a).end <= NEARBY_BYTES) {
             let span = range(nearby[0]).start..range(nearby[nearby.len() - 1]).end;
             let bytes = slot.download(text.bytes.slice(span.clone()))?;
-            let mut session = encoder.session_for(span.len());
+            let mut scribe = encoder.scribe_for(span.len());
             for &row in nearby {
                 let row_bytes = &bytes[range(row).start - span.start..range(row).end - span.start];
                 let row_text = simdutf8::basic::from_utf8(row_bytes)
                     .map_err(|_| Error::Internal("text on the device is not UTF-8".into()))?;
                 let first = encoded.ids.len();
-                encoded.unknown_bytes += session.encode(row_text, &mut encoded.ids);
+                encoded.unknown_bytes += scribe.encode(row_text, &mut encoded.ids);
                 encoded.rows.push(HostRow { row, ids: first..encoded.ids.len() });
             }
         }

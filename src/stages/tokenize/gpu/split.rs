@@ -90,7 +90,7 @@ pub fn pattern_classes(pattern: Pattern) -> Vec<u8> {
     classes
 }
 
-/// A character that is in no longer token is a piece by itself. That keeps pieces short in scripts with no spaces.
+/// A character that never merges is a piece by itself. That keeps pieces short in scripts with no spaces.
 fn sentencepiece_classes(subword: &Subword) -> Vec<u8> {
     let mut classes = vec![column(Class::Other); CODE_POINTS];
     let merges = column(Class::Caseless);

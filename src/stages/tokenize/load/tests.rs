@@ -41,7 +41,7 @@ fn fuzz(name: &str, file: &[u8], rounds: usize) -> usize {
         loaded += 1;
         let Engine::Native(spec) = &tokenizer.engine else { panic!("{name} has a native engine") };
         let mut ids = Vec::new();
-        Encoder::new(spec.clone()).session().encode(TEXT, &mut ids);
+        Encoder::new(spec.clone()).scribe().encode(TEXT, &mut ids);
         assert!((1..=TEXT.len()).contains(&ids.len()));
         assert!(ids.iter().all(|&id| (id as usize) < tokenizer.vocabulary));
         if tokenizer.vocabulary < 1000 {

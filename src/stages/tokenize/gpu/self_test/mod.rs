@@ -113,11 +113,11 @@ impl Case {
         let Encoded { ids, cut_rows, unknown_bytes, host_rows } = tokenizer.encode(&text, &keep, slot)?;
         let ids = ids.download(slot)?;
 
-        let (mut session, mut expected_cut, mut expected_unknown) = (encoder.session(), 0, 0);
+        let (mut scribe, mut expected_cut, mut expected_unknown) = (encoder.scribe(), 0, 0);
         for (row, text) in rows.iter().enumerate() {
             let mut expected = Vec::new();
             if let Some(text) = text.as_ref().filter(|_| keep[row]) {
-                expected_unknown += session.encode(text, &mut expected);
+                expected_unknown += scribe.encode(text, &mut expected);
                 expected_cut += u64::from(self.frame.apply(&mut expected, 0));
             }
             let found: Vec<u32> = match self.wide {
