@@ -75,8 +75,10 @@ class Bench:
         self.args = args
         self.inputs = Inputs(args.corpus, args.work / "inputs", args.copies)
         self.out = args.work / "out"
-        # By tokenizer: the peer's ids for the first copy.
-        self.expected: dict[str, pa.Array] = {}
+
+    def expected(self, job: Job) -> Path:
+        """The peer's ids for the first copy. They are kept, so that a later call can check jobs that have no peer."""
+        return Path(self.args.work / f"expected-{job.tokenizer}.parquet")
 
     def repeat(self, runs: int, out: Path, *command: str | Path) -> Result:
         results = []
@@ -105,9 +107,9 @@ class Bench:
             peer = (sys.executable, BENCH / "peers.py", "gigatoken", tokenizer, source, theirs, job.peer_codec)
             result["peer"] = self.repeat(self.args.peer_runs, theirs, *peer)
             self.compare_files(out / "data", theirs)
-            self.expected[job.tokenizer] = first_ids(min(theirs.iterdir()), len(self.inputs.table))
+            shutil.move(min(theirs.iterdir()), self.expected(job))
             remove(theirs)
-        if job.tokenizer in self.expected:
+        if self.expected(job).exists():
             self.check(job, result, out, copies)
         remove(out)
         return result
@@ -121,7 +123,7 @@ class Bench:
 
     def check(self, job: Job, result: Result, out: Path, copies: int) -> None:
         """The total of tokens, and the first copy's ids where rows are still documents."""
-        expected = self.expected[job.tokenizer]
+        expected = first_ids(self.expected(job), len(self.inputs.table))
         if result["tokens"] != copies * len(expected.values):
             sys.exit(f"{job}: {result['tokens']} tokens, and the peer has {copies * len(expected.values)}")
         if '"id"' in job.output and first_ids(min((out / "data").iterdir()), len(expected)) != expected:

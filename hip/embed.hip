@@ -31,6 +31,11 @@ constexpr u32 TEAM = 64, TEAMS = 4, SLICE = 4 * TEAM;
 
 // The ids that a thread sums in f32 before it moves the sum to f64, so that long rows lose nothing.
 constexpr u32 RUN = 32;
+static_assert(RUN <= WAVE, "each id of a run is loaded by one lane");
+// Rows that a thread loads before it uses any, to keep the memory busy.
+#ifndef MEAN_LOADS
+#define MEAN_LOADS 8
+#endif
 
 // `table` has rows of `packs` float4s, padded with zeros beyond `width`. The row of `unknown` is zeros.
 KERNEL(TEAM * TEAMS, ROOMY)
@@ -42,15 +47,20 @@ mean(Values ids, const Window* windows, u32 count, u32 unknown, const float4* ta
         Window window = windows[item / slices];
         u32 pack = item % slices * TEAM + member, known = 0;
         double total[4] = {};
-        for (u32 first = window.start + team; first < window.end && pack < packs; first += RUN * TEAMS) {
-            u32 end = first + RUN * TEAMS < window.end ? first + RUN * TEAMS : window.end;
+        for (u32 first = window.start + team * RUN; first < window.end; first += RUN * TEAMS) {
+            u32 len = window.end - first < RUN ? window.end - first : RUN;
+            u32 own_id = lane_id() < len ? load_id(ids, first + lane_id()) : 0;
+            known += mask_count(wave_ballot(lane_id() < len && own_id != unknown));
             float run[4] = {};
-#pragma unroll 8
-            for (u32 i = first; i < end; i += TEAMS) {
-                u32 id = load_id(ids, i);
-                float4 row = table[(u64)id * packs + pack];
-                run[0] += row.x, run[1] += row.y, run[2] += row.z, run[3] += row.w;
-                known += id != unknown;
+            for (u32 done = 0; done < len; done += MEAN_LOADS) {
+                float4 rows[MEAN_LOADS] = {};
+#pragma unroll
+                for (u32 i = 0; i < MEAN_LOADS; i++) {
+                    u32 id = wave_shfl(own_id, done + i);
+                    if (done + i < len && pack < packs) rows[i] = table[(u64)id * packs + pack];
+                }
+#pragma unroll
+                for (float4 row : rows) run[0] += row.x, run[1] += row.y, run[2] += row.z, run[3] += row.w;
             }
             for (u32 j = 0; j < 4; j++) total[j] += run[j];
         }

@@ -74,12 +74,13 @@ struct Output {
     u32 len;
     u8* bytes;
     const Tokens* tokens;
+    u32 origin;  // the place of `bytes` in the new text
     bool changed;
 
     DEVICE void push_added(u32 id) {
         if (bytes) {
-            put_token(*tokens, len, id);
-            set_bit(tokens->added, len);
+            put_token(*tokens, origin + len, id);
+            set_bit(tokens->added, origin + len);
         }
         push(0);
     }
@@ -196,13 +197,26 @@ DEVICE bool touches_added(const Tokens& found, u32 index) {
     return found.added && (found.added[index] != 0 || (index > 0 && is_added(found, index * 32 - 1)));
 }
 
-DEVICE bool is_plain(const Text& text, const Rules& rules, u32 index) {
-    if (!rules.keeps_ascii || (rules.prefix != 0 && text.row_starts[index] != 0)) return false;
-    const Chunk chunk = load_chunk(text.bytes, index);
+// Whether each byte of the chunk is a unit, and gets no space before it.
+DEVICE bool is_ascii(const Source& source, u32 index, const Chunk& chunk) {
+    const bool has_prefix = source.rules.prefix != 0 && source.text.row_starts[index] != 0;
+    if (has_prefix || touches_added(source.found, index)) return false;
     u32 all = chunk.byte(32);
 #pragma unroll
     for (int i = 0; i < 8; i++) all |= chunk.words[i];
     return (all & 0x80808080u) == 0;
+}
+
+// Rewrites the first `len` bytes of such a chunk. Every rule turns ASCII into one byte or none.
+DEVICE void rewrite_ascii(const Rules& rules, const Chunk& chunk, u32 len, Output& output) {
+#pragma unroll
+    for (u32 i = 0; i < 32; i++) {
+        const uint2 rule = rules.by_character[chunk.byte(i)];
+        const bool changes = rule.y & CHANGES_ALONE, is_kept = i < len && (!changes || (rule.y & 0xFF) != 0);
+        if (is_kept && output.bytes) output.bytes[output.len] = u8(changes ? rules.expansions[rule.x] : chunk.byte(i));
+        output.len += is_kept;
+        output.changed |= changes && i < len;
+    }
 }
 
 // A chunk's measure is the length of its new text, where its first unit starts, and whether copying will not do.
@@ -217,11 +231,14 @@ KERNEL(256) measure_rewrite(Text text, Tokens found, Rules rules, u32* measures,
     const bool has_added = start < text.len && touches_added(found, index);
     if (start < text.len) {
         const u32 end = smaller(start + 32, text.len);
-        if (!has_added && is_plain(text, rules, index)) {
-            output.len = end - start;
-        } else {
+        const Chunk chunk = load_chunk(text.bytes, index);
+        if (!is_ascii(source, index, chunk)) {
             first = source.first_unit(start, end);
             rewrite_units(source, first, end, output);
+        } else if (rules.keeps_ascii) {
+            output.len = end - start;
+        } else {
+            rewrite_ascii(rules, chunk, end - start, output);
         }
     }
     measures[index] = output.len | (first - start) << 16 | (output.changed || has_added ? MEASURE_DIFFERS : 0);
@@ -235,6 +252,20 @@ KERNEL(256) measure_rewrite(Text text, Tokens found, Rules rules, u32* measures,
     }
 }
 
+// `first` is where its first unit starts.
+DEVICE void rewrite_chunk(const Source& source, u32 index, u32 first, Output& output) {
+    const Chunk chunk = load_chunk(source.text.bytes, index);
+    const u32 end = smaller(index * 32 + 32, source.text.len);
+    if (is_ascii(source, index, chunk)) {
+        rewrite_ascii(source.rules, chunk, end - first, output);
+    } else {
+        rewrite_units(source, first, end, output);
+    }
+}
+
+// A wave gathers up to this much of its new text in shared memory, since lanes that write bytes far apart are slow.
+constexpr u32 STAGED_BYTES = 48 * WAVE;
+
 // Writes the new text and its added `tokens`, and replaces each chunk's measure by its place in it.
 KERNEL(256) write_rewrite(Text text, Tokens found, Rules rules, u32* measures, const u32* block_starts, u8* rewritten,
                           Tokens tokens) {
@@ -244,14 +275,19 @@ KERNEL(256) write_rewrite(Text text, Tokens found, Rules rules, u32* measures, c
     const u32 place = block_starts[blockIdx.x] + block_exclusive_sum<256>(len, &block_len);
     measures[index] = place;
 
-    if (!wave_any(measure & MEASURE_DIFFERS)) {
-        const u32 from = wave_min(len != 0 ? first : ~0u), to = wave_shfl(place, 0), count = wave_sum(len);
-#pragma unroll 8
-        for (u32 i = lane_id(); i < count; i += WAVE) rewritten[to + i] = text.bytes[from + i];
-    } else if (len != 0) {
-        Output output = {place, rewritten, &tokens, false};
-        rewrite_units({text, found, rules}, first, smaller(index * 32 + 32, text.len), output);
+    const u32 to = wave_shfl(place, 0), count = wave_sum(len);
+    const u8* from = text.bytes + wave_min(len != 0 ? first : text.len);
+    if (wave_any(measure & MEASURE_DIFFERS)) {
+        __shared__ u8 staged[256 / WAVE][STAGED_BYTES];
+        const bool is_staged = count <= STAGED_BYTES;
+        Output output = {place - to, is_staged ? staged[threadIdx.x / WAVE] : rewritten + to, &tokens, to, false};
+        if (len != 0) rewrite_chunk({text, found, rules}, index, first, output);
+        if (!is_staged) return;
+        from = output.bytes;
+        wave_sync();
     }
+#pragma unroll 8
+    for (u32 i = lane_id(); i < count; i += WAVE) rewritten[to + i] = from[i];
 }
 
 KERNEL(256) move_rows(Text text, Tokens found, Rules rules, const u32* places, u32* offsets) {
@@ -259,7 +295,7 @@ KERNEL(256) move_rows(Text text, Tokens found, Rules rules, const u32* places, u
     if (row > text.rows) return;
     const Source source = {text, found, rules};
     const u32 start = text.offsets[row];
-    Output before = {places[start / 32], nullptr, nullptr, false};
+    Output before = {places[start / 32], nullptr, nullptr, 0, false};
     rewrite_units(source, source.first_unit(start & ~31u, start), start, before);
     offsets[row] = before.len;
 }
