@@ -83,7 +83,7 @@ class Bench:
         pipeline, out = self.work / "pipeline.toml", self.work / "out"
         pipeline.write_text(f'[[stage]]\n{stage}\n[output]\ncolumns = ["{column}"]\n')
         shutil.rmtree(out, ignore_errors=True)
-        flags = ["--input", source, "--output", out, "--device", device, "--slots", "1", "--json"]
+        flags: list[str | Path] = ["--input", source, "--output", out, "--device", device, "--slots", "1", "--json"]
         return profile(self.args.rocpipe, "run", pipeline, *flags)
 
     def ids(self, name: str, source: Path, device: str) -> tuple[Result, pa.ChunkedArray]:

@@ -7,6 +7,12 @@ use crate::support::data::token_rows;
 use crate::support::{Scratch, repository};
 
 #[test]
+fn far_more_threads_than_cores_still_finish() {
+    let report = with_input().run(&pipeline(&tokenize())).args(["--threads", "100000"]).succeeds().json();
+    assert_eq!(report["complete"], true);
+}
+
+#[test]
 fn the_report_and_the_summary_count_what_was_written() {
     let scratch = with_input();
     let outcome = scratch.run(&pipeline(&tokenize())).succeeds().says(&["on cpu", "20 in, 20 out", "read", "write"]);
