@@ -224,6 +224,9 @@ mod tests {
         for (memory, spills) in [(64 << 20, false), (256 << 10, true), (0, true)] {
             let sorter = filled(memory, &records, &Cancel::default());
             assert_eq!(sorter.spill.is_some(), spills);
+            let blocks = sorter.buckets.iter().flat_map(|bucket| &bucket.full);
+            let resident_blocks = blocks.filter(|block| matches!(block, Block::Resident { .. })).count();
+            assert!(resident_blocks * sorter.limits.block_bytes <= memory / 3);
             let allowance = sorter.limits.resident.clone();
             let mut payloads = Vec::new();
             let mut keep = |payload: &[u8]| {
