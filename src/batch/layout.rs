@@ -42,7 +42,7 @@ impl Layout {
     }
 
     fn dense(rows: usize, shape: &[usize]) -> Result<Self> {
-        let len = values_in(shape);
+        let len = product(shape);
         check_values(len.saturating_mul(rows))?;
         let offsets = (0..rows as u32 + 1).map(|row| row * len as u32).collect();
         let axes: Vec<u32> = shape.iter().filter(|_| shape.len() > 1).map(|&axis| axis as u32).collect();
@@ -135,7 +135,7 @@ impl LayoutBuilder {
 
     pub fn push(&mut self, shape: &[usize]) {
         debug_assert_eq!(shape.len(), self.rank);
-        self.values = self.values.saturating_add(values_in(shape));
+        self.values = self.values.saturating_add(product(shape));
         // A count that does not fit is refused by `finish`.
         self.offsets.push(self.values as u32);
         self.nulls.append_non_null();
@@ -158,8 +158,9 @@ impl LayoutBuilder {
     }
 }
 
-fn values_in(shape: &[usize]) -> usize {
-    shape.iter().fold(1, |product, &axis| product.saturating_mul(axis))
+/// The number of values in a shape. It saturates, so that a shape which is too large fails a limit.
+pub fn product<'a>(axes: impl IntoIterator<Item = &'a usize>) -> usize {
+    axes.into_iter().fold(1, |product, &axis| product.saturating_mul(axis))
 }
 
 fn check_values(values: usize) -> Result<()> {

@@ -17,7 +17,7 @@ use arrow_array::{Array, ArrayRef};
 
 pub use column::{DeviceColumn, EncodedColumn, HostColumn};
 pub use dtype::{DType, Declared, Element, TensorType};
-pub use layout::{Layout, LayoutBuilder, MAX_VALUES};
+pub use layout::{Layout, LayoutBuilder, MAX_VALUES, product};
 pub use rows::{BadRow, Origin, Tally};
 
 use crate::error::{Error, Result};

@@ -3,12 +3,12 @@
 use std::env::consts::{ARCH, OS};
 use std::fmt::Write as _;
 use std::process::ExitCode;
-use std::thread;
 
 use indicatif::HumanBytes;
 use serde::Serialize;
 
 use super::print;
+use crate::engine::cores;
 use crate::error::{Error, Result};
 use crate::gpu::{
     SelfTest, SelfTestReport, Survey, SurveyedDevice, Vendor, kernel_files, kernel_source_hash, profile_table,
@@ -52,7 +52,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
         kernel_source: kernel_source_hash(),
         system: format!("{OS} {} {ARCH}", rustix::system::uname().release().to_string_lossy()),
         backends: Vendor::ALL.map(Survey::of),
-        cpu: Cpu { usable: true, threads: thread::available_parallelism().map_or(1, usize::from) },
+        cpu: Cpu { usable: true, threads: cores() },
         self_tests: Vec::new(),
     };
     // Text is printed as it is found, so that a driver that crashes in the self-test leaves the rest to report.

@@ -8,6 +8,7 @@ use std::process::ExitCode;
 
 use super::{options::RunOptions, print};
 use crate::cancel::Cancel;
+use crate::engine::cores;
 use crate::error::Result;
 use crate::job;
 use progress::Progress;
@@ -22,9 +23,8 @@ pub struct Args {
 
 pub fn run(Args { options }: Args) -> Result<ExitCode> {
     if let Some(threads) = options.job().resources.threads {
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
         // It fails only if the pool is already there, and nothing has used it yet.
-        let _ = rayon::ThreadPoolBuilder::new().num_threads(threads.min(cores)).build_global();
+        let _ = rayon::ThreadPoolBuilder::new().num_threads(threads.min(cores())).build_global();
     }
     let cancel = Cancel::default();
     let signals = Signals::watch(&cancel)?;

@@ -76,6 +76,11 @@ pub struct Resources {
     pub slots: Option<usize>,
 }
 
+/// The cores that this process may use.
+pub fn cores() -> usize {
+    std::thread::available_parallelism().map_or(1, usize::from)
+}
+
 /// "4GiB", "1.5 GB" or a number of bytes. A bare K, M, G or T is binary, as in Slurm.
 pub fn parse_size(text: &str) -> Result<u64, String> {
     let wrong = || "expected a size such as 512MiB or 4GiB".to_owned();
@@ -118,7 +123,7 @@ impl Sizing {
             let (given, least) = (HumanBytes(memory as u64), HumanBytes(MIN_MEMORY as u64));
             return Err(Error::Usage(format!("--memory is {given}, and a run needs at least {least}")));
         }
-        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let cores = cores();
         let slots = resources.slots.unwrap_or(DEFAULT_SLOTS);
         // With more workers than cores, one that holds a slot waits for a core: 20 were 8% slower than 16.
         let wanted = resources.threads.unwrap_or(cores.max(gpus * slots.min(2 * cores)));

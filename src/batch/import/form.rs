@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::spark;
 use super::text::is_binary;
 use super::types::list_item;
-use crate::batch::{DType, Declared, TensorType};
+use crate::batch::{DType, Declared, TensorType, product};
 use crate::limits::{TENSOR_RANK, TENSOR_VALUES};
 
 pub(super) type Shape = Vec<Option<usize>>;
@@ -96,10 +96,6 @@ impl Form {
         }
         Ok(())
     }
-}
-
-pub(super) fn product<'a>(axes: impl IntoIterator<Item = &'a usize>) -> usize {
-    axes.into_iter().fold(1, |product, &axis| product.saturating_mul(axis))
 }
 
 fn values_in(shape: &Shape) -> Option<usize> {

@@ -8,10 +8,10 @@ use arrow_array::{Array, ArrayRef};
 use arrow_buffer::Buffer;
 use arrow_schema::{DataType, Field};
 
-use super::form::{Form, Shape, Storage, free_axis, product, spell};
+use super::form::{Form, Shape, Storage, free_axis, spell};
 use super::nested::Nested;
 use super::{Fault, spark, unreadable};
-use crate::batch::{Batch, Declared, HostColumn, Layout, LayoutBuilder, TensorType};
+use crate::batch::{Batch, Declared, HostColumn, Layout, LayoutBuilder, TensorType, product};
 use crate::error::Result;
 use crate::limits::TENSOR_VALUES;
 

@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 use super::Input;
-use crate::batch::{Batch, ColumnId, DeviceColumn, Element, HostColumn, Layout, LayoutBuilder};
+use crate::batch::{Batch, ColumnId, DeviceColumn, Element, HostColumn, Layout, LayoutBuilder, product};
 use crate::error::Result;
 use crate::gpu::{DeviceSlice, HostBuf, Slot};
 use crate::limits::TENSOR_VALUES;
@@ -140,7 +140,7 @@ impl Rows {
 }
 
 fn check_size(shape: &[usize]) -> Result<(), Misfit> {
-    if shape.iter().fold(1usize, |values, &axis| values.saturating_mul(axis)) <= TENSOR_VALUES {
+    if product(shape) <= TENSOR_VALUES {
         return Ok(());
     }
     Err(Misfit::too_large(format!("its result would have shape {shape:?}, and a row holds {TENSOR_VALUES} values")))
