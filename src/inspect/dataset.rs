@@ -32,7 +32,7 @@ impl Dataset {
         let mut found = store::find(
             Path::new(""),
             path,
-            &FindOptions { wanted: &wanted, except: &[], cancel: &Cancel::default() },
+            &FindOptions { wanted: &wanted, except: &[], pins: &Default::default(), cancel: &Cancel::default() },
         )?;
         if found.files.iter().any(|(name, _)| !source::may_be_metadata(name)) {
             found.files.retain(|(name, _)| !source::may_be_metadata(name));

@@ -9,6 +9,7 @@ use super::record::RecordedInput;
 use crate::cancel::Cancel;
 use crate::error::{Error, Result};
 use crate::pipeline::{InputPath, PipelineFile};
+use crate::plan::Pins;
 use crate::source;
 use crate::store::{self, Entry, FindOptions, FoundFiles, Location};
 
@@ -20,6 +21,8 @@ pub struct InputFiles {
     pub paths: Vec<String>,
     /// The common parent folder of the input paths.
     pub root: String,
+    /// The commits of the input paths that are on the Hub.
+    pub pins: Pins,
     /// Files in a format that we do not read.
     ignored: Vec<String>,
     /// The index of the first input path that gave no file, and the ignored files that it has.
@@ -28,8 +31,8 @@ pub struct InputFiles {
 
 impl InputFiles {
     /// Like [`Self::list`], but fails if any of the paths gives no file.
-    pub fn find(pipeline: &PipelineFile, cancel: &Cancel) -> Result<Self> {
-        let inputs = Self::list(pipeline, cancel)?;
+    pub fn find(pipeline: &PipelineFile, pins: &Pins, cancel: &Cancel) -> Result<Self> {
+        let inputs = Self::list(pipeline, pins, cancel)?;
         let Some((index, ignored)) = inputs.first_empty_path.clone() else { return Ok(inputs) };
         let path = &pipeline.inputs()[index];
         let hint = match ignored.as_slice() {
@@ -46,9 +49,9 @@ impl InputFiles {
         (!self.ignored.is_empty()).then(|| format!("not read, because of their suffix: {}", abbreviated(&self.ignored)))
     }
 
-    /// Lists the files of all input paths, leaving out the pipeline's own output.
-    pub fn list(pipeline: &PipelineFile, cancel: &Cancel) -> Result<Self> {
-        let found = (0..pipeline.inputs().len()).map(|index| find_files(pipeline, index, cancel));
+    /// Lists the files of all input paths, leaving out the pipeline's own output. `pins` are those of earlier runs.
+    pub fn list(pipeline: &PipelineFile, pins: &Pins, cancel: &Cancel) -> Result<Self> {
+        let found = (0..pipeline.inputs().len()).map(|index| find_files(pipeline, index, pins, cancel));
         let found: Vec<FoundFiles> = found.collect::<Result<_>>()?;
         let first_empty_path = found.iter().position(|found| found.files.is_empty() && found.unreadable.is_empty());
         let first_empty_path = first_empty_path.map(|index| (index, found[index].ignored.clone()));
@@ -65,10 +68,11 @@ impl InputFiles {
         paths.dedup();
 
         let root = first[..common_depth].join("/") + "/";
-        let mut inputs = Self { files: BTreeMap::new(), paths, root, ignored: Vec::new(), first_empty_path };
+        let pins = found.iter().flat_map(|found| found.pins.clone()).collect();
+        let mut inputs = Self { files: BTreeMap::new(), paths, root, pins, ignored: Vec::new(), first_empty_path };
         let mut all_files = Vec::new();
         for (found, root) in found.into_iter().zip(&roots) {
-            let below = root[common_depth..].iter().filter(|component| !matches!(**component, "" | "s3:"));
+            let below = root[common_depth..].iter().filter(|component| !matches!(**component, "" | "s3:" | "hf:"));
             let prefix: String = below.map(|component| format!("{component}/")).collect();
             let files = found.files.into_iter().map(|(name, entry)| (name, Ok(entry)));
             let unreadable = found.unreadable.into_iter().map(|(name, error)| (name, Err(error)));
@@ -117,11 +121,11 @@ fn location(path: &InputPath) -> Result<Location> {
     })
 }
 
-fn find_files(pipeline: &PipelineFile, index: usize, cancel: &Cancel) -> Result<FoundFiles> {
+fn find_files(pipeline: &PipelineFile, index: usize, pins: &Pins, cancel: &Cancel) -> Result<FoundFiles> {
     let path = &pipeline.inputs()[index];
     let mistake = |hint: &str| pipeline.input_mistake(index, "this input path cannot be used", hint);
     let find = |except: &[Location]| {
-        let options = FindOptions { wanted: &|name| source::output_stem(name).is_some(), except, cancel };
+        let options = FindOptions { wanted: &|name| source::output_stem(name).is_some(), except, pins, cancel };
         store::find(&path.base, &path.as_written, &options).map_err(|error| match error {
             Error::Usage(hint) => mistake(&hint.to_string()),
             other => other,

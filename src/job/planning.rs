@@ -74,7 +74,8 @@ impl PlannedJob {
     ) -> Result<Self> {
         let name = &schema_source.name;
         let shown = inputs.entry(name).map_or(name.clone(), |file| file.location.to_string());
-        let pins = existing.map(|claim| claim.pins.clone()).unwrap_or_default();
+        let mut pins = existing.map(|claim| claim.pins.clone()).unwrap_or_default();
+        pins.extend(inputs.pins.clone());
         let checked = pipeline.plan(schema_source.schema.0.clone(), &shown, pins)?;
 
         let differences = existing.map(|claim| claim.differences(&checked)).unwrap_or_default();

@@ -29,7 +29,8 @@ impl<'a> JobState<'a> {
     ) -> Result<Self> {
         failpoint::reached("started")?;
         let inventory = Inventory::read(folder)?;
-        let inputs = InputFiles::find(pipeline, &folder.cancel)?;
+        let pins = claim.as_ref().map(|claim| claim.pins.clone()).unwrap_or_default();
+        let inputs = InputFiles::find(pipeline, &pins, &folder.cancel)?;
         let is_empty = || Ok(inventory.records.intact.is_empty() && !folder.temp.is_in_use()?);
         let allowed = if takeover == Takeover::IfEmpty && !is_empty()? { Takeover::Never } else { takeover };
         let planned = PlannedJob::new(pipeline, &inputs, claim.as_ref(), allowed)?;
@@ -49,9 +50,9 @@ impl<'a> JobState<'a> {
     /// Reads the output folder and lists the inputs again. If it fails, `status` is left empty.
     pub fn refresh(&mut self) -> Result<()> {
         // The old status goes first, so that a job of many files does not hold two.
-        self.status = DatasetStatus::default();
+        let pins = std::mem::take(&mut self.status).inputs.pins;
         let inventory = Inventory::read(self.folder)?;
-        let inputs = InputFiles::list(self.pipeline, &self.folder.cancel)?;
+        let inputs = InputFiles::list(self.pipeline, &pins, &self.folder.cancel)?;
         self.status = DatasetStatus::new(inventory, inputs, &self.planned.claim.fingerprint);
         Ok(())
     }

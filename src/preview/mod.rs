@@ -50,7 +50,7 @@ pub fn preview(
     cancel: &Cancel,
 ) -> Result<Preview> {
     let startup = Startup::begin(&options.resources);
-    let inputs = job::InputFiles::find(pipeline, cancel)?;
+    let inputs = job::InputFiles::find(pipeline, &Default::default(), cancel)?;
     let mut checked = job::plan(pipeline, &inputs)?;
     // Bad rows are to be shown, so they must not stop the engine.
     Arc::get_mut(&mut checked.plan).ok_or_else(|| Error::internal("a new plan is shared"))?.on_error = OnError::Skip;

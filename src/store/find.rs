@@ -1,5 +1,6 @@
 //! Expands a file, folder or glob, as a user typed it, into a list of files.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -18,6 +19,8 @@ pub struct FindOptions<'a> {
     pub wanted: &'a (dyn Fn(&str) -> bool + Sync),
     /// Folders that are never entered.
     pub except: &'a [Location],
+    /// The commits that earlier runs resolved Hub revisions to, as [`FoundFiles::pins`] gave them.
+    pub pins: &'a BTreeMap<String, String>,
     pub cancel: &'a Cancel,
 }
 
@@ -31,6 +34,8 @@ pub struct FoundFiles {
     pub unreadable: Vec<(String, Error)>,
     /// Files that are neither hidden nor wanted.
     pub ignored: Vec<String>,
+    /// For a path on the Hub, its revision and the commit that was listed.
+    pub pins: BTreeMap<String, String>,
 }
 
 /// Folders are searched to any depth, also those that a glob matches. `base` is what a relative path starts from, and
@@ -48,7 +53,7 @@ pub fn find(base: &Path, as_written: &str, options: &FindOptions) -> Result<Foun
 
 impl FoundFiles {
     fn empty(root: Location) -> Self {
-        Self { root, files: Vec::new(), unreadable: Vec::new(), ignored: Vec::new() }
+        Self { root, files: Vec::new(), unreadable: Vec::new(), ignored: Vec::new(), pins: BTreeMap::new() }
     }
 
     fn single(file: Entry) -> Self {

@@ -19,7 +19,7 @@ fn listing_and_streaming_stop_at_a_cancellation() {
     assert!(matches!(streamed, Err(Error::Cancelled)) && blocks == 1);
     assert!(matches!(location.list(&cancel), Err(Error::Cancelled)));
     assert!(matches!(location.list_names(&cancel), Err(Error::Cancelled)));
-    let options = FindOptions { wanted: &|_| true, except: &[], cancel: &cancel };
+    let options = FindOptions { wanted: &|_| true, except: &[], pins: &Default::default(), cancel: &cancel };
     assert!(matches!(find(Path::new(""), &location.to_string(), &options), Err(Error::Cancelled)));
 }
 

@@ -1,8 +1,12 @@
 //! Inputs as real tools write them, and files that are inputs by mistake. `src/source/tests` covers each type in
 //! detail.
 
+mod arrays;
 mod bad;
+mod drift;
 mod folders;
+mod hub;
+mod tables;
 
 use arrow_array::RecordBatch;
 
