@@ -34,20 +34,3 @@ pub fn integers(array: &ArrayRef) -> Vec<i64> {
     let integers = arrow_cast::cast(array, &DataType::Int64);
     integers.map(|integers| integers.as_primitive::<Int64Type>().iter().flatten().collect()).unwrap_or_default()
 }
-
-/// A short name for a type, such as `list<int32>`.
-pub fn type_name(data_type: &DataType) -> String {
-    match (data_type, list_item(data_type)) {
-        (DataType::FixedSizeList(_, len), Some(item)) => format!("list<{}, {len}>", type_name(item)),
-        (_, Some(item)) => format!("list<{}>", type_name(item)),
-        (DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View, _) => "string".to_owned(),
-        (DataType::Dictionary(_, values), _) => type_name(values),
-        (DataType::Struct(fields), _) => {
-            let fields: Vec<_> = fields.iter().map(|f| format!("{}: {}", f.name(), type_name(f.data_type()))).collect();
-            format!("struct<{}>", fields.join(", "))
-        }
-        (DataType::Map(entries, _), _) => type_name(entries.data_type()).replacen("struct", "map", 1),
-        (DataType::Timestamp(..), _) => data_type.to_string().replacen('T', "t", 1),
-        (other, _) => other.to_string().to_lowercase(),
-    }
-}

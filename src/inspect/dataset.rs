@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::{RecordBatch, RecordBatchOptions};
-use arrow_schema::SchemaRef;
+use arrow_schema::{FieldRef, SchemaRef};
 
 use super::file::{BATCH_BYTES, DatasetFile, FileBatch};
 use super::megatron;
@@ -13,7 +13,7 @@ use crate::cancel::Cancel;
 use crate::error::{Error, Result};
 use crate::gpu::HostPool;
 use crate::job::Manifest;
-use crate::plan::{ColumnInfo, ColumnKind, InputColumn, OnError, Pins, Plan, Settings};
+use crate::plan::{ColumnInfo, ColumnKind, InputColumn, Plan};
 use crate::source::{self, LoadOptions};
 use crate::store::{self, FindOptions, Location};
 
@@ -93,20 +93,9 @@ impl Dataset {
         let fields = || self.schema.fields().iter();
         let ids = (0..fields().len()).map(ColumnId);
         let input = |(id, name)| InputColumn { id, path: vec![name], declared: DeclaredTensor::default() };
-        Arc::new(Plan {
-            columns: fields()
-                .map(|field| ColumnInfo { name: field.name().clone(), kind: ColumnKind::Arrow(field.clone()) })
-                .collect(),
-            inputs: ids.clone().zip(fields().map(|field| field.name().clone())).map(input).collect(),
-            stages: Vec::new(),
-            outputs: ids.collect(),
-            passthrough_schema: None,
-            equivalent_settings: Default::default(),
-            on_error: OnError::Skip,
-            settings: Settings::new(),
-            pins: Pins::new(),
-            self_test_cases: Vec::new,
-        })
+        let info = |field: &FieldRef| ColumnInfo { name: field.name().clone(), kind: ColumnKind::Arrow(field.clone()) };
+        let inputs = ids.zip(fields().map(|field| field.name().clone())).map(input);
+        Arc::new(Plan::reading(fields().map(info).collect(), inputs.collect()))
     }
 }
 

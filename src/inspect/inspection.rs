@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use arrow_schema::Field;
 use serde::{Serialize, Serializer};
 
-use super::arrays::type_name;
 use super::role::Role;
 use super::scan::{ColumnScan, RankedRow, Scan, Scanner};
+use crate::batch::import::type_name;
 use crate::error::Error;
 use crate::job::Manifest;
 use crate::render::{Distribution, Excerpt, serialize_unreadable};
@@ -103,7 +103,7 @@ impl ColumnSummary {
         let is_list_of_one = scan.measures.range() == Some((1.0, 1.0)) && scan.single_values.count > 0;
         let (role, values) = if is_list_of_one { (Role::Number, scan.single_values) } else { (role, scan.measures) };
         let is_score = is_list_of_one || (role == Role::Number && field.data_type().is_floating());
-        let (name, type_name) = (field.name().clone(), type_name(field.data_type()));
+        let (name, type_name) = (field.name().clone(), type_name(field));
         Self { name, type_name, role, is_score, nulls: scan.nulls, values }
     }
 }

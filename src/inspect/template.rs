@@ -6,9 +6,9 @@ use std::path::Path;
 
 use arrow_schema::Field;
 
-use super::arrays::type_name;
 use super::dataset::Dataset;
 use super::role::{LABEL_BYTES, Role, roles, text_column_by_name};
+use crate::batch::import::type_name;
 use crate::batch::{DeclaredTensor, import};
 use crate::error::{Error, Result, printable};
 
@@ -87,9 +87,8 @@ impl ColumnProfile<'_> {
 }
 
 fn input(path: &str, columns: &[ColumnProfile]) -> String {
-    let line = |column: &ColumnProfile| {
-        printable(&format!("#   {}: {}", column.field.name(), type_name(column.field.data_type())))
-    };
+    let line =
+        |column: &ColumnProfile| printable(&format!("#   {}: {}", column.field.name(), type_name(&column.field)));
     format!(
         r#"# Save this in the current folder, as pipeline.toml, say: its paths are relative to it.
 # `rocpipe check pipeline.toml` shows the plan, and `rocpipe run pipeline.toml` runs it.

@@ -25,6 +25,10 @@ pub struct Claim {
     pub pins: Pins,
     /// Whether the user asked for other pipelines' output to be removed. Any later run may finish that removal.
     pub overwrite: bool,
+    /// Whether it continues the job of the claim before it, with a wider schema or more pins. Other shards then go on
+    /// under it, instead of failing.
+    #[serde(default)]
+    continues: bool,
     output_schema: StoredSchema,
     /// Later runs plan for this schema too, so that a new input which sorts first cannot change the output's schema.
     #[serde(rename = "model")]
@@ -43,7 +47,22 @@ impl Claim {
         let (settings, pins) = (checked.plan.settings.clone(), checked.plan.pins.clone());
         let output_schema = StoredSchema(checked.sink.schema());
         let fingerprint = content_hash(serde_json::json!([settings, output_schema.columns()]).to_string().as_bytes());
-        Self { number, fingerprint, settings, pins, overwrite, output_schema, schema_source }
+        Self { number, fingerprint, settings, pins, overwrite, continues: false, output_schema, schema_source }
+    }
+
+    /// The claim under which the same job goes on with another plan. It follows this one if that `is_stored`, and
+    /// otherwise takes its place. If the output changes, the finished files are to be removed.
+    pub fn revised(&self, checked: &CheckedPipeline, schema_source: SchemaSource, is_stored: bool) -> Self {
+        let claim = match self.differences(checked).is_empty() {
+            true => Self { pins: checked.plan.pins.clone(), schema_source, ..self.clone() },
+            false => Self::new(None, checked, schema_source, self.overwrite || is_stored || self.continues),
+        };
+        Self { number: self.number + u64::from(is_stored), continues: is_stored || self.continues, ..claim }
+    }
+
+    /// Whether another process has since continued the job under a later claim.
+    pub fn is_continued(&self, folder: &OutputFolder) -> Result<bool> {
+        Ok(Self::latest(folder)?.is_some_and(|latest| latest.number > self.number && latest.continues))
     }
 
     /// The claim that is in force, if the folder has any.

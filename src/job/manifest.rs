@@ -133,6 +133,9 @@ impl Manifest {
             }
         };
         self.last_run = last_run.or_else(|| stored.as_ref()?.last_run.clone());
+        if !self.complete && stored.as_ref().is_some_and(|stored| stored.complete) {
+            super::completion::mark(folder, &self.fingerprint)?;
+        }
         let differs = stored.is_none_or(|stored| stored != *self);
         // Megatron's list is written first, so that it is right whenever the manifest says complete.
         self.save_data_path(folder)?;

@@ -10,14 +10,18 @@
 //! 4. [`work`] passes each part to the engine, and [`commit`] publishes its files.
 //! 5. It writes the [`manifest`], and [`gc`] removes the records that are of no more use.
 //!
+//! If a value does not fit the schema, [`widening`] plans the job anew, and the run goes on from step 2.
+//!
 //! No step takes a lock, and any number of processes may do all this at once. `docs/commit-protocol.md` explains why
 //! that is safe.
 
 mod checksum;
 mod claim;
 mod commit;
+mod completion;
 mod damage_mark;
 mod data_file;
+mod dry_run;
 mod failed_audit;
 mod failpoint;
 mod folder;
@@ -37,20 +41,24 @@ mod record;
 mod record_store;
 mod report;
 mod run;
+mod schema_changes;
 mod schema_source;
 mod shard;
 mod state;
 mod status;
+mod survey;
 mod verify;
 mod warnings;
+mod widening;
 mod work;
 mod work_list;
 
+pub use dry_run::dry_run;
 pub use inputs::InputFiles;
 pub use manifest::Manifest;
 pub use options::Options;
 pub use planning::plan;
 pub use report::Report;
-pub use run::{RunFailure, dry_run, run};
+pub use run::{RunFailure, run};
 pub use shard::Shard;
 pub use verify::{VerifyReport, verify};

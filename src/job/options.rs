@@ -1,5 +1,6 @@
 //! The command-line options of a run.
 
+use super::planning::Takeover;
 use super::shard::Shard;
 use crate::engine::Resources;
 
@@ -13,4 +14,10 @@ pub struct Options {
     pub prune: bool,
     /// Prune even when that looks like a mistake.
     pub force: bool,
+}
+
+impl Options {
+    pub(super) fn takeover(&self) -> Takeover {
+        if self.overwrite { Takeover::Overwrite } else { Takeover::IfEmpty }
+    }
 }

@@ -1,10 +1,21 @@
 //! Plans a pipeline for its inputs, and decides whether it continues the output folder's claim or needs a new one.
 
+use std::sync::Arc;
+
+use arrow_schema::{Fields, Schema, SchemaRef};
+
 use super::claim::Claim;
 use super::inputs::InputFiles;
+use super::schema_changes::{self, Change};
 use super::schema_source::SchemaSource;
-use crate::error::Result;
-use crate::pipeline::{CheckedPipeline, PipelineFile};
+use super::survey;
+use crate::batch::import::{FieldUse, is_json, merge_fields};
+use crate::cancel::Cancel;
+use crate::error::{Error, Result};
+use crate::pipeline::{CheckedPipeline, InputSchema, PipelineFile};
+use crate::plan::{InputRules, Pins};
+use crate::source::{self, Depth, Survey};
+use crate::store::Entry;
 
 /// A checked pipeline and the claim that it runs under.
 pub struct PlannedJob {
@@ -15,6 +26,8 @@ pub struct PlannedJob {
     pub has_new_claim: bool,
     /// If the folder belongs to a different pipeline and may not be taken over, how the two differ.
     pub conflicts: Vec<String>,
+    /// What to tell the user about the schema, once the claim is stored.
+    pub warnings: Vec<String>,
 }
 
 /// Whether a run may take over a folder that a different pipeline has claimed.
@@ -33,9 +46,18 @@ impl Takeover {
     }
 }
 
-/// Plans the pipeline as a first run would, for the first of `inputs` that has columns. It reads no output folder.
-pub fn plan(pipeline: &PipelineFile, inputs: &InputFiles) -> Result<CheckedPipeline> {
-    Ok(PlannedJob::new(pipeline, inputs, None, Takeover::Never)?.checked)
+/// Plans the pipeline as a first run would, but takes the types from the first input and from `files` alone. It reads
+/// no output folder.
+pub fn plan(
+    pipeline: &PipelineFile,
+    inputs: &InputFiles,
+    files: &[&Entry],
+    depth: Depth,
+    cancel: &Cancel,
+) -> Result<CheckedPipeline> {
+    let mut planner = Planner::new(pipeline, inputs, None)?;
+    let (source, _) = planner.survey(files, depth, cancel)?;
+    planner.finish(&source)
 }
 
 impl PlannedJob {
@@ -45,45 +67,111 @@ impl PlannedJob {
         inputs: &InputFiles,
         existing: Option<&Claim>,
         takeover: Takeover,
+        cancel: &Cancel,
     ) -> Result<Self> {
-        let plan_for = |schema_source| Self::for_schema(pipeline, inputs, schema_source, existing, takeover);
-        let first_readable = || SchemaSource::first_readable(inputs, pipeline.on_error());
+        let mut planner = Planner::new(pipeline, inputs, existing)?;
         // A run that may take over the folder is bound to the claim's schema only while that file is unchanged.
-        let claimed = existing.map(|claim| &claim.schema_source);
-        let Some(claimed) = claimed.filter(|claimed| takeover == Takeover::Never || claimed.is_unchanged_in(inputs))
-        else {
-            return plan_for(first_readable()?);
-        };
-        let with_claimed_schema = plan_for(claimed.clone());
-        if with_claimed_schema.as_ref().is_ok_and(|planned| !planned.has_new_claim) {
-            return with_claimed_schema;
+        let binding =
+            existing.filter(|claim| takeover == Takeover::Never || claim.schema_source.is_unchanged_in(inputs));
+        if let Some(claim) = binding
+            && planner.check(&claim.schema_source).is_ok_and(|checked| claim.differences(checked).is_empty())
+        {
+            return Ok(Self::continuing(claim, planner.finish(&claim.schema_source)?));
         }
         // The pipeline has changed, perhaps together with its inputs, so their present schema decides.
-        match first_readable()? {
-            first if first.schema == claimed.schema && claimed.is_unchanged_in(inputs) => with_claimed_schema,
-            first => plan_for(first),
-        }
-    }
-
-    fn for_schema(
-        pipeline: &PipelineFile,
-        inputs: &InputFiles,
-        schema_source: SchemaSource,
-        existing: Option<&Claim>,
-        takeover: Takeover,
-    ) -> Result<Self> {
-        let name = &schema_source.name;
-        let shown = inputs.entry(name).map_or(name.clone(), |file| file.location.to_string());
-        let mut pins = existing.map(|claim| claim.pins.clone()).unwrap_or_default();
-        pins.extend(inputs.pins.clone());
-        let checked = pipeline.plan(schema_source.schema.0.clone(), &shown, pins)?;
-
+        let files: Vec<&Entry> = inputs.files.values().flatten().collect();
+        let (source, first_output) = planner.survey(&files, Depth::ShortSample, cancel)?;
+        let checked = planner.finish(&source)?;
         let differences = existing.map(|claim| claim.differences(&checked)).unwrap_or_default();
         if let Some(claim) = existing.filter(|_| differences.is_empty()) {
-            return Ok(Self { checked, claim: claim.clone(), has_new_claim: false, conflicts: Vec::new() });
+            return Ok(Self::continuing(claim, checked));
         }
-        let claim = Claim::new(existing, &checked, schema_source, takeover == Takeover::Overwrite);
-        let conflicts = if takeover == Takeover::Never { differences } else { Vec::new() };
-        Ok(Self { checked, claim, has_new_claim: true, conflicts })
+        let mut changes = schema_changes::between(&first_output, &checked.sink.schema());
+        changes.retain(|Change { before, after, .. }| is_json(after) && !before.as_deref().is_some_and(is_json));
+        Ok(Self {
+            claim: Claim::new(existing, &checked, source, takeover == Takeover::Overwrite),
+            checked,
+            has_new_claim: true,
+            conflicts: if takeover == Takeover::Never { differences } else { Vec::new() },
+            warnings: Vec::from_iter(schema_changes::json_text_warning(&changes)),
+        })
+    }
+
+    /// An input path that is new to the job may bring a version to pin, which takes a claim of its own.
+    fn continuing(claim: &Claim, checked: CheckedPipeline) -> Self {
+        let has_new_claim = checked.plan.pins != claim.pins;
+        let claim =
+            if has_new_claim { claim.revised(&checked, claim.schema_source.clone(), true) } else { claim.clone() };
+        Self { checked, claim, has_new_claim, conflicts: Vec::new(), warnings: Vec::new() }
+    }
+
+    /// Makes readers treat a value that does not fit as a bad row, and returns the rules that they follow.
+    pub fn stop_widening(&mut self) -> Result<&mut InputRules> {
+        let plan = Arc::get_mut(&mut self.checked.plan).ok_or_else(|| Error::internal("the plan is in use"))?;
+        plan.input_rules.can_widen = false;
+        Ok(&mut plan.input_rules)
+    }
+}
+
+/// Checks a pipeline against one schema after another. It keeps the last result, because loading models takes a while.
+pub struct Planner<'a> {
+    pipeline: &'a PipelineFile,
+    inputs: &'a InputFiles,
+    partitions: Fields,
+    pins: Pins,
+    last: Option<(SchemaRef, Result<CheckedPipeline>)>,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(pipeline: &'a PipelineFile, inputs: &'a InputFiles, claim: Option<&Claim>) -> Result<Self> {
+        let mut pins = claim.map(|claim| claim.pins.clone()).unwrap_or_default();
+        pins.extend(inputs.pins.clone());
+        let partitions = source::partition_fields(inputs.files.values().flatten().map(|file| &file.location))?;
+        Ok(Self { pipeline, inputs, partitions, pins, last: None })
+    }
+
+    pub fn check(&mut self, source: &SchemaSource) -> Result<&CheckedPipeline> {
+        let columns = source.schema.0.clone();
+        self.last.take_if(|(schema, _)| *schema != columns);
+        let (_, checked) = self.last.get_or_insert_with(|| {
+            let file = self.inputs.entry(&source.name).map_or(source.name.clone(), |file| file.location.to_string());
+            let schema = InputSchema { columns: columns.clone(), partitions: self.partitions.clone(), file };
+            (columns, self.pipeline.plan(schema, self.pins.clone()))
+        });
+        checked.as_ref().map_err(Error::clone)
+    }
+
+    pub fn finish(mut self, source: &SchemaSource) -> Result<CheckedPipeline> {
+        self.check(source)?;
+        self.last.map_or_else(|| Err(Error::internal("the pipeline was not checked")), |(_, checked)| checked)
+    }
+
+    /// Finds the schema that holds the first input and `files`. How far a field may be widened depends on what the
+    /// pipeline does with it, so a draft is planned first. Also returns the output schema of that draft.
+    fn survey(&mut self, files: &[&Entry], depth: Depth, cancel: &Cancel) -> Result<(SchemaSource, SchemaRef)> {
+        let any_column = self.pipeline.rules_for_any_column();
+        let (mut draft, first) = SchemaSource::first_readable(self.inputs, &any_column, self.pipeline.on_error())?;
+        let first_suffices = self.check(&draft).is_ok();
+        if !first_suffices {
+            // The pipeline may name a column that only later files have, or have values in.
+            let mut all = Survey::default();
+            all.add(&first, FieldUse::UNKNOWN);
+            survey::add_unplanned(&mut all, files, &any_column, cancel)?;
+            draft.schema.0 = all.schema(None, FieldUse::UNKNOWN);
+        }
+        let checked = self.check(&draft)?;
+        let (plan, mut suiting) = (&checked.plan, Survey::default());
+        survey::add_if_it_suits(&mut suiting, &first, plan);
+        survey::add_for_plan(&mut suiting, files, plan, depth, cancel)?;
+
+        let (rules, drafted) = (&plan.input_rules, &draft.schema.0);
+        let mut schema = suiting.schema(first_suffices.then_some(drafted), rules.uses.root());
+        if !first_suffices {
+            // `rename` and `tensors` may name columns that are not read.
+            let unread = drafted.fields().iter().filter(|field| !rules.needs(field.name())).cloned().collect();
+            schema = Arc::new(Schema::new(merge_fields(schema.fields(), &unread, FieldUse::UNKNOWN)));
+        }
+        draft.schema.0 = schema;
+        Ok((draft, checked.sink.schema()))
     }
 }

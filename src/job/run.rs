@@ -1,4 +1,4 @@
-//! One run from start to end, and the dry run behind `rocpipe check`.
+//! One run from start to end.
 
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -13,55 +13,22 @@ use super::folder::OutputFolder;
 use super::interned::Interned;
 use super::name_list::abbreviated;
 use super::options::Options;
-use super::pending::PendingReason;
 use super::planning::Takeover;
 use super::record::Producer;
-use super::report::{Report, Unreadable};
+use super::report::Report;
 use super::shard::Shard;
 use super::state::JobState;
 use super::status::DatasetStatus;
+use super::widening::Widening;
 use super::work::{Parts, Progress};
 use super::work_list::WorkList;
 use super::{failed_audit, failpoint, gc, memory, warnings};
+use crate::batch::import::Drift;
 use crate::cancel::Cancel;
-use crate::engine::{Engine, Observer, OutputNeeds, Startup, Timings};
+use crate::engine::{Engine, Observer, Startup, Timings};
 use crate::error::{Error, Result};
-use crate::pipeline::{CheckedPipeline, PipelineFile};
-
-/// What a run would do.
-pub struct DryRun {
-    pub checked: CheckedPipeline,
-    pub output_needs: OutputNeeds,
-    /// The number of input files.
-    pub files: usize,
-    pub stored_bytes: u64,
-    /// The parts to do, each named by its first data file.
-    pub to_do: Vec<(String, PendingReason)>,
-    pub up_to_date: usize,
-    pub stale: Vec<String>,
-    pub unreadable: Vec<Unreadable>,
-}
-
-/// Plans a run, and writes nothing.
-pub fn dry_run(pipeline: &PipelineFile, options: &Options) -> Result<DryRun> {
-    let folder = OutputFolder::new(pipeline.output(), &Cancel::default());
-    let claim = Claim::latest(&folder)?;
-    let Run { state, mut work_list, .. } = Run::plan(pipeline, &folder, claim, takeover(options), options)?;
-    let output_needs = memory::output_needs(&state, &options.resources);
-    let JobState { planned, status, .. } = state;
-    work_list.exclude_schema_conflicts(&planned.checked, &folder.cancel)?;
-    let suffix = planned.checked.sink.suffixes()[0];
-    Ok(DryRun {
-        files: status.inputs.files.len(),
-        stored_bytes: status.inputs.bytes(),
-        to_do: work_list.items.iter().map(|item| (format!("{}{suffix}", item.part.name), item.reason)).collect(),
-        up_to_date: work_list.up_to_date,
-        stale: permanently_stale(&status, &work_list.unreadable),
-        unreadable: Unreadable::all(&work_list.unreadable),
-        checked: planned.checked,
-        output_needs,
-    })
-}
+use crate::pipeline::PipelineFile;
+use crate::source::Depth;
 
 /// Why a run failed or stopped.
 pub struct RunFailure {
@@ -84,32 +51,44 @@ pub fn run(
 ) -> Result<Report, RunFailure> {
     let began = Instant::now();
     let folder = OutputFolder::new(pipeline.output(), cancel);
-    let mut takeover = takeover(options);
+    let claim = Claim::latest(&folder)?;
+    // Opening a GPU takes about as long as planning, so the two overlap when there is sure to be work.
+    let mut startup = (claim.is_none() || options.overwrite).then(|| Startup::begin(&options.resources));
+    let mut takeover = options.takeover();
+    let mut state = JobState::load(pipeline, &folder, claim, takeover)?;
+    let (mut widening, mut progress) = (Widening::new(options, Depth::Whole(cancel)), Progress::default());
     loop {
-        let claim = Claim::latest(&folder)?;
-        // Opening a GPU takes about as long as planning, so the two overlap when there is sure to be work.
-        let startup = (claim.is_none() || options.overwrite).then(|| Startup::begin(&options.resources));
-        let mut run = Run::plan(pipeline, &folder, claim, takeover, options)?;
-        let planned = &run.state.planned;
-        run.work_list.check_readable(&planned.checked, cancel)?;
-        let plan_seconds = began.elapsed().as_secs_f64();
-
-        // The engine starts before the claim is stored, so that a run which cannot start overwrites nothing.
-        let needs = memory::output_needs(&run.state, &options.resources);
-        let startup = || startup.unwrap_or_else(|| Startup::begin(&options.resources));
-        let start = || Engine::new(startup(), &planned.checked.plan, &needs);
-        let engine = (!run.work_list.items.is_empty()).then(start).transpose()?;
-        cancel.check()?;
-        if !planned.has_new_claim || planned.claim.try_store(&folder)? {
-            failpoint::reached("claimed")?;
-            return run.execute(engine.as_ref(), Stopwatch { began, plan_seconds }, observer, cancel);
+        let mut run = Run::plan(state, options)?;
+        let outcome = run.attempt(&mut startup, &mut progress, began, observer);
+        state = run.state;
+        let fingerprint = state.planned.claim.fingerprint.clone();
+        let reload = |state, takeover| {
+            drop(state);
+            JobState::load(pipeline, &folder, Claim::latest(&folder)?, takeover)
+        };
+        match outcome {
+            Ok(Some(report)) => return Ok(report),
+            Ok(None) => {
+                takeover = takeover.after_losing_a_race();
+                state = reload(state, takeover)?;
+            }
+            Err(failure) if matches!(failure.error, Error::Cancelled | Error::Mismatch(_)) => return Err(failure),
+            Err(_) if state.planned.claim.is_continued(&folder).unwrap_or(false) => {
+                observer
+                    .warn("another process has changed the job's schema or pinned versions, so this one plans again");
+                takeover = Takeover::Never;
+                state = reload(state, takeover)?;
+            }
+            Err(RunFailure { error, report }) => {
+                let Some(drift) = Drift::of(&error) else { return Err(RunFailure { error, report }) };
+                observer.warn(&format!("{}; reading the remaining inputs to find types that fit", drift.with_file()));
+                widening.widen(&mut state, drift).map_err(|error| RunFailure { error, report })?;
+            }
         }
-        takeover = takeover.after_losing_a_race();
+        if state.planned.claim.fingerprint != fingerprint {
+            progress = Progress::default();
+        }
     }
-}
-
-fn takeover(options: &Options) -> Takeover {
-    if options.overwrite { Takeover::Overwrite } else { Takeover::IfEmpty }
 }
 
 struct Stopwatch {
@@ -118,23 +97,16 @@ struct Stopwatch {
 }
 
 /// A run that is planned, and has changed nothing yet.
-struct Run<'a> {
+pub(super) struct Run<'a> {
     options: &'a Options,
-    state: JobState<'a>,
-    work_list: WorkList,
+    pub state: JobState<'a>,
+    pub work_list: WorkList,
     to_prune: Vec<String>,
 }
 
 impl<'a> Run<'a> {
-    fn plan(
-        pipeline: &'a PipelineFile,
-        folder: &'a OutputFolder,
-        claim: Option<Claim>,
-        takeover: Takeover,
-        options: &'a Options,
-    ) -> Result<Self> {
-        let state = JobState::load(pipeline, folder, claim, takeover)?;
-        let JobState { planned, status, .. } = &state;
+    pub(super) fn plan(state: JobState<'a>, options: &'a Options) -> Result<Self> {
+        let JobState { folder, planned, status, .. } = &state;
         status.inventory.check_readable()?;
         check_same_pipeline(&state, options)?;
         let to_prune = if options.prune { gc::prunable(status, options.force)? } else { Vec::new() };
@@ -151,19 +123,48 @@ impl<'a> Run<'a> {
         Ok(Self { options, state, work_list, to_prune })
     }
 
+    /// Claims the folder and does the work. `None` if another process has claimed it first. `progress` starts with what
+    /// earlier attempts of this run have committed.
+    fn attempt(
+        &mut self,
+        startup: &mut Option<Startup>,
+        progress: &mut Progress,
+        began: Instant,
+        observer: &dyn Observer,
+    ) -> Result<Option<Report>, RunFailure> {
+        let (folder, planned, resources) = (self.state.folder, &self.state.planned, &self.options.resources);
+        self.work_list.check_readable(&planned.checked, &folder.cancel)?;
+        let plan_seconds = began.elapsed().as_secs_f64();
+
+        // The engine starts before the claim is stored, so that a run which cannot start overwrites nothing.
+        let needs = memory::output_needs(&self.state, resources);
+        let start =
+            || Engine::new(startup.take().unwrap_or_else(|| Startup::begin(resources)), &planned.checked.plan, &needs);
+        let engine = (!self.work_list.items.is_empty()).then(start).transpose()?;
+        folder.cancel.check()?;
+        if planned.has_new_claim && !planned.claim.try_store(folder)? {
+            return Ok(None);
+        }
+        failpoint::reached("claimed")?;
+        std::mem::take(&mut self.state.planned.warnings).iter().for_each(|warning| observer.warn(warning));
+        let outcome = self.execute(engine.as_ref(), progress, Stopwatch { began, plan_seconds }, observer);
+        self.state.planned.has_new_claim = false;
+        outcome.map(Some)
+    }
+
     fn execute(
-        mut self,
+        &mut self,
         engine: Option<&Engine>,
+        progress: &mut Progress,
         stopwatch: Stopwatch,
         observer: &dyn Observer,
-        cancel: &Cancel,
     ) -> Result<Report, RunFailure> {
         let removed_any = self.remove_unwanted_outputs(observer)?;
-        let unreadable = std::mem::take(&mut self.work_list.unreadable);
-        let progress = Mutex::new(Progress { unreadable, ..Progress::default() });
-        let mut audit_marks = AuditMarks::list(self.state.folder)?;
-        let outcome = engine.map_or(Ok(()), |engine| self.work(engine, &audit_marks, &progress, observer, cancel));
-        let mut progress = progress.into_inner();
+        progress.unreadable = std::mem::take(&mut self.work_list.unreadable);
+        self.work_list.up_to_date = self.work_list.up_to_date.saturating_sub(progress.parts);
+        let (mut audit_marks, shared) = (AuditMarks::list(self.state.folder)?, Mutex::new(std::mem::take(progress)));
+        let outcome = engine.map_or(Ok(()), |engine| self.work(engine, &audit_marks, &shared, observer));
+        *progress = shared.into_inner();
         // These are written only now, because a failure interrupts all work in the folder until every thread has stopped.
         for (part, cause) in std::mem::take(&mut progress.failed_audits) {
             let compiler = engine.and_then(Engine::compiler).unwrap_or_default();
@@ -175,7 +176,7 @@ impl<'a> Run<'a> {
         }
         self.work_list.items = Vec::new();
         let worked = Instant::now();
-        let mut report = self.report(engine, &progress, &stopwatch);
+        let mut report = self.report(engine, progress, &stopwatch);
         let fail = |error, report| {
             let report = Report { seconds: stopwatch.began.elapsed().as_secs_f64(), ..report };
             Err(RunFailure { error, report: Some(Box::new(report)) })
@@ -208,7 +209,7 @@ impl<'a> Run<'a> {
             return fail(error, report);
         }
         update_report(&self.state);
-        warnings::after_run(&self.state, &report, &progress).iter().for_each(|warning| observer.warn(warning));
+        warnings::after_run(&self.state, &report, progress).iter().for_each(|warning| observer.warn(warning));
         Ok(report)
     }
 
@@ -238,9 +239,9 @@ impl<'a> Run<'a> {
         audit_marks: &AuditMarks,
         progress: &Mutex<Progress>,
         observer: &dyn Observer,
-        cancel: &Cancel,
     ) -> Result<()> {
         let JobState { folder, planned, status, .. } = &self.state;
+        let cancel = &folder.cancel;
         let producer = Producer {
             rocpipe: Interned::new(env!("CARGO_PKG_VERSION")),
             device: Interned::new(&engine.device()),
@@ -284,7 +285,7 @@ fn check_same_pipeline(JobState { folder, planned, status, .. }: &JobState, opti
 }
 
 /// The stale outputs that no shard will replace, because their input is gone or cannot be read.
-fn permanently_stale(status: &DatasetStatus, unreadable: &BTreeMap<String, Error>) -> Vec<String> {
+pub(super) fn permanently_stale(status: &DatasetStatus, unreadable: &BTreeMap<String, Error>) -> Vec<String> {
     let stays = |file: &&DataFile| {
         let mut origins = file.origins().filter(|record| status.is_this_pipeline(record));
         origins.any(|record| !status.has_input(record) || unreadable.contains_key(&record.input.name))

@@ -1,4 +1,4 @@
-//! The input file whose schema a pipeline is planned for, and the form in which a claim stores schemas.
+//! The schema that a pipeline is planned for, and the form in which a claim stores schemas.
 
 use std::sync::Arc;
 
@@ -9,14 +9,15 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::{Deserialize, Serialize};
 
 use super::inputs::InputFiles;
+use crate::batch::import::{FieldUse, is_json};
 use crate::error::{Error, Result};
-use crate::plan::OnError;
-use crate::source;
+use crate::plan::{InputRules, OnError};
+use crate::source::{Depth, FileTypes};
 use crate::store::Identity;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SchemaSource {
-    /// The input's name.
+    /// The name of the input that the schema began with. Other inputs may have widened it.
     pub name: String,
     identity: Identity,
     pub schema: StoredSchema,
@@ -24,20 +25,30 @@ pub struct SchemaSource {
 
 impl SchemaSource {
     /// The first input that has columns. A file with none, such as empty JSON Lines, is chosen only if none has any.
-    pub fn first_readable(inputs: &InputFiles, on_error: OnError) -> Result<Self> {
+    pub fn first_readable(inputs: &InputFiles, rules: &InputRules, on_error: OnError) -> Result<(Self, FileTypes)> {
         let mut first_unsuitable = None;
         for (name, file) in &inputs.files {
             let candidate = file.as_ref().map_err(Error::clone).and_then(|file| {
-                let schema = StoredSchema(source::schema(file)?);
-                Ok(Self { name: name.clone(), identity: file.identity.clone(), schema })
+                let types = FileTypes::read(file, rules, Depth::LongSample)?;
+                let schema = StoredSchema(types.schema(FieldUse::UNKNOWN));
+                Ok((Self { name: name.clone(), identity: file.identity.clone(), schema }, types))
             });
             match candidate {
-                Ok(candidate) if !candidate.schema.0.fields().is_empty() => return Ok(candidate),
+                Ok(candidate) if !candidate.0.schema.0.fields().is_empty() => return Ok(candidate),
                 Err(error) if on_error == OnError::Fail || matches!(error, Error::Cancelled) => return Err(error),
                 other => _ = first_unsuitable.get_or_insert(other),
             }
         }
         first_unsuitable.unwrap_or_else(|| Err(Error::internal("there is no input to plan for")))
+    }
+
+    /// The same schema, tied to a file that is among the inputs now, so that a run with `--overwrite` keeps it too.
+    pub fn renewed(&self, inputs: &InputFiles) -> Self {
+        let readable = || inputs.files.iter().find_map(|(name, file)| Some((name, file.as_ref().ok()?)));
+        let Some((name, file)) = inputs.entry(&self.name).map(|file| (&self.name, file)).or_else(readable) else {
+            return self.clone();
+        };
+        Self { name: name.clone(), identity: file.identity.clone(), schema: self.schema.clone() }
     }
 
     /// Whether the file is still among the inputs, unchanged.
@@ -54,7 +65,9 @@ pub struct StoredSchema(pub SchemaRef);
 impl StoredSchema {
     /// The columns' names and types, as "id: Int64, text: Utf8". Fingerprints include this text.
     pub fn columns(&self) -> String {
-        let columns = self.0.fields().iter().map(|field| format!("{}: {}", field.name(), field.data_type()));
+        let mark = |field| if is_json(field) { " (JSON)" } else { "" };
+        let columns =
+            self.0.fields().iter().map(|field| format!("{}: {}{}", field.name(), field.data_type(), mark(field)));
         columns.collect::<Vec<_>>().join(", ")
     }
 }

@@ -33,7 +33,7 @@ impl<'a> JobState<'a> {
         let inputs = InputFiles::find(pipeline, &pins, &folder.cancel)?;
         let is_empty = || Ok(inventory.records.intact.is_empty() && !folder.temp.is_in_use()?);
         let allowed = if takeover == Takeover::IfEmpty && !is_empty()? { Takeover::Never } else { takeover };
-        let planned = PlannedJob::new(pipeline, &inputs, claim.as_ref(), allowed)?;
+        let planned = PlannedJob::new(pipeline, &inputs, claim.as_ref(), allowed, &folder.cancel)?;
 
         // Another process may have claimed the folder after `claim` was read. If it runs this pipeline written in
         // another way, its records have another fingerprint, and only its claim shows that they are ours too.

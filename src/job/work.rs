@@ -13,6 +13,7 @@ use super::failed_audit::AuditMarks;
 use super::json;
 use super::record::{Counts, add_by_name};
 use super::work_list::{WorkItem, file_names};
+use crate::batch::import::Drift;
 use crate::batch::{BadRow, Batch, BatchCounts};
 use crate::cancel::Cancel;
 use crate::engine::{Output, OutputMemory, PartOutput, PartReaders};
@@ -61,6 +62,9 @@ impl PartReaders for Parts<'_> {
 
     fn unreadable(&self, part: usize, error: Error) -> Result<()> {
         let item = &self.items[part];
+        if Drift::of(&error).is_some() {
+            return Err(error);
+        }
         // A file that is being rewritten looks damaged in all sorts of ways.
         let error = if matches!(item.entry.is_unchanged(), Ok(false)) { item.entry.changed() } else { error };
         if self.checked.plan.on_error == OnError::Fail {

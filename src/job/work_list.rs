@@ -8,6 +8,7 @@ use super::record::Part;
 use super::shard::Shard;
 use super::status::DatasetStatus;
 use super::{inputs, parallel};
+use crate::batch::import::Drift;
 use crate::cancel::Cancel;
 use crate::error::{Error, Result};
 use crate::pipeline::CheckedPipeline;
@@ -95,7 +96,8 @@ impl WorkList {
             return Ok(());
         }
         self.exclude_schema_conflicts(checked, cancel)?;
-        self.unreadable.values().next().cloned().map_or(Ok(()), Err)
+        // A file that no schema can help comes first, since the run would stop at it after widening.
+        self.unreadable.values().min_by_key(|error| Drift::of(error).is_some()).cloned().map_or(Ok(()), Err)
     }
 
     /// Fails if an output would replace a file that is not ours.

@@ -3,8 +3,9 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use super::InputSchema;
 use crate::batch::{DType, DeclaredTensor};
-use crate::plan::{Item, Located, OnError, Scope, Table, expand_home};
+use crate::plan::{Item, Located, OnError, Renames, Scope, Table, expand_home, suggestion};
 
 /// One file, folder, glob or URL to read.
 #[derive(Clone, Debug)]
@@ -46,6 +47,33 @@ pub(super) fn on_error(input: &Table) -> OnError {
     let choices = [("fail", OnError::Fail), ("skip", OnError::Skip)];
     let word = input.unrecorded::<String>("on_error");
     word.and_then(|word| input.pick("on_error", &word, &choices)).unwrap_or(OnError::Fail)
+}
+
+pub(super) fn renames(input: &Table) -> Renames {
+    let table = input.table_or_empty("rename");
+    let new_name = |old: &str| {
+        let item = table.item(old)?;
+        if item.is_table() {
+            item.mistake("only whole columns can be renamed", "put a name that has a dot in quotes");
+            return None;
+        }
+        let new: String = item.get()?;
+        if new.is_empty() {
+            item.mistake("a column needs a name", "this one is empty");
+        }
+        Some((old.to_owned(), new))
+    };
+    Renames(table.keys().filter_map(new_name).collect())
+}
+
+/// `schema` has the new names. If one is missing there, no input has the old one either.
+pub(super) fn check_renames(input: &Table, renames: &Renames, schema: &InputSchema) {
+    let names = || schema.columns.fields().iter().map(|field| field.name().as_str());
+    for (old, _) in renames.0.iter().filter(|(_, new)| names().all(|name| name != *new)) {
+        let hint = suggestion(old, names())
+            .unwrap_or_else(|| format!("the columns are {}", Vec::from_iter(names()).join(", ")));
+        input.table_or_empty("rename").mistake(old, format!("no column `{old}` in {}", schema.file), hint);
+    }
 }
 
 pub(super) fn declare_tensors(input: &Table, scope: &mut Scope) {

@@ -5,18 +5,19 @@
 //! Each step reports every mistake in the file at once.
 
 mod input;
+mod types;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use arrow_schema::SchemaRef;
+use arrow_schema::{Fields, SchemaRef};
 use encoding_rs::{Encoding, UTF_8};
 
 pub use input::InputPath;
 
 use crate::error::{Error, Result};
 use crate::memory::{measure_growth, return_freed_memory};
-use crate::plan::{OnError, Pins, Plan, PlannedStage, Scope, Table, TomlDocument};
+use crate::plan::{InputRules, OnError, Pins, Plan, PlannedStage, Renames, Scope, ScopeColumns, Table, TomlDocument};
 use crate::sink::{self, Sink};
 use crate::stages::OPS;
 use crate::store::Location;
@@ -26,6 +27,15 @@ use crate::store::Location;
 pub struct Overrides {
     pub input: Vec<String>,
     pub output: Option<String>,
+}
+
+/// The columns that a pipeline is planned for.
+pub struct InputSchema {
+    /// With their new names, but not yet their pinned types.
+    pub columns: SchemaRef,
+    pub partitions: Fields,
+    /// The file that messages say the columns are from.
+    pub file: String,
 }
 
 /// A pipeline that has been checked against its input's schema.
@@ -42,6 +52,7 @@ pub struct PipelineFile {
     inputs: Vec<InputPath>,
     output: Location,
     on_error: OnError,
+    renames: Renames,
 }
 
 impl PipelineFile {
@@ -50,8 +61,9 @@ impl PipelineFile {
         let document = text.parse()?;
         let (inputs, output) = text.paths(&document);
         let on_error = input::on_error(&section(&document, "input"));
+        let renames = input::renames(&section(&document, "input"));
         match inputs.zip(output) {
-            Some((inputs, output)) => Ok(Self { text, inputs, output, on_error }),
+            Some((inputs, output)) => Ok(Self { text, inputs, output, on_error, renames }),
             None => Err(text.all_mistakes(&document)),
         }
     }
@@ -72,6 +84,11 @@ impl PipelineFile {
         self.on_error
     }
 
+    /// The rules for reading an input's types before there is a plan, which could then need any column.
+    pub fn rules_for_any_column(&self) -> InputRules {
+        InputRules { renames: self.renames.clone(), takes_new_columns: true, ..InputRules::default() }
+    }
+
     /// The error for an input path that matches no file. It also lists the pipeline's other mistakes.
     pub fn input_mistake(&self, index: usize, title: &str, hint: &str) -> Error {
         let Some(span) = self.inputs[index].span.clone() else { return Error::usage(format!("{title}: {hint}")) };
@@ -84,14 +101,13 @@ impl PipelineFile {
         }
     }
 
-    /// Builds the stages and the sink for inputs like `schema_file`.
-    pub fn plan(&self, schema: SchemaRef, schema_file: &str, pins: Pins) -> Result<CheckedPipeline> {
+    /// Builds the stages and the sink.
+    pub fn plan(&self, schema: InputSchema, pins: Pins) -> Result<CheckedPipeline> {
         let document = self.text.parse()?;
         self.text.paths(&document);
-        let scope = Scope::new(&document, Some(schema), schema_file.to_owned(), pins);
         // Otherwise the models could reuse what reading the schema has freed, and seem to need no memory.
         return_freed_memory();
-        let (checked, model_bytes) = measure_growth(|| build(&document, scope));
+        let (checked, model_bytes) = measure_growth(|| build(&document, Some(schema), pins));
         document.check()?;
         checked.map(|checked| CheckedPipeline { model_bytes, ..checked }).ok_or_else(missing_mistake)
     }
@@ -127,7 +143,7 @@ impl PipelineText {
 
     /// Reports the mistakes found so far, together with all others that can be found without an input.
     fn all_mistakes(&self, document: &TomlDocument) -> Error {
-        build(document, Scope::new(document, None, String::new(), Pins::new()));
+        build(document, None, Pins::new());
         document.check().err().unwrap_or_else(missing_mistake)
     }
 }
@@ -174,10 +190,19 @@ fn output_location(output: &Table, given: Option<&str>) -> Option<Location> {
     location.map_err(|error| output.mistake("path", "the output path cannot be used", error.to_string())).ok()
 }
 
-fn build<'a>(document: &'a TomlDocument<'a>, mut scope: Scope<'a>) -> Option<CheckedPipeline> {
+fn build<'a>(document: &'a TomlDocument<'a>, mut schema: Option<InputSchema>, pins: Pins) -> Option<CheckedPipeline> {
     document.root().allow(&["input", "stage", "output"]);
     let input = section(document, "input");
-    input.allow(&["path", "on_error", "tensors"]);
+    input.allow(&["path", "on_error", "tensors", "types", "rename"]);
+    let renames = input::renames(&input);
+    schema.iter().for_each(|schema| input::check_renames(&input, &renames, schema));
+    let uses = types::pin(&input, schema.as_mut());
+    let mut scope = match schema {
+        Some(InputSchema { columns, partitions, file }) => {
+            Scope::new(document, Some(columns), file, pins).with_partitions(partitions)
+        }
+        None => Scope::new(document, None, String::new(), pins),
+    };
     input::declare_tensors(&input, &mut scope);
     let on_error = input::on_error(&input);
 
@@ -189,15 +214,18 @@ fn build<'a>(document: &'a TomlDocument<'a>, mut scope: Scope<'a>) -> Option<Che
     let sink = Sink::build(&output, &mut scope)?;
     let (outputs, _) = scope.take_uses();
 
-    let stages = stages.into_iter().collect::<Option<_>>()?;
-    let passthrough_schema = scope.schema().filter(|_| !output.has("columns") && sink.takes_any_column());
-    let (columns, inputs, pins) = scope.finish();
+    let stages: Vec<_> = stages.into_iter().collect::<Option<_>>()?;
+    let (ScopeColumns { columns, inputs, partitions }, pins) = scope.finish();
+    let takes_new_columns = !output.has("columns") && sink.takes_any_column();
+    let mut input_rules = InputRules { renames, uses, takes_new_columns, can_widen: true };
+    input_rules.note_uses(&columns, &inputs, &stages);
     let plan = Plan {
         columns,
         inputs,
+        partitions,
+        input_rules,
         stages,
         outputs,
-        passthrough_schema,
         on_error,
         settings: document.settings(),
         equivalent_settings: document.equivalent_settings(),

@@ -6,16 +6,18 @@
 
 mod column;
 mod document;
+mod input_rules;
 mod scope;
 mod stage;
 mod table;
 mod tolerance;
 
-use arrow_schema::SchemaRef;
+use arrow_schema::FieldRef;
 
 pub use column::{ColumnInfo, ColumnKind, InputColumn};
 pub use document::{EquivalentSettings, Located, Settings, TomlDocument, content_hash, expand_home, suggestion};
-pub use scope::{Pins, Scope};
+pub use input_rules::{InputRules, Renames};
+pub use scope::{Pins, Scope, ScopeColumns};
 pub use stage::{Build, DeviceStage, Disagreement, Placement, Stage};
 pub use table::{Item, Table};
 pub use tolerance::{TOLERANCE, first_far_value};
@@ -29,12 +31,12 @@ pub struct Plan {
     pub columns: Vec<ColumnInfo>,
     /// The columns that readers load. A field may be listed twice: converted for a stage, and unchanged for the output.
     pub inputs: Vec<InputColumn>,
+    /// The columns that come from the names of the inputs' folders.
+    pub partitions: Vec<(ColumnId, FieldRef)>,
+    pub input_rules: InputRules,
     pub stages: Vec<PlannedStage>,
     /// The columns that the sink reads.
     pub outputs: Vec<ColumnId>,
-    /// The first input's schema, if the output has no `columns` and so passes every other column through. Readers then
-    /// refuse a field that is not in it, because that field would be lost.
-    pub passthrough_schema: Option<SchemaRef>,
     pub on_error: OnError,
     pub settings: Settings,
     pub equivalent_settings: EquivalentSettings,
@@ -44,6 +46,30 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// A plan with no stages, which reads these columns and tolerates bad rows.
+    pub fn reading(columns: Vec<ColumnInfo>, inputs: Vec<InputColumn>) -> Self {
+        let mut input_rules = InputRules::default();
+        input_rules.note_uses(&columns, &inputs, &[]);
+        Self {
+            outputs: inputs.iter().map(|input| input.id).collect(),
+            columns,
+            inputs,
+            partitions: Vec::new(),
+            input_rules,
+            stages: Vec::new(),
+            on_error: OnError::Skip,
+            settings: Settings::new(),
+            equivalent_settings: EquivalentSettings::new(),
+            pins: Pins::new(),
+            self_test_cases: Vec::new,
+        }
+    }
+
+    /// The inputs that a stage computes on, or that the sink packs. Every file must have these.
+    pub fn computed_on(&self) -> impl Iterator<Item = &InputColumn> {
+        self.inputs.iter().filter(|column| self.input_rules.use_of(&column.path).is_computed_on())
+    }
+
     pub fn column(&self, id: ColumnId) -> &ColumnInfo {
         &self.columns[id.0]
     }

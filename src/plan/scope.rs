@@ -1,8 +1,9 @@
 //! The columns that exist at a point of the pipeline: the input's fields, and what earlier stages made.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
-use arrow_schema::{DataType, FieldRef, SchemaRef};
+use arrow_schema::{DataType, FieldRef, Fields, SchemaRef};
+use foldhash::HashMap;
 
 use super::column::{ColumnInfo, ColumnKind, InputColumn};
 use super::document::{Located, TomlDocument, suggestion};
@@ -17,11 +18,17 @@ pub struct Scope<'a> {
     document: &'a TomlDocument<'a>,
     /// `None` if no input could be read. That is already reported, so lookups then fail silently.
     schema: Option<SchemaRef>,
+    /// The index of each top-level field, so that planning is linear in their number.
+    positions: HashMap<String, usize>,
+    /// The Hive partitions. Any other column of the same name hides one.
+    partition_fields: Fields,
     /// The file that `schema` is from.
     file: String,
     declared: BTreeMap<String, DeclaredTensor>,
-    columns: Vec<ColumnInfo>,
-    inputs: Vec<InputColumn>,
+    used: ScopeColumns,
+    /// The columns that each input field is loaded as.
+    loaded: HashMap<Vec<String>, Vec<ColumnId>>,
+    stage_outputs: Vec<ColumnId>,
     vocabularies: BTreeMap<ColumnId, TokenLookup>,
     /// The output names of stages that failed to build. Using one is not reported, as it follows from the first
     /// mistake.
@@ -32,6 +39,14 @@ pub struct Scope<'a> {
     pub pins: Pins,
 }
 
+/// The columns that have been looked up or defined. They become the plan's fields of the same names.
+#[derive(Default)]
+pub struct ScopeColumns {
+    pub columns: Vec<ColumnInfo>,
+    pub inputs: Vec<InputColumn>,
+    pub partitions: Vec<(ColumnId, FieldRef)>,
+}
+
 /// Finds a token's id from its text.
 type TokenLookup = Box<dyn Fn(&str) -> Option<u32>>;
 
@@ -39,6 +54,7 @@ type TokenLookup = Box<dyn Fn(&str) -> Option<u32>>;
 enum Resolved {
     StageOutput(ColumnId),
     Field(Vec<String>, FieldRef),
+    Partition(FieldRef),
 }
 
 /// For stages and the sink.
@@ -56,14 +72,14 @@ impl Scope<'_> {
             }
             Resolved::Field(_, field) => field.data_type().to_string(),
             Resolved::StageOutput(_) => "a stage's numbers".to_owned(),
+            Resolved::Partition(_) => "a partition's value, which only `filter` and `columns` take".to_owned(),
         };
         self.mistake(name, format!("column `{}` is not text", name.value), format!("it holds {found}"))
     }
 
     /// Whether [`Scope::text`] would accept `name`. It loads and reports nothing.
     pub fn is_text(&self, name: &str) -> bool {
-        let field = self.schema.as_ref().and_then(|schema| find_field(schema.fields(), name));
-        field.is_some_and(|(_, field)| import::is_text(&field))
+        self.field(name).is_some_and(|(_, field)| import::is_text(&field))
     }
 
     /// Looks up a numeric column of any rank. A token column counts as a vector of integers.
@@ -77,6 +93,10 @@ impl Scope<'_> {
                 Ok(tensor) => Some((self.load(name, path, ColumnKind::Tensor(tensor.clone())), tensor)),
                 Err(hint) => self.mistake(name, format!("column `{}` is not a tensor", name.value), hint),
             },
+            Resolved::Partition(_) => {
+                let hint = "it is a partition, which only `filter` and `columns` take";
+                self.mistake(name, format!("column `{}` is not a tensor", name.value), hint)
+            }
         }
     }
 
@@ -88,6 +108,16 @@ impl Scope<'_> {
                 Some(id)
             }
             Resolved::Field(path, field) => Some(self.load(name, path, ColumnKind::Arrow(field))),
+            Resolved::Partition(field) => {
+                let known = self.used.partitions.iter().find(|(_, known)| *known == field).map(|(id, _)| *id);
+                let id = known.unwrap_or_else(|| {
+                    let id = self.push(name, ColumnKind::Arrow(field.clone()));
+                    self.used.partitions.push((id, field));
+                    id
+                });
+                self.read(id);
+                Some(id)
+            }
         }
     }
 
@@ -101,6 +131,7 @@ impl Scope<'_> {
         }
         let id = self.push(name, kind);
         self.writes.push(id);
+        self.stage_outputs.push(id);
         Some(id)
     }
 
@@ -114,7 +145,7 @@ impl Scope<'_> {
     }
 
     pub fn column(&self, id: ColumnId) -> &ColumnInfo {
-        &self.columns[id.0]
+        &self.used.columns[id.0]
     }
 
     /// The names of the token columns that stages make.
@@ -128,7 +159,7 @@ impl Scope<'_> {
 
     /// The input's fields that no stage reads, then every stage's outputs.
     pub fn default_outputs(&self) -> Vec<String> {
-        let is_read = |name: &str| self.inputs.iter().any(|input| input.path == [name]);
+        let is_read = |name: &str| self.loaded.contains_key(&[name.to_owned()][..]);
         self.names().into_iter().filter(|name| !is_read(name)).map(str::to_owned).collect()
     }
 }
@@ -136,19 +167,27 @@ impl Scope<'_> {
 /// For the code that builds a plan.
 impl<'a> Scope<'a> {
     pub fn new(document: &'a TomlDocument<'a>, schema: Option<SchemaRef>, file: String, pins: Pins) -> Self {
+        let fields = schema.iter().flat_map(|schema| schema.fields());
         Self {
             document,
+            positions: fields.map(|field| field.name().clone()).zip(0..).collect(),
             schema,
+            partition_fields: Fields::empty(),
             file,
             declared: BTreeMap::new(),
-            columns: Vec::new(),
-            inputs: Vec::new(),
+            used: ScopeColumns::default(),
+            loaded: HashMap::default(),
+            stage_outputs: Vec::new(),
             vocabularies: BTreeMap::new(),
             unbuilt: Vec::new(),
             reads: Vec::new(),
             writes: Vec::new(),
             pins,
         }
+    }
+
+    pub fn with_partitions(self, partition_fields: Fields) -> Self {
+        Self { partition_fields, ..self }
     }
 
     /// Attaches a declaration from `[input.tensors]` to an input field.
@@ -166,19 +205,22 @@ impl<'a> Scope<'a> {
 
     /// The columns looked up and defined since the last call.
     pub fn take_uses(&mut self) -> (Vec<ColumnId>, Vec<ColumnId>) {
+        let mut seen = HashSet::new();
+        self.reads.retain(|id| seen.insert(id.0));
         (std::mem::take(&mut self.reads), std::mem::take(&mut self.writes))
     }
 
-    pub fn schema(&self) -> Option<SchemaRef> {
-        self.schema.clone()
-    }
-
-    pub fn finish(self) -> (Vec<ColumnInfo>, Vec<InputColumn>, Pins) {
-        (self.columns, self.inputs, self.pins)
+    pub fn finish(self) -> (ScopeColumns, Pins) {
+        (self.used, self.pins)
     }
 
     fn stage_outputs(&self) -> impl Iterator<Item = ColumnId> {
-        (0..self.columns.len()).map(ColumnId).filter(|&id| self.inputs.iter().all(|input| input.id != id))
+        self.stage_outputs.iter().copied()
+    }
+
+    fn field(&self, name: &str) -> Option<(Vec<String>, FieldRef)> {
+        let fields = self.schema.as_ref()?.fields();
+        find_field(self.positions.get(name).map_or(fields, |&at| &fields[at..=at]), name)
     }
 
     fn names(&self) -> Vec<&str> {
@@ -190,13 +232,19 @@ impl<'a> Scope<'a> {
         if let Some(id) = self.stage_outputs().find(|&id| self.column(id).name == name.value) {
             return Some(Resolved::StageOutput(id));
         }
-        if let Some((path, field)) = find_field(self.schema.as_ref()?.fields(), &name.value) {
+        self.schema.as_ref()?;
+        if let Some((path, field)) = self.field(&name.value) {
             return Some(Resolved::Field(path, field));
+        }
+        if let Some((_, field)) = self.partition_fields.find(&name.value) {
+            return Some(Resolved::Partition(field.clone()));
         }
         if self.unbuilt.iter().any(|output| name.value.starts_with(output)) {
             return None;
         }
-        let names = self.names();
+        let mut names = self.names();
+        let partitions = self.partition_fields.iter().map(|field| field.name().as_str());
+        names.extend(partitions.filter(|name| !self.positions.contains_key(*name)));
         let nearest = suggestion(&name.value, names.iter().copied()).map_or(String::new(), |hint| format!("; {hint}"));
         let title = format!("no column `{}` in {}", name.value, self.file);
         if names.is_empty() {
@@ -207,10 +255,11 @@ impl<'a> Scope<'a> {
 
     /// Returns the column that holds the field at `path` as `kind`, and adds it to the inputs if this is its first use.
     fn load(&mut self, name: &Located<String>, path: Vec<String>, kind: ColumnKind) -> ColumnId {
-        let loaded = self.inputs.iter().find(|input| input.path == path && self.column(input.id).kind == kind);
-        let id = loaded.map(|input| input.id).unwrap_or_else(|| {
+        let loaded = self.loaded.get(&path).into_iter().flatten().copied().find(|&id| self.column(id).kind == kind);
+        let id = loaded.unwrap_or_else(|| {
             let id = self.push(name, kind);
-            self.inputs.push(InputColumn { id, path, declared: self.declaration(&name.value) });
+            self.loaded.entry(path.clone()).or_default().push(id);
+            self.used.inputs.push(InputColumn { id, path, declared: self.declaration(&name.value) });
             id
         });
         self.read(id);
@@ -218,15 +267,13 @@ impl<'a> Scope<'a> {
     }
 
     fn read(&mut self, id: ColumnId) -> &ColumnKind {
-        if !self.reads.contains(&id) {
-            self.reads.push(id);
-        }
+        self.reads.push(id);
         &self.column(id).kind
     }
 
     fn push(&mut self, name: &Located<String>, kind: ColumnKind) -> ColumnId {
-        self.columns.push(ColumnInfo { name: name.value.clone(), kind });
-        ColumnId(self.columns.len() - 1)
+        self.used.columns.push(ColumnInfo { name: name.value.clone(), kind });
+        ColumnId(self.used.columns.len() - 1)
     }
 
     fn declaration(&self, name: &str) -> DeclaredTensor {

@@ -20,13 +20,16 @@ use std::sync::Arc;
 
 pub use report::Preview;
 
+use crate::batch::import::Drift;
 use crate::cancel::Cancel;
 use crate::engine::{Engine, Observer, Resources, Startup};
 use crate::error::{Error, Result};
 use crate::job;
 use crate::memory::MIB;
-use crate::pipeline::PipelineFile;
+use crate::pipeline::{CheckedPipeline, PipelineFile};
 use crate::plan::OnError;
+use crate::source::Depth;
+use crate::store::Entry;
 use findings::{Findings, Probe};
 use report::Measurements;
 use sample::Sample;
@@ -35,6 +38,9 @@ use work::SampleWork;
 
 /// The most of the sample's output that is kept for estimating sizes. It is less under a small `--memory`.
 const MAX_COPY_BYTES: usize = 32 * MIB;
+
+/// The schema is taken from so many files, spread over the inputs, where a run takes it from all.
+const SURVEYED_FILES: usize = 32;
 
 pub struct PreviewOptions {
     pub resources: Resources,
@@ -51,46 +57,87 @@ pub fn preview(
 ) -> Result<Preview> {
     let startup = Startup::begin(&options.resources);
     let inputs = job::InputFiles::find(pipeline, &Default::default(), cancel)?;
-    let mut checked = job::plan(pipeline, &inputs)?;
-    // Bad rows are to be shown, so they must not stop the engine.
-    Arc::get_mut(&mut checked.plan).ok_or_else(|| Error::internal("a new plan is shared"))?.on_error = OnError::Skip;
-    let mut sample = Sample::choose(&inputs, &checked.plan, options.rows, cancel)?;
-    tracing::info!(spans = sample.spans.len(), is_everything = sample.is_everything, "chose the sample");
-
-    let probe = Probe::new(&checked, options.examples);
-    let copy_bytes = MAX_COPY_BYTES.min(options.resources.memory_bytes() / 16);
-    let mut needs = checked.sink.needs(&checked.plan);
-    needs.columns.extend(probe.columns());
-    needs.fixed_bytes += copy_bytes;
-    let engine = Engine::new(startup, &checked.plan, &needs)?;
-    let sink = DrySink { checked: &checked, memory: engine.output_memory(), cancel };
-    let work = SampleWork {
-        spans: &sample.spans,
-        probe: &probe,
-        sink: &sink,
-        copy_bytes_per_row: copy_bytes as f64 / options.rows as f64,
-        results: Default::default(),
+    let files: Vec<&Entry> = inputs.files.values().flatten().collect();
+    let mut surveyed: Vec<&Entry> =
+        files.iter().copied().step_by(files.len().div_ceil(SURVEYED_FILES).max(1)).collect();
+    let checked = job::plan(pipeline, &inputs, &surveyed, Depth::ShortSample, cancel)?;
+    let attempt = Attempt { pipeline, inputs: &inputs, options, observer, cancel };
+    let drifting = match attempt.run(checked, startup, true)? {
+        Outcome::Done(preview) => return Ok(*preview),
+        Outcome::Drifting(names) => names,
     };
-    engine.run(&work, &work, observer, cancel)?;
-
-    let results = work.results.into_inner();
-    for (&index, error) in results.iter().filter_map(|(index, result)| Some((index, result.as_ref().err()?))) {
-        sample.unreadable.entry(sample.spans[index].name.clone()).or_insert_with(|| error.clone());
+    // A run would widen the schema for these files.
+    surveyed.extend(drifting.iter().filter_map(|name| inputs.entry(name)));
+    let checked = job::plan(pipeline, &inputs, &surveyed, Depth::LongSample, cancel)?;
+    match attempt.run(checked, Startup::begin(&options.resources), false)? {
+        Outcome::Done(preview) => Ok(*preview),
+        Outcome::Drifting(_) => Err(Error::internal("a reader asked for a wider schema, which it may not")),
     }
-    let (mut findings, mut outputs) = (Findings::default(), Vec::new());
-    for (index, result) in results {
-        let span = &sample.spans[index];
-        // A run writes nothing of a part that it cannot read to the end, so the file's other spans do not count either.
-        if let (Ok((more, output)), false) = (result, sample.unreadable.contains_key(&span.name)) {
-            probe.merge(&mut findings, more);
-            outputs.push((span, output));
+}
+
+struct Attempt<'a> {
+    pipeline: &'a PipelineFile,
+    inputs: &'a job::InputFiles,
+    options: &'a PreviewOptions,
+    observer: &'a dyn Observer,
+    cancel: &'a Cancel,
+}
+
+enum Outcome {
+    Done(Box<Preview>),
+    /// The names of the inputs whose values need a wider schema.
+    Drifting(Vec<String>),
+}
+
+impl Attempt<'_> {
+    fn run(&self, mut checked: CheckedPipeline, startup: Startup, can_widen: bool) -> Result<Outcome> {
+        let &Self { pipeline, inputs, options, observer, cancel } = self;
+        let plan = Arc::get_mut(&mut checked.plan).ok_or_else(|| Error::internal("a new plan is shared"))?;
+        // Bad rows are to be shown, so they must not stop the engine.
+        (plan.on_error, plan.input_rules.can_widen) = (OnError::Skip, can_widen);
+        let mut sample = Sample::choose(inputs, &checked.plan, options.rows, cancel)?;
+        tracing::info!(spans = sample.spans.len(), is_everything = sample.is_everything, "chose the sample");
+
+        let probe = Probe::new(&checked, options.examples);
+        let copy_bytes = MAX_COPY_BYTES.min(options.resources.memory_bytes() / 16);
+        let mut needs = checked.sink.needs(&checked.plan);
+        needs.columns.extend(probe.columns());
+        needs.fixed_bytes += copy_bytes;
+        let engine = Engine::new(startup, &checked.plan, &needs)?;
+        let sink = DrySink { checked: &checked, memory: engine.output_memory(), cancel };
+        let work = SampleWork {
+            spans: &sample.spans,
+            probe: &probe,
+            sink: &sink,
+            copy_bytes_per_row: copy_bytes as f64 / options.rows as f64,
+            results: Default::default(),
+        };
+        engine.run(&work, &work, observer, cancel)?;
+
+        let results = work.results.into_inner();
+        for (&index, error) in results.iter().filter_map(|(index, result)| Some((index, result.as_ref().err()?))) {
+            sample.unreadable.entry(sample.spans[index].name.clone()).or_insert_with(|| error.clone());
         }
+        let drifting = sample.unreadable.iter().filter(|(_, error)| can_widen && Drift::of(error).is_some());
+        let drifting: Vec<String> = drifting.map(|(name, _)| name.clone()).collect();
+        if !drifting.is_empty() {
+            return Ok(Outcome::Drifting(drifting));
+        }
+        let (mut findings, mut outputs) = (Findings::default(), Vec::new());
+        for (index, result) in results {
+            let span = &sample.spans[index];
+            // A run writes nothing of a part that it cannot read to the end, so the file's other spans do not count either.
+            if let (Ok((more, output)), false) = (result, sample.unreadable.contains_key(&span.name)) {
+                probe.merge(&mut findings, more);
+                outputs.push((span, output));
+            }
+        }
+        let measurements = Measurements {
+            device: engine.device(),
+            findings,
+            rows_out: outputs.iter().map(|(_, output)| output.written.rows as u64).sum(),
+            output: sink.estimate(&outputs)?,
+        };
+        Ok(Outcome::Done(Preview::new(pipeline, inputs, &checked, &sample, &probe.scores, measurements).into()))
     }
-    let measurements = Measurements {
-        device: engine.device(),
-        findings,
-        rows_out: outputs.iter().map(|(_, output)| output.written.rows as u64).sum(),
-        output: sink.estimate(&outputs)?,
-    };
-    Ok(Preview::new(pipeline, &inputs, &checked, &sample, &probe.scores, measurements))
 }

@@ -1,36 +1,38 @@
 //! Finds the plan's input columns in a file, checks their types, and puts their values in a batch.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, RecordBatch, make_array, new_null_array};
 use arrow_buffer::NullBuffer;
-use arrow_schema::{DataType, Field, FieldRef, Fields, Schema};
+use arrow_schema::{DataType, Field, FieldRef, Fields};
 
 use super::file::InputFile;
-use crate::batch::{Batch, DType, import};
+use crate::batch::import::{self, Conversion, Drift, FieldIndex, type_name};
+use crate::batch::{Batch, DType};
 use crate::error::{Error, Result};
 use crate::limits::NESTING;
-use crate::plan::{ColumnKind, InputColumn, Plan};
+use crate::plan::{ColumnKind, InputColumn, Plan, Renames};
 
-/// Removes from `schema` what would be untrue of an output: metadata about the whole table (from pandas, Spark or
-/// `datasets`), the writer's field ids, and non-null constraints, which the next file need not keep.
-pub(super) fn output_schema(schema: &Schema) -> Result<Schema, String> {
-    check_fields(schema.fields())?;
-    let fields = schema.fields().iter().map(|field| {
-        let mut field = field.as_ref().clone().with_nullable(true);
+/// A file's columns as the pipeline sees them. They have their new names, and lack what would be untrue of an output:
+/// the writer's field ids, and non-null constraints, which the next file need not keep.
+pub(super) fn renamed(fields: &Fields, renames: &Renames) -> Result<Fields, String> {
+    let mut names = HashSet::new();
+    if let Some(second) = fields.iter().find(|field| !names.insert(renames.apply(field.name()))) {
+        let name = renames.apply(second.name());
+        let cause = if renames.0.values().any(|new| new == name) { " once `rename` is applied" } else { "" };
+        return Err(format!("it has two columns named `{name}`{cause}"));
+    }
+    if fields.iter().any(|field| depth(field) > NESTING) {
+        return Err(too_deep());
+    }
+    let rename = |field: &FieldRef| {
+        let mut field = field.as_ref().clone().with_name(renames.apply(field.name())).with_nullable(true);
         field.metadata_mut().remove(parquet::arrow::PARQUET_FIELD_ID_META_KEY);
         field
-    });
-    Ok(Schema::new(fields.collect::<Fields>()))
-}
-
-fn check_fields(fields: &Fields) -> Result<(), String> {
-    let mut names = HashSet::new();
-    if let Some(second) = fields.iter().find(|field| !names.insert(field.name())) {
-        return Err(format!("it has two columns named `{}`", second.name()));
-    }
-    if fields.iter().any(|field| depth(field) > NESTING) { Err(too_deep()) } else { Ok(()) }
+    };
+    Ok(fields.iter().map(rename).collect())
 }
 
 pub(super) fn too_deep() -> String {
@@ -42,53 +44,98 @@ fn depth(field: &Field) -> usize {
     import::children(field.data_type()).into_iter().map(|child| depth(child) + usize::from(!is_map)).max().unwrap_or(0)
 }
 
-/// The field that `path` leads to.
-pub(super) fn find<'a>(fields: &'a Fields, path: &[String]) -> Option<&'a FieldRef> {
-    let (name, rest) = path.split_first()?;
-    let (_, field) = fields.find(name)?;
-    match field.data_type() {
-        DataType::Struct(children) if !rest.is_empty() => find(children, rest),
+/// The field within `field` that `path` leads to.
+pub(super) fn find_within<'a>(field: &'a FieldRef, path: &[String]) -> Option<&'a FieldRef> {
+    match (field.data_type(), path) {
         // A struct that is null in a whole file may have the null type. It then stands in for each of its fields.
-        DataType::Null => Some(field),
-        _ => rest.is_empty().then_some(field),
+        (_, []) | (DataType::Null, _) => Some(field),
+        (DataType::Struct(children), [name, rest @ ..]) => find_within(children.find(name)?.1, rest),
+        _ => None,
     }
 }
 
-/// Checks that a file with these `fields` can give the plan what it needs.
-pub(super) fn check_fit(input: &InputFile, fields: &Fields, plan: &Plan) -> Result<()> {
-    check_fields(fields).map_err(|cause| input.error(cause))?;
-    for column in &plan.inputs {
-        let name = &plan.column(column.id).name;
-        let field = find(fields, &column.path).ok_or_else(|| input.error(missing_column(name, fields)))?;
-        check_type(field, column, &plan.column(column.id).kind)
-            .map_err(|conflict| input.error(format!("column `{name}` conflicts with the first input: {conflict}")))?;
+/// Where a file has one of the plan's inputs.
+pub(super) struct FoundColumn {
+    /// The index of its top-level column, and the name that the file has for that.
+    pub index: usize,
+    name: String,
+    pub field: FieldRef,
+}
+
+/// For each of the plan's inputs, where a Parquet or Arrow file has it. One that is only written may be missing, and
+/// is then null.
+pub(super) struct FileColumns(pub Vec<Option<FoundColumn>>);
+
+impl FileColumns {
+    /// Checks that a file with these `stored` fields can give the plan what it needs.
+    pub fn find(input: &InputFile, stored: &Fields, plan: &Plan) -> Result<Self> {
+        let rules = &plan.input_rules;
+        let fields = renamed(stored, &rules.renames).map_err(|cause| input.error(cause))?;
+        check_stage_columns(&fields, plan).map_err(|cause| input.error(cause))?;
+        let index = FieldIndex::new(&fields);
+        let find = |column: &InputColumn| {
+            let index = index.position(&column.path[0])?;
+            let field = find_within(&fields[index], &column.path[1..])?.clone();
+            Some(FoundColumn { index, name: stored[index].name().clone(), field })
+        };
+        let found: Vec<_> = plan.inputs.iter().map(find).collect();
+
+        let conflicts = plan.inputs.iter().zip(&found).filter_map(|(column, found)| {
+            let ColumnKind::Arrow(planned) = &plan.column(column.id).kind else { return None };
+            let (uses, name) = (rules.use_of(&column.path), column.path.join("."));
+            let found = uses.pin(&found.as_ref()?.field);
+            (!import::conforms(&found, planned)).then_some(())?;
+            let cause = format!("column `{name}` holds {}, but its type is {}", type_name(&found), type_name(planned));
+            Some((column.path.clone(), cause, import::conforms(&found, &import::merge(planned, &found, uses))))
+        });
+        let new = fields.iter().map(|field| field.name()).filter(|name| rules.would_lose(name));
+        let new = new.map(|name| (vec![name.clone()], format!("it has {}", unexpected_column(name)), true));
+        // A file that cannot be read in any case is no reason to widen a type.
+        match conflicts.chain(new).min_by_key(|(_, _, would_fit)| *would_fit) {
+            None => Ok(Self(found)),
+            Some((path, cause, true)) if rules.can_widen => Err(Drift::error(&input.name, path, cause)),
+            Some((_, cause, _)) => Err(input.error(cause)),
+        }
     }
-    match fields.iter().find(|field| would_be_lost(field.name(), plan)) {
-        Some(extra) => Err(input.error(format!("it has {}", unexpected_column(extra.name())))),
-        None => Ok(()),
+
+    /// Puts the `inputs` with these indices in `batch`, from `rows` that were read from the file.
+    pub fn put(&self, inputs: &[usize], rows: &RecordBatch, plan: &Plan, batch: &mut Batch) -> Result<()> {
+        let index = FieldIndex::new(rows.schema_ref().fields());
+        inputs.iter().try_for_each(|&input| {
+            let column = &plan.inputs[input];
+            let Some(found) = &self.0[input] else { return put_null(column, plan, batch) };
+            let array = index.position(&found.name).and_then(|top| array_at(rows.column(top), &column.path[1..]));
+            let array = array.ok_or_else(|| Error::internal(format!("column {:?} was not read", column.path)))?;
+            put(&found.field, &array, column, plan, batch)
+        })
     }
 }
 
-pub(super) fn missing_column(name: &str, fields: &Fields) -> String {
-    let names: Vec<&str> = fields.iter().map(|field| field.name().as_str()).collect();
-    format!("it has no column `{name}`; its columns are {}", names.join(", "))
+/// Checks that `fields` have each column that a stage reads, in a type that it can convert.
+pub(super) fn check_stage_columns(fields: &Fields, plan: &Plan) -> Result<(), String> {
+    for column in plan.computed_on() {
+        let (uses, info) = (plan.input_rules.use_of(&column.path), plan.column(column.id));
+        let field = fields.find(&column.path[0]).and_then(|(_, top)| find_within(top, &column.path[1..]));
+        let names = || fields.iter().map(|field| field.name().as_str());
+        let field = field.ok_or_else(|| missing_column(&info.name, names()))?;
+        check_convertible(&uses.pin(field), column, &info.kind)
+            .map_err(|conflict| format!("column `{}` does not suit its stage: {conflict}", info.name))?;
+    }
+    Ok(())
 }
 
-/// Whether the output passes every column through, but its schema has no column of this name.
-pub(super) fn would_be_lost(name: &str, plan: &Plan) -> bool {
-    plan.passthrough_schema.as_ref().is_some_and(|schema| schema.fields().find(name).is_none())
+pub(super) fn missing_column<'a>(name: &str, names: impl Iterator<Item = &'a str>) -> String {
+    format!("it has no column `{name}`; its columns are {}", Vec::from_iter(names).join(", "))
 }
 
 pub(super) fn unexpected_column(name: &str) -> String {
-    format!("a column `{name}` that the output's schema lacks; to leave it out, list `columns` under [output]")
+    format!("a column `{name}` that the output's schema lacks")
 }
 
-fn check_type(field: &Field, column: &InputColumn, kind: &ColumnKind) -> Result<(), String> {
-    let found = field.data_type();
+fn check_convertible(field: &Field, column: &InputColumn, kind: &ColumnKind) -> Result<(), String> {
     match kind {
-        _ if found.is_null() => Ok(()),
-        ColumnKind::Arrow(planned) if import::conforms(found, planned.data_type()) => Ok(()),
-        ColumnKind::Arrow(planned) => Err(format!("it holds {found}, and the output has {}", planned.data_type())),
+        _ if field.data_type().is_null() => Ok(()),
+        ColumnKind::Arrow(_) => Ok(()),
         ColumnKind::Tensor(planned) => {
             let found = import::tensor_type(field, &column.declared)?;
             let axes_agree = found.shape.iter().zip(&planned.shape).all(|(a, b)| a.zip(*b).is_none_or(|(a, b)| a == b));
@@ -97,39 +144,35 @@ fn check_type(field: &Field, column: &InputColumn, kind: &ColumnKind) -> Result<
             agree.then_some(()).ok_or_else(|| format!("it holds {found}, and the pipeline expects {planned}"))
         }
         _ if import::is_text(field) => Ok(()),
-        _ => Err(format!("it holds {found}, and the pipeline expects text")),
+        _ => Err(format!("it holds {}, and the pipeline expects text", type_name(field))),
     }
-}
-
-/// Puts one column in `batch`, from `rows` that were read from a file with these `fields`.
-pub(super) fn put_from(
-    fields: &Fields,
-    rows: &RecordBatch,
-    column: &InputColumn,
-    plan: &Plan,
-    batch: &mut Batch,
-) -> Result<()> {
-    let found = find(fields, &column.path).zip(array_at(rows, &column.path));
-    let (field, array) = found.ok_or_else(|| Error::internal(format!("column {:?} was not read", column.path)))?;
-    put(field, &array, column, plan, batch)
 }
 
 /// Makes every input column null.
 pub(super) fn put_nulls(plan: &Plan, batch: &mut Batch) -> Result<()> {
-    let (field, nulls) = (Field::new("", DataType::Null, true), new_null_array(&DataType::Null, batch.rows()));
-    plan.inputs.iter().try_for_each(|column| put(&field, &nulls, column, plan, batch))
+    plan.inputs.iter().try_for_each(|column| put_null(column, plan, batch))
 }
 
-/// Puts one column in `batch`, from the values of `field`.
-pub(super) fn put(field: &Field, array: &ArrayRef, column: &InputColumn, plan: &Plan, batch: &mut Batch) -> Result<()> {
-    let info = plan.column(column.id);
+pub(super) fn put_null(column: &InputColumn, plan: &Plan, batch: &mut Batch) -> Result<()> {
+    put(&Field::new("", DataType::Null, true), &new_null_array(&DataType::Null, batch.rows()), column, plan, batch)
+}
+
+/// Puts one column in `batch`, from values of the type `found`.
+pub(super) fn put(found: &Field, array: &ArrayRef, column: &InputColumn, plan: &Plan, batch: &mut Batch) -> Result<()> {
+    let (info, rules, path) = (plan.column(column.id), &plan.input_rules, column.path.as_slice());
+    let pinned = rules.use_of(path).pin(found);
+    let array = &match pinned == *found {
+        true => array.clone(),
+        false => Conversion { found, planned: &pinned, path, can_widen: &|_| false }.apply(array, batch)?,
+    };
     match &info.kind {
         ColumnKind::Arrow(planned) => {
-            let array = import::conform(array, planned.data_type(), &info.name, batch)?;
+            let can_widen = &|path: &[String]| rules.can_widen && rules.use_of(path).may_be_json();
+            let array = Conversion { found: &pinned, planned, path, can_widen }.apply(array, batch)?;
             batch.put_arrow(column.id, array);
         }
         ColumnKind::Tensor(planned) => {
-            let tensor = import::tensor(field, array, &column.declared, planned, &info.name, batch)?;
+            let tensor = import::tensor(&pinned, array, &column.declared, planned, &info.name, batch)?;
             batch.put_host(column.id, tensor);
         }
         _ => {
@@ -141,10 +184,9 @@ pub(super) fn put(field: &Field, array: &ArrayRef, column: &InputColumn, plan: &
     Ok(())
 }
 
-/// The array at `path`. It is null in each row where a struct that contains it is null.
-fn array_at(rows: &RecordBatch, path: &[String]) -> Option<ArrayRef> {
-    let top = rows.column_by_name(path.first()?)?.clone();
-    path[1..].iter().try_fold(top, |parent, name| {
+/// The array at `path` within `top`. It is null in each row where a struct that contains it is null.
+fn array_at(top: &ArrayRef, path: &[String]) -> Option<ArrayRef> {
+    path.iter().try_fold(Arc::clone(top), |parent, name| {
         let Some(parent) = parent.as_struct_opt() else { return Some(parent) };
         let child = parent.column_by_name(name)?;
         if parent.null_count() == 0 || child.data_type().is_null() {

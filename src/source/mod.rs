@@ -4,7 +4,8 @@
 //! which is cheap and happens in order. Each raw batch is then loaded independently, on any thread.
 //!
 //! [`parquet`], [`ipc`] and [`jsonl`] each decode their format to Arrow arrays, which [`columns`] converts to the
-//! plan's columns. [`pages`] is a faster path that skips Arrow for the common Parquet encodings.
+//! plan's columns. [`pages`] is a faster path that skips Arrow for the common Parquet encodings. A [`Survey`] finds
+//! the schema that a plan is made for.
 
 mod allocation;
 mod columns;
@@ -14,7 +15,9 @@ mod ipc;
 mod jsonl;
 mod pages;
 mod parquet;
+mod partition;
 mod reader;
+mod survey;
 #[cfg(test)]
 mod tests;
 mod thrift;
@@ -27,24 +30,22 @@ use arrow_schema::SchemaRef;
 pub use self::format::{may_be_metadata, output_stem};
 pub use self::pages::self_test_cases;
 pub use self::parquet::RowGroups;
+pub use self::partition::partition_fields;
 pub use self::reader::{Extent, LoadOptions, RawBatch, Reader};
+pub use self::survey::{Depth, FileTypes, Survey};
 
 use self::file::InputFile;
 use self::format::Format;
+use self::partition::Partition;
+use crate::batch::import::FieldUse;
 use crate::error::Result;
-use crate::plan::Plan;
+use crate::plan::{InputRules, Plan};
 use crate::store::Entry;
 
-/// The columns of a file, as an output would carry them.
+/// The columns of one file, as an output would carry them.
 pub fn schema(file: &Entry) -> Result<SchemaRef> {
-    let input = InputFile::open(file)?;
-    let schema = input.catch_damage(|| match input.format {
-        Format::Parquet => parquet::schema(&input),
-        Format::Ipc => ipc::schema(&input),
-        Format::JsonLines => jsonl::schema(&input),
-    })?;
-    tracing::debug!(file = ?input.name, format = ?input.format, columns = schema.fields().len(), "read a schema");
-    columns::output_schema(&schema).map(Arc::new).map_err(|cause| input.error(cause))
+    let every_column = InputRules { takes_new_columns: true, ..InputRules::default() };
+    Ok(FileTypes::read(file, &every_column, Depth::LongSample)?.schema(FieldUse::WRITTEN))
 }
 
 /// Checks that the file has the plan's columns, in types that fit. Only its metadata or first lines are read.
@@ -64,17 +65,22 @@ pub fn split(file: &Entry) -> Result<Vec<Extent>> {
 pub fn open(file: &Entry, extent: &Extent, plan: &Arc<Plan>) -> Result<Box<dyn Reader>> {
     let input = InputFile::open(file)?;
     tracing::debug!(file = ?input.name, format = ?input.format, row_groups = ?extent.row_groups, "opening an input");
-    input.catch_damage(|| match input.format {
+    let partition = Partition::of(&file.location, plan)?;
+    let reader = input.catch_damage(|| match input.format {
         Format::Parquet => parquet::open(&input, extent, plan),
         Format::Ipc => ipc::open(&input, plan),
         Format::JsonLines => jsonl::open(&input, plan),
-    })
+    })?;
+    Ok(partition.add_to(reader))
 }
 
 /// Opens a Parquet file for sampling, and checks that it fits the plan. `None` for the formats that are read in order.
 pub fn row_groups(file: &Entry, plan: &Arc<Plan>) -> Result<Option<RowGroups>> {
     let input = InputFile::open(file)?;
-    (input.format == Format::Parquet).then(|| input.catch_damage(|| RowGroups::new(&input, plan))).transpose()
+    let partition = Partition::of(&file.location, plan)?;
+    (input.format == Format::Parquet)
+        .then(|| input.catch_damage(|| RowGroups::new(&input, plan, partition)))
+        .transpose()
 }
 
 fn whole_file(file: &Entry) -> Extent {

@@ -1,4 +1,4 @@
-//! The errors of a conversion: one that makes a row bad, and one that makes the whole file unreadable.
+//! The errors of a conversion: one makes a row bad, one makes the file unreadable, and one asks for a wider schema.
 
 use std::error::Error as StdError;
 use std::fmt::{self, Display};
@@ -60,6 +60,38 @@ impl StdError for WithSource {
         Some(&*self.source)
     }
 }
+
+/// The cause of an [`Error::Input`] for values that the planned schema cannot hold, but a wider one could.
+#[derive(Debug)]
+pub struct Drift {
+    /// The column, and the struct fields within it.
+    pub path: Vec<String>,
+    file: String,
+    message: String,
+}
+
+impl Drift {
+    pub fn error(file: &str, path: Vec<String>, message: impl AsRef<str>) -> Error {
+        Error::input(file, Self { path, file: printable(file), message: printable(message.as_ref()) })
+    }
+
+    pub fn with_file(&self) -> String {
+        format!("{}: {}", self.file, self.message)
+    }
+
+    pub fn of(error: &Error) -> Option<&Self> {
+        let Error::Input { cause, .. } = error else { return None };
+        cause.downcast_ref()
+    }
+}
+
+impl Display for Drift {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl StdError for Drift {}
 
 /// The error for a column that cannot be converted at all.
 pub(super) fn column_error(batch: &Batch, column: &str, cause: impl Into<BoxedError>) -> Error {

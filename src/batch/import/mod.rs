@@ -7,21 +7,31 @@
 //! |---|---|---|
 //! | Text | [`is_text`] | [`text`](text()) |
 //! | Tensor | [`tensor_type`] | [`tensor`](tensor()) |
-//! | Passed through | [`conforms`] | [`conform`](conform()) |
+//! | Passed through | [`conforms`] | [`Conversion`] |
+//!
+//! Where files differ, [`merge_fields`] finds types that hold them all, as far as each [`FieldUse`] allows.
 
 mod conform;
 mod error;
+mod field_use;
 mod format;
+mod json_text;
 mod nested;
 mod spark;
 mod tensor;
 mod text;
+mod type_name;
 mod types;
+mod widen;
 
-pub use conform::{conform, conforms};
-pub use error::{RowError, WithSource};
+pub use conform::{Conversion, conforms, without_dictionary};
+pub use error::{Drift, RowError, WithSource};
+pub use field_use::{FieldUse, FieldUses};
 pub use format::{is_plain_tensor, tensor_type};
+pub use json_text::{is_json, json_field};
 pub use spark::spark_size_field;
 pub use tensor::tensor;
 pub use text::{byte_rows, is_text, text};
-pub use types::{children, list_item, map_types};
+pub use type_name::{parse_type, type_name};
+pub use types::{FieldIndex, children, leaf_count, list_item, map_children, map_types, struct_fields, with_item};
+pub use widen::{loosen, merge, merge_fields};

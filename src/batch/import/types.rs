@@ -3,6 +3,27 @@
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, FieldRef};
+use foldhash::HashMap;
+
+/// Finds fields by name at a constant cost. Arrow searches for each, which is quadratic over a wide table.
+pub struct FieldIndex<'a> {
+    fields: &'a [FieldRef],
+    positions: HashMap<&'a str, usize>,
+}
+
+impl<'a> FieldIndex<'a> {
+    pub fn new(fields: &'a [FieldRef]) -> Self {
+        Self { fields, positions: fields.iter().map(|field| field.name().as_str()).zip(0..).collect() }
+    }
+
+    pub fn position(&self, name: &str) -> Option<usize> {
+        self.positions.get(name).copied()
+    }
+
+    pub fn get(&self, name: &str) -> Option<&'a FieldRef> {
+        self.position(name).map(|position| &self.fields[position])
+    }
+}
 
 /// The item of any kind of list, with the length if that is fixed.
 pub fn list_item(data_type: &DataType) -> Option<(&Field, Option<usize>)> {
@@ -23,8 +44,38 @@ pub fn children(data_type: &DataType) -> Vec<&Field> {
     }
 }
 
+/// The number of columns that Parquet stores a field as.
+pub fn leaf_count(field: &Field) -> usize {
+    children(field.data_type()).into_iter().map(leaf_count).sum::<usize>().max(1)
+}
+
+/// The key field and the value field of a map, from its one child.
+pub(super) fn entries(entry: &Field) -> &[FieldRef] {
+    match entry.data_type() {
+        DataType::Struct(fields) => fields,
+        _ => &[],
+    }
+}
+
+/// The fields of a struct, which may lie within lists. A dotted name leads to these.
+pub fn struct_fields(field: &Field) -> Option<&[FieldRef]> {
+    match field.data_type() {
+        DataType::Struct(fields) => Some(fields),
+        other => struct_fields(list_item(other)?.0),
+    }
+}
+
+/// Applies `change` to each of the [`struct_fields`].
+pub fn map_children(field: &Field, change: &dyn Fn(&FieldRef) -> FieldRef) -> Field {
+    field.clone().with_data_type(match (field.data_type(), list_item(field.data_type())) {
+        (DataType::Struct(fields), _) => DataType::Struct(fields.iter().map(change).collect()),
+        (list, Some((item, _))) => with_item(list, map_children(item, change).into()),
+        (other, None) => other.clone(),
+    })
+}
+
 /// The same kind of list or map as `list`, of another item.
-pub(super) fn with_item(list: &DataType, item: FieldRef) -> DataType {
+pub fn with_item(list: &DataType, item: FieldRef) -> DataType {
     match *list {
         DataType::LargeList(_) => DataType::LargeList(item),
         DataType::ListView(_) => DataType::ListView(item),

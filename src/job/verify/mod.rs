@@ -9,7 +9,6 @@ mod rules;
 mod sample;
 
 use std::collections::HashSet;
-use std::sync::Arc;
 
 pub use report::VerifyReport;
 
@@ -28,7 +27,7 @@ use super::work_list::{WorkList, file_names};
 use super::{checksum, parallel};
 use crate::cancel::Cancel;
 use crate::engine::{Observer, Resources};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::pipeline::PipelineFile;
 use compare::Comparison;
 use report::ProblemKind;
@@ -46,7 +45,7 @@ pub fn verify(
     let mut state = JobState::load(pipeline, &folder, Claim::latest(&folder)?, Takeover::Never)?;
     let mut report = VerifyReport::default();
     check_listings(&state, &mut report)?;
-    allow_unlisted_columns(&mut state)?;
+    keep_the_schema(&mut state)?;
 
     let ChecksumResults { mut damaged, unreadable } = check_checksums(&state, &mut report)?;
     let failed: HashSet<&String> = damaged.iter().map(|(file, _)| &file.name).chain(&unreadable).collect();
@@ -126,11 +125,10 @@ fn check_listings(JobState { folder, planned, status, .. }: &JobState, report: &
     Ok(())
 }
 
-/// A pipeline with no `columns` refuses an input that has a column which the output lacks. A committed part may come
-/// from such an input all the same, if the pipeline listed its columns then, so recomputing it must not refuse it.
-fn allow_unlisted_columns(state: &mut JobState) -> Result<()> {
-    let plan = Arc::get_mut(&mut state.planned.checked.plan).ok_or_else(|| Error::internal("the plan is in use"))?;
-    plan.passthrough_schema = None;
+/// A committed part is recomputed with the schema that it has. Its input may have a column which the output lacks, if
+/// the pipeline listed its columns then, so that must not be refused either.
+fn keep_the_schema(state: &mut JobState) -> Result<()> {
+    state.planned.stop_widening()?.takes_new_columns = false;
     Ok(())
 }
 

@@ -5,6 +5,7 @@
 
 mod messages;
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -16,7 +17,7 @@ use arrow_schema::{DataType, Field, Fields, Schema};
 use arrow_select::concat::concat_batches;
 
 use self::messages::MessageReader;
-use super::columns;
+use super::columns::FileColumns;
 use super::file::InputFile;
 use super::reader::{LoadOptions, RESERVED_PER_DECODED_BYTE, ROW_OVERHEAD, RawBatch, Reader};
 use crate::batch::{Batch, Origin, import};
@@ -32,14 +33,14 @@ pub(super) fn schema(input: &InputFile) -> Result<Schema> {
 
 pub(super) fn open(input: &InputFile, plan: &Arc<Plan>) -> Result<Box<dyn Reader>> {
     let (Schema { fields, .. }, messages) = MessageReader::open(input)?;
-    columns::check_fit(input, &fields, plan)?;
-    let is_needed = |index: &usize| plan.inputs.iter().any(|column| column.path[0] == *fields[*index].name());
+    let columns = FileColumns::find(input, &fields, plan)?;
+    let needed: BTreeSet<usize> = columns.0.iter().flatten().map(|found| found.index).collect();
+    let has_dictionary = needed.iter().any(|&index| has_dictionary(&fields[index]));
     let lenient = |field: &Field| field.clone().with_data_type(import::map_types(field.data_type(), &as_binary));
     let schema = Schema::new(fields.iter().map(|field| lenient(field)).collect::<Fields>());
     // V1 lets each message state its own version.
-    let decoder = FileDecoder::new(Arc::new(schema), MetadataVersion::V1)
-        .with_projection((0..fields.len()).filter(is_needed).collect());
-    let file = Arc::new(IpcFile { input: input.clone(), fields, plan: plan.clone() });
+    let decoder = FileDecoder::new(Arc::new(schema), MetadataVersion::V1).with_projection(needed.into_iter().collect());
+    let file = Arc::new(IpcFile { input: input.clone(), columns, has_dictionary, plan: plan.clone() });
     Ok(Box::new(IpcReader { file, messages, decoder, current: None, rows: 0, reported: 0 }))
 }
 
@@ -54,9 +55,16 @@ fn as_binary(data_type: DataType) -> DataType {
     }
 }
 
+fn has_dictionary(field: &Field) -> bool {
+    matches!(field.data_type(), DataType::Dictionary(..))
+        || import::children(field.data_type()).into_iter().any(has_dictionary)
+}
+
 struct IpcFile {
     input: InputFile,
-    fields: Fields,
+    columns: FileColumns,
+    /// Record batches are then not joined, because the keys might not count the values of several dictionaries.
+    has_dictionary: bool,
     plan: Arc<Plan>,
 }
 
@@ -103,6 +111,9 @@ impl IpcReader {
             slices.push(slice);
             if current.next == current.rows.num_rows() {
                 self.advance()?;
+            }
+            if self.file.has_dictionary {
+                break;
             }
         }
         let position = if self.current.is_some() { self.messages.position } else { self.file.input.object.len() };
@@ -198,13 +209,13 @@ impl RawBatch for IpcBatch {
     }
 
     fn load(&self, options: &LoadOptions) -> Result<Batch> {
-        let IpcFile { input, fields, plan } = self.file.as_ref();
+        let IpcFile { input, columns, plan, .. } = self.file.as_ref();
         input.catch_damage(|| {
             let rows = concat_batches(&self.slices[0].schema(), &self.slices)
                 .map_err(|error| input.error_from(error.to_string(), error))?;
             let origin = Origin { file: input.name.clone(), first_row: self.first_row, lines: None };
             let mut batch = Batch::new(rows.num_rows(), origin, options.pool);
-            plan.inputs.iter().try_for_each(|column| columns::put_from(fields, &rows, column, plan, &mut batch))?;
+            columns.put(&Vec::from_iter(0..plan.inputs.len()), &rows, plan, &mut batch)?;
             Ok(batch)
         })
     }

@@ -3,188 +3,258 @@
 use std::sync::Arc;
 
 use arrow_array::builder::{BooleanBuilder, Float64Builder, Int64Builder, UInt64Builder};
-use arrow_array::{ArrayRef, LargeBinaryArray, ListArray, StructArray};
+use arrow_array::{ArrayRef, LargeBinaryArray, ListArray, NullArray, StructArray};
 use arrow_buffer::{NullBufferBuilder, OffsetBuffer};
 use arrow_schema::{DataType, Field};
+use foldhash::HashMap;
 
-use super::infer::JSON_TEXT;
-use super::parse::{Json, member, unescape};
-use crate::batch::import::{RowError, list_item};
+use super::parse::{self, Json, unescape};
+use crate::batch::import::{FieldUse, RowError, is_json, json_field, list_item, type_name, without_dictionary};
+
+/// A struct stores a value for each field, even if an object lacks the key. One list may make this many values, or one
+/// for each byte of its text.
+const MAX_LIST_VALUES: usize = 1 << 20;
+
+/// A value that a builder could not take.
+pub(super) struct ValueError {
+    /// The keys that lead to it.
+    pub path: Vec<String>,
+    pub error: RowError,
+    /// Whether a wider type would hold it, and the field may have one.
+    pub is_drift: bool,
+}
+
+impl ValueError {
+    pub fn mismatch(found: Json, expected: &str, is_drift: bool) -> Box<Self> {
+        Self::new("wrong_type", format!("has {}, but its type is {expected}", found.describe()), is_drift)
+    }
+
+    fn new(reason: &'static str, detail: impl Into<String>, is_drift: bool) -> Box<Self> {
+        Box::new(Self { path: Vec::new(), error: RowError::new(reason, detail), is_drift })
+    }
+
+    pub fn sentence(&self) -> String {
+        let Self { path, error: RowError { detail, .. }, .. } = self;
+        if path.is_empty() { detail.clone() } else { format!("column `{}` {detail}", path.join(".")) }
+    }
+
+    /// The one of two outcomes to report. A row that is bad in any case is no reason to widen a type.
+    pub fn worse(first: Appended, second: Appended) -> Appended {
+        match (first, second) {
+            (Err(first), Err(second)) if first.is_drift && !second.is_drift => Err(second),
+            (first, second) => first.and(second),
+        }
+    }
+}
+
+pub(super) type Appended = Result<(), Box<ValueError>>;
+
+pub(super) struct ColumnBuilder<'a> {
+    field: &'a Field,
+    uses: FieldUse<'a>,
+    values: Values<'a>,
+}
 
 /// Each variant builds the widest type of its family. The import then narrows it to the planned type.
-pub(super) enum ColumnBuilder {
+enum Values<'a> {
+    Null(usize),
     Bool(BooleanBuilder),
     Signed(Int64Builder),
     Unsigned(UInt64Builder),
     Float(Float64Builder),
-    Text { rows: Lengths, bytes: Vec<u8>, as_json: bool },
-    List { rows: Lengths, items: Box<ColumnBuilder> },
-    Struct { nulls: NullBufferBuilder, members: Vec<(String, ColumnBuilder)> },
+    Text { rows: Ends<i64>, bytes: Vec<u8>, as_json: bool },
+    List { rows: Ends<i32>, items: Box<ColumnBuilder<'a>>, values_per_item: usize },
+    Struct { nulls: NullBufferBuilder, members: Vec<ColumnBuilder<'a>>, index: HashMap<&'a str, usize> },
 }
 
-/// The length of each string or list, and which of them are null.
-pub(super) struct Lengths {
-    lengths: Vec<usize>,
+/// The offsets of strings or lists, and which of them are null.
+struct Ends<T> {
+    offsets: Vec<T>,
     nulls: NullBufferBuilder,
 }
 
-impl Lengths {
+impl<T: arrow_array::OffsetSizeTrait> Ends<T> {
     fn new() -> Self {
-        Self { lengths: Vec::new(), nulls: NullBufferBuilder::new(0) }
+        Self { offsets: vec![T::zero()], nulls: NullBufferBuilder::new(0) }
     }
 
     fn push(&mut self, len: Option<usize>) {
-        self.lengths.push(len.unwrap_or(0));
+        self.offsets.push(self.offsets[self.offsets.len() - 1] + T::usize_as(len.unwrap_or(0)));
         self.nulls.append(len.is_some());
     }
 }
 
-impl ColumnBuilder {
+impl<'a> ColumnBuilder<'a> {
     /// A type that JSON lacks, such as a timestamp, is read from strings.
-    pub fn new(field: &Field) -> Self {
-        if let Some((item, _)) = list_item(field.data_type()) {
-            return Self::List { rows: Lengths::new(), items: Box::new(Self::new(item)) };
-        }
-        match field.data_type() {
-            DataType::Boolean => Self::Bool(BooleanBuilder::new()),
-            signed if signed.is_signed_integer() => Self::Signed(Int64Builder::new()),
-            unsigned if unsigned.is_unsigned_integer() => Self::Unsigned(UInt64Builder::new()),
-            float if float.is_floating() => Self::Float(Float64Builder::new()),
-            DataType::Struct(fields) => {
-                let members = fields.iter().map(|field| (field.name().clone(), Self::new(field))).collect();
-                Self::Struct { nulls: NullBufferBuilder::new(0), members }
+    pub fn new(field: &'a Field, uses: FieldUse<'a>) -> Self {
+        let values = match without_dictionary(field.data_type()) {
+            DataType::Null | DataType::Map(..) => Values::Null(0),
+            DataType::Boolean => Values::Bool(BooleanBuilder::with_capacity(0)),
+            signed if signed.is_signed_integer() => Values::Signed(Int64Builder::with_capacity(0)),
+            unsigned if unsigned.is_unsigned_integer() => Values::Unsigned(UInt64Builder::with_capacity(0)),
+            float if float.is_floating() => Values::Float(Float64Builder::with_capacity(0)),
+            DataType::Struct(fields) => Values::Struct {
+                nulls: NullBufferBuilder::new(0),
+                members: fields.iter().map(|field| Self::new(field, uses.child(field.name()))).collect(),
+                index: fields.iter().map(|field| field.name().as_str()).zip(0..).collect(),
+            },
+            list if let Some((item, _)) = list_item(list) => {
+                Values::List { rows: Ends::new(), items: Box::new(Self::new(item, uses)), values_per_item: width(item) }
             }
-            _ => {
-                let as_json = field.extension_type_name() == Some(JSON_TEXT);
-                Self::Text { rows: Lengths::new(), bytes: Vec::new(), as_json }
-            }
-        }
+            _ => Values::Text { rows: Ends::new(), bytes: Vec::new(), as_json: is_json(field) },
+        };
+        Self { field, uses, values }
     }
 
     /// Appends exactly one value, even on an error. What does not fit the type becomes null.
-    pub fn append(&mut self, value: &Json) -> Result<(), RowError> {
-        let fits = match (&mut *self, value) {
-            (_, Json::Null) => false,
-            (Self::Bool(values), Json::Bool(value)) => Some(*value).map(|value| values.append_value(value)).is_some(),
-            (Self::Signed(values), _) => integer(value).map(|value| values.append_value(value)).is_some(),
-            (Self::Unsigned(values), _) => integer(value).map(|value| values.append_value(value)).is_some(),
-            (Self::Float(values), _) => float(value).map(|value| values.append_value(value)).is_some(),
-            (Self::Text { rows, bytes, as_json: true }, _) => {
+    pub fn append(&mut self, value: Json) -> Appended {
+        let (uses, is_pinned) = (self.uses, self.uses.is_pinned());
+        // A pinned number may be written as a string.
+        let number = match value {
+            Json::String(quoted) if is_pinned => parse::number(&quoted[1..quoted.len() - 1]).unwrap_or(value),
+            _ => value,
+        };
+        let appended = match (&mut self.values, value) {
+            (_, Json::Null) => None,
+            (Values::Bool(values), Json::Bool(value)) => Some(value).map(|value| values.append_value(value)),
+            (Values::Signed(values), _) => number.integer().map(|value| values.append_value(value)),
+            (Values::Unsigned(values), _) => number.integer().map(|value| values.append_value(value)),
+            (Values::Float(values), _) => number.float().map(|value| values.append_value(value)),
+            (Values::Text { rows, bytes, as_json: false }, Json::String(quoted)) => {
+                return append_text(quoted, rows, bytes);
+            }
+            (Values::Text { rows, bytes, as_json }, _) if *as_json || (is_pinned && value != Json::NAN) => {
                 bytes.extend_from_slice(value.raw_text().as_bytes());
                 rows.push(Some(value.raw_text().len()));
-                true
+                Some(())
             }
-            (Self::Text { rows, bytes, .. }, Json::String(quoted)) => return append_text(quoted, rows, bytes),
-            (Self::List { rows, items }, Json::Array(array)) => {
-                rows.push(Some(array.0.len()));
-                return first_error(array.0.iter().map(|item| items.append(item)));
+            (Values::List { rows, items, values_per_item }, Json::Array(array)) => {
+                let most = MAX_LIST_VALUES.max(array.len()) / *values_per_item;
+                let (mut values, mut len) = (parse::items(array), 0);
+                let appended = values.by_ref().take(most).inspect(|_| len += 1).map(|item| items.append(item));
+                let appended = appended.fold(Ok(()), ValueError::worse);
+                rows.push(Some(len));
+                let detail = "has a long list of objects that each lack most of the keys";
+                return values
+                    .next()
+                    .map_or(appended, |_| Err(ValueError::new("row_too_large", detail, uses.may_be_json())));
             }
-            (Self::Struct { nulls, members }, Json::Object(object)) => {
+            (Values::Struct { nulls, members, index }, Json::Object(object)) => {
                 nulls.append_non_null();
-                let appended =
-                    first_error(members.iter_mut().map(|(key, values)| values.append(member(&object.0, key))));
-                let is_lost =
-                    |(key, value): &&(_, Json)| *value != Json::Null && members.iter().all(|(name, _)| name != key);
-                return appended.and(object.0.iter().find(is_lost).map_or(Ok(()), |(key, _)| Err(unknown_key(key))));
+                return append_members(object, members, index, uses);
             }
-            _ => false,
+            _ => None,
         };
-        if !fits {
-            self.append_null();
+        appended.map_or_else(|| self.append_in_place_of(value), Ok)
+    }
+
+    /// Appends a null for a value that is one, or that does not fit.
+    fn append_in_place_of(&mut self, value: Json) -> Appended {
+        self.append_null();
+        let nan_is_null = self.uses.is_pinned() || matches!(self.values, Values::Text { .. });
+        if value == Json::Null || (value == Json::NAN && nan_is_null) {
+            return Ok(());
         }
-        if fits || *value == Json::Null { Ok(()) } else { Err(mismatch(value, self.expected())) }
+        // A stage takes any type of number, so its field may go from integers to floats.
+        let is_wider_number = matches!(self.values, Values::Signed(_) | Values::Unsigned(_))
+            && matches!(value, Json::Integer(_) | Json::Float(_));
+        let is_first_value = matches!(self.field.data_type(), DataType::Null);
+        let is_drift = self.uses.may_be_json() || (!self.uses.is_pinned() && (is_wider_number || is_first_value));
+        Err(ValueError::mismatch(value, &type_name(self.field), is_drift))
     }
 
     pub fn append_null(&mut self) {
-        match self {
-            Self::Bool(values) => values.append_null(),
-            Self::Signed(values) => values.append_null(),
-            Self::Unsigned(values) => values.append_null(),
-            Self::Float(values) => values.append_null(),
-            Self::Text { rows, .. } | Self::List { rows, .. } => rows.push(None),
-            Self::Struct { nulls, members } => {
+        match &mut self.values {
+            Values::Null(len) => *len += 1,
+            Values::Bool(values) => values.append_null(),
+            Values::Signed(values) => values.append_null(),
+            Values::Unsigned(values) => values.append_null(),
+            Values::Float(values) => values.append_null(),
+            Values::Text { rows, .. } => rows.push(None),
+            Values::List { rows, .. } => rows.push(None),
+            Values::Struct { nulls, members, .. } => {
                 nulls.append_null();
-                members.iter_mut().for_each(|(_, values)| values.append_null());
+                members.iter_mut().for_each(Self::append_null);
             }
         }
     }
 
-    /// Text is returned as binary, because the import validates its UTF-8 in any case.
-    pub fn finish(self) -> ArrayRef {
-        let field = |name: &str, values: &ArrayRef| Arc::new(Field::new(name, values.data_type().clone(), true));
-        match self {
-            Self::Bool(mut values) => Arc::new(values.finish()),
-            Self::Signed(mut values) => Arc::new(values.finish()),
-            Self::Unsigned(mut values) => Arc::new(values.finish()),
-            Self::Float(mut values) => Arc::new(values.finish()),
-            Self::Text { rows: Lengths { lengths, mut nulls }, bytes, .. } => {
-                Arc::new(LargeBinaryArray::new(OffsetBuffer::from_lengths(lengths), bytes.into(), nulls.finish()))
+    /// Returns the type of the values, and their array. That holds strings as bytes, because the import validates
+    /// their UTF-8 in any case.
+    pub fn finish(self) -> (Field, ArrayRef) {
+        let name = self.field.name();
+        let of_type = |data_type: &DataType| Field::new(name, data_type.clone(), true);
+        let held = |field: &Field, values: &ArrayRef| Field::new(field.name(), values.data_type().clone(), true);
+        let plain = |values: ArrayRef| (of_type(values.data_type()), values);
+        match self.values {
+            Values::Null(len) => plain(Arc::new(NullArray::new(len))),
+            Values::Bool(mut values) => plain(Arc::new(values.finish())),
+            Values::Signed(mut values) => plain(Arc::new(values.finish())),
+            Values::Unsigned(mut values) => plain(Arc::new(values.finish())),
+            Values::Float(mut values) => plain(Arc::new(values.finish())),
+            Values::Text { rows: Ends { offsets, mut nulls }, bytes, as_json } => {
+                let values = LargeBinaryArray::new(OffsetBuffer::new(offsets.into()), bytes.into(), nulls.finish());
+                (if as_json { json_field(name) } else { of_type(&DataType::Utf8) }, Arc::new(values))
             }
-            Self::List { rows: Lengths { lengths, mut nulls }, items } => {
-                let (offsets, items) = (OffsetBuffer::from_lengths(lengths), items.finish());
-                Arc::new(ListArray::new(field("element", &items), offsets, items, nulls.finish()))
+            Values::List { rows: Ends { offsets, mut nulls }, items, .. } => {
+                let ((item, items), offsets) = (items.finish(), OffsetBuffer::new(offsets.into()));
+                let values = ListArray::new(held(&item, &items).into(), offsets, items, nulls.finish());
+                (of_type(&DataType::List(item.into())), Arc::new(values))
             }
-            Self::Struct { mut nulls, members } => {
-                let (keys, columns): (Vec<_>, Vec<_>) =
-                    members.into_iter().map(|(key, values)| (key, values.finish())).unzip();
-                let fields = keys.iter().zip(&columns).map(|(key, values)| field(key, values)).collect();
-                Arc::new(StructArray::new(fields, columns, nulls.finish()))
+            Values::Struct { mut nulls, members, .. } => {
+                let (fields, columns): (Vec<_>, Vec<_>) = members.into_iter().map(Self::finish).unzip();
+                let held = fields.iter().zip(&columns).map(|(field, values)| held(field, values)).collect();
+                let values = match columns.is_empty() {
+                    true => StructArray::new_empty_fields(nulls.len(), nulls.finish()),
+                    false => StructArray::new(held, columns, nulls.finish()),
+                };
+                (of_type(&DataType::Struct(fields.into())), Arc::new(values))
             }
         }
     }
+}
 
-    fn expected(&self) -> &'static str {
-        match self {
-            Self::Bool(_) => "a boolean",
-            Self::Signed(_) => "a signed 64-bit integer",
-            Self::Unsigned(_) => "an unsigned 64-bit integer",
-            Self::Float(_) => "a 64-bit float",
-            Self::Text { .. } => "a string",
-            Self::List { .. } => "an array",
-            Self::Struct { .. } => "an object",
-        }
+/// The number of values that one row of `field` takes, without the items of its lists.
+pub(super) fn width(field: &Field) -> usize {
+    match field.data_type() {
+        DataType::Struct(fields) => fields.iter().map(|field| width(field)).sum::<usize>().max(1),
+        _ => 1,
     }
 }
 
-pub(super) fn mismatch(found: &Json, expected: &str) -> RowError {
-    RowError::new("wrong_type", format!("has {} where {expected} is expected", found.kind()))
+fn append_members(
+    object: &str,
+    members: &mut [ColumnBuilder],
+    index: &HashMap<&str, usize>,
+    uses: FieldUse,
+) -> Appended {
+    let (mut values, mut outcome) = (vec![Json::Null; members.len()], Ok(()));
+    for (key, value) in parse::members(object) {
+        match index.get(key.as_ref()) {
+            Some(&position) => values[position] = value,
+            None if value == Json::Null || outcome.is_err() => {}
+            None => {
+                let detail = format!("has a key `{key}` that its type lacks");
+                outcome = Err(ValueError::new("unknown_key", detail, !uses.is_pinned()));
+            }
+        }
+    }
+    let appended = members.iter_mut().zip(values).map(|(member, value)| {
+        member.append(value).map_err(|mut error| {
+            error.path.insert(0, member.field.name().clone());
+            error
+        })
+    });
+    appended.fold(outcome, ValueError::worse)
 }
 
-fn unknown_key(key: &str) -> RowError {
-    RowError::new("unknown_key", format!("has a key `{key}` that its type lacks; list the fields to keep in `columns`"))
-}
-
-/// Takes every step, even after one fails, and returns the first error.
-fn first_error(steps: impl Iterator<Item = Result<(), RowError>>) -> Result<(), RowError> {
-    steps.reduce(Result::and).unwrap_or(Ok(()))
-}
-
-fn append_text(quoted: &str, rows: &mut Lengths, bytes: &mut Vec<u8>) -> Result<(), RowError> {
+fn append_text(quoted: &str, rows: &mut Ends<i64>, bytes: &mut Vec<u8>) -> Appended {
     let start = bytes.len();
     // Unescaping never lengthens text, so a huge string is copied once and not again each time the buffer grows.
     bytes.reserve(quoted.len());
     let len = unescape(quoted, bytes).map(|()| bytes.len() - start);
     rows.push(len);
     bytes.truncate(start + len.unwrap_or(0));
-    len.map(drop)
-        .ok_or_else(|| RowError::new("invalid_utf8", "has half of a surrogate pair, which is not valid in UTF-8"))
-}
-
-/// `3.0` is accepted, because pandas writes integers that way in a column that has a null.
-fn integer<T: std::str::FromStr>(value: &Json) -> Option<T> {
-    match value {
-        Json::Integer(text) => text.parse().ok(),
-        Json::Float(text) => text.strip_suffix(".0")?.parse().ok(),
-        _ => None,
-    }
-}
-
-/// A 64-bit integer that would be rounded is refused, because it is probably an id or a hash.
-fn float(value: &Json) -> Option<f64> {
-    let is_rounded = |whole: u64| whole as f64 as u128 != u128::from(whole);
-    match value {
-        Json::Integer(text) if text.trim_start_matches('-').parse().is_ok_and(is_rounded) => None,
-        Json::Integer(text) | Json::Float(text) => text.parse().ok(),
-        _ => None,
-    }
+    let detail = "has half of a surrogate pair, which is not valid in UTF-8";
+    len.map(drop).ok_or_else(|| ValueError::new("invalid_utf8", detail, false))
 }

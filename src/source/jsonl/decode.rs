@@ -1,19 +1,21 @@
 //! Decodes lines into the plan's columns.
 
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, Fields};
 
-use super::builder::{ColumnBuilder, mismatch};
-use super::infer;
+use super::builder::{self, Appended, ColumnBuilder, ValueError};
 use super::lines::{LineBlock, LineOverhead, VALUE_BYTES};
-use super::parse::{self, Json, Members, member};
+use super::parse::{self, Json, Member};
 use super::sample::{self, LineSample};
-use crate::batch::import::{self, RowError};
+use super::select::{Selected, Selector};
+use crate::batch::import::{self, Drift, FieldUse, RowError};
 use crate::batch::{Batch, DType, TensorType};
-use crate::error::{Result, printable};
+use crate::error::{Error, Result, printable};
 use crate::plan::{ColumnKind, InputColumn, Plan};
 use crate::source::columns;
+use crate::source::file::InputFile;
 
 /// While a sample is checked, the builders are emptied after this many lines. Each line adds a value to every column,
 /// so sparse lines would otherwise take many times their size.
@@ -21,118 +23,173 @@ const CHECKED_LINES_KEPT: usize = 64;
 
 pub(super) struct LineDecoder {
     plan: Arc<Plan>,
+    selector: Selector,
     /// The Arrow field that each of the plan's inputs is built as.
     fields: Vec<Field>,
 }
 
 impl LineDecoder {
-    /// A decoder for the file that starts with `sample`. The file conflicts with the plan if no line has a column that
-    /// a stage reads, or if most lines have other types or keys than the plan. Fewer such lines are bad rows.
+    /// A decoder for the file that starts with `sample`. The file is refused if most lines of the sample are bad for their
+    /// types or keys. Fewer such lines are bad rows.
     pub fn for_file(plan: &Arc<Plan>, sample: &mut LineSample) -> Result<Self> {
-        let input = sample.input;
-        let sampled = infer::fields(sample)?;
-        let fields = plan.inputs.iter().map(|column| read_as(column, plan, sampled.as_ref()));
-        let fields = fields.collect::<Result<_, _>>().map_err(|cause| input.error(cause))?;
-        let decoder = Self { plan: plan.clone(), fields };
+        let (input, rows) = (sample.input, sample.observe(&plan.input_rules)?);
+        let sampled = rows.fields(None, FieldUse::UNKNOWN);
+        let fields = plan.inputs.iter().map(|column| read_as(column, plan, &sampled)).collect();
+        let decoder = Self { plan: plan.clone(), selector: Selector::new(plan), fields };
+        if !rows.is_empty() && !plan.computed_on().all(|column| rows.has(&column.path)) {
+            decoder.find_stage_columns(input)?;
+        }
 
         let (mut builders, mut kept_bytes) = (Vec::new(), 0);
-        let (mut objects, mut conflicts, mut first_conflict) = (0, 0, None);
+        let (mut objects, mut conflicts, mut first_conflict, mut first_drift) = (0, 0, None, None);
         sample.for_each_line(|number, line| {
-            let Ok(members) = parse::line(line) else { return };
+            let Ok(members) = parse::line(line) else { return ControlFlow::Continue(()) };
             if objects % CHECKED_LINES_KEPT == 0 || kept_bytes > sample::BLOCK_BYTES {
                 (builders, kept_bytes) = (decoder.builders(), 0);
             }
             objects += 1;
             kept_bytes += line.map_or(0, <[u8]>::len);
-            if let Some(error) =
-                decoder.append(&members, &mut builders).err().filter(|error| error.reason != "invalid_utf8")
-            {
-                conflicts += 1;
-                first_conflict.get_or_insert((number, error));
+            match decoder.append(&members, &mut builders) {
+                Err(error) if decoder.is_drift(&error) => _ = first_drift.get_or_insert((number, error)),
+                Err(error) if error.error.reason != "invalid_utf8" => {
+                    conflicts += 1;
+                    first_conflict.get_or_insert((number, error));
+                }
+                _ => {}
             }
+            ControlFlow::Continue(())
         })?;
-        match first_conflict {
-            Some((number, error)) if conflicts * 2 > objects => {
-                Err(input.error(format!("it conflicts with the first input: on line {number}, {}", error.detail)))
+        drop(builders);
+        match (first_conflict, first_drift) {
+            (Some((number, error)), _) if conflicts * 2 > objects => {
+                Err(input.error(format!("most of its lines do not fit: on line {number}, {}", error.sentence())))
             }
+            (_, Some((number, error))) => Err(drift(&input.name, number, *error)),
             _ => Ok(decoder),
         }
     }
 
+    /// Reads on until each key that a stage reads has appeared. A file that never has one is refused, since the stage
+    /// would see nothing but nulls.
+    fn find_stage_columns(&self, input: &InputFile) -> Result<()> {
+        let uses = |column: &InputColumn| self.plan.input_rules.use_of(&column.path);
+        let mut missing: Vec<_> =
+            self.plan.inputs.iter().zip(0..).filter(|(column, _)| uses(column).is_computed_on()).collect();
+        let mut first_keys = None;
+        LineSample::new(input, usize::MAX).for_each_line(|_, line| {
+            if let Ok(members) = parse::line(line) {
+                first_keys.get_or_insert_with(|| Vec::from_iter(members.iter().map(|(key, _)| key.to_string())));
+                let selected = self.selector.select(&members, &self.plan.input_rules.renames);
+                missing.retain(|&(_, index)| !matches!(selected[index], Selected::Value(_)));
+            }
+            if missing.is_empty() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        })?;
+        let Some((column, _)) = missing.first() else { return Ok(()) };
+        Err(input
+            .error(columns::missing_column(&column.path.join("."), first_keys.iter().flatten().map(String::as_str))))
+    }
+
     /// What decoding a line takes beside its text. Every column gets a value, even if the line lacks its key.
     pub fn line_overhead(&self) -> LineOverhead {
-        let mut overhead = LineOverhead { fixed_bytes: 0, has_lists: false };
-        let mut fields: Vec<&Field> = self.fields.iter().collect();
-        while let Some(field) = fields.pop() {
-            match field.data_type() {
-                DataType::Struct(children) => fields.extend(children.iter().map(Arc::as_ref)),
-                other => {
-                    overhead.fixed_bytes += VALUE_BYTES;
-                    overhead.has_lists |= import::list_item(other).is_some();
-                }
-            }
-        }
-        LineOverhead { fixed_bytes: overhead.fixed_bytes.max(LineOverhead::MINIMAL.fixed_bytes), ..overhead }
+        let fixed_bytes = self.fields.iter().map(builder::width).sum::<usize>() * VALUE_BYTES;
+        let has_lists = self.fields.iter().map(widest_item).max().unwrap_or(0) > 0;
+        LineOverhead { fixed_bytes: fixed_bytes.max(LineOverhead::MINIMAL.fixed_bytes), has_lists }
     }
 
     pub fn decode(&self, block: &LineBlock, batch: &mut Batch) -> Result<()> {
         let mut builders = self.builders();
-        for (row, (_, line)) in block.lines().enumerate() {
-            let members = parse::line(line).inspect_err(|_| builders.iter_mut().for_each(ColumnBuilder::append_null));
-            if let Err(error) = members.and_then(|members| self.append(&members, &mut builders)) {
-                batch.mark_bad(row, error.reason, printable(&error.detail));
+        for (row, (number, line)) in block.lines().enumerate() {
+            match parse::line(line).map(|members| self.append(&members, &mut builders)) {
+                Ok(Ok(())) => {}
+                Ok(Err(error)) if self.is_drift(&error) => return Err(drift(&batch.origin().file, number, *error)),
+                Ok(Err(error)) => batch.mark_bad(row, error.error.reason, printable(&error.sentence())),
+                Err(error) => {
+                    builders.iter_mut().for_each(ColumnBuilder::append_null);
+                    batch.mark_bad(row, error.reason, printable(&error.detail));
+                }
             }
         }
-        for ((column, field), builder) in self.plan.inputs.iter().zip(&self.fields).zip(builders) {
-            columns::put(field, &builder.finish(), column, &self.plan, batch)?;
+        for (column, builder) in self.plan.inputs.iter().zip(builders) {
+            let (field, values) = builder.finish();
+            columns::put(&field, &values, column, &self.plan, batch)?;
         }
         Ok(())
     }
 
-    fn builders(&self) -> Vec<ColumnBuilder> {
-        self.fields.iter().map(ColumnBuilder::new).collect()
+    fn is_drift(&self, error: &ValueError) -> bool {
+        error.is_drift && self.plan.input_rules.can_widen
+    }
+
+    fn builders(&self) -> Vec<ColumnBuilder<'_>> {
+        let uses = self.plan.inputs.iter().map(|column| self.plan.input_rules.use_of(&column.path));
+        self.fields.iter().zip(uses).map(|(field, uses)| ColumnBuilder::new(field, uses)).collect()
     }
 
     /// Appends one value to every builder, even on an error.
-    fn append(&self, members: &Members, builders: &mut [ColumnBuilder]) -> Result<(), RowError> {
-        let lost = members.iter().find(|(key, value)| *value != Json::Null && columns::would_be_lost(key, &self.plan));
-        let mut error =
-            lost.map(|(key, _)| RowError::new("unknown_key", format!("it has {}", columns::unexpected_column(key))));
-        for (column, builder) in self.plan.inputs.iter().zip(builders) {
-            let value = at_path(members, &column.path).inspect_err(|_| builder.append_null());
-            if let Err(RowError { reason, detail }) = value.and_then(|value| builder.append(value)) {
-                let name = &self.plan.column(column.id).name;
-                error.get_or_insert_with(|| RowError::new(reason, format!("column `{name}` {detail}")));
+    fn append(&self, members: &[Member], builders: &mut [ColumnBuilder]) -> Appended {
+        let rules = &self.plan.input_rules;
+        let selected = self.selector.select(members, &rules.renames);
+        let appended = self.plan.inputs.iter().zip(builders).zip(selected).map(|((column, builder), selected)| {
+            let (value, depth) = match selected {
+                Selected::Absent => (builder.append(Json::Null), 0),
+                Selected::Value(value) => (builder.append(value), column.path.len()),
+                Selected::NotInObject { parent, depth } => {
+                    builder.append_null();
+                    let is_needed = rules.use_of(&column.path).is_computed_on();
+                    (if is_needed { Err(ValueError::mismatch(parent, "a struct", false)) } else { Ok(()) }, depth)
+                }
+            };
+            value.map_err(|mut error| {
+                error.path.splice(..0, column.path[..depth].iter().cloned());
+                error
+            })
+        });
+        appended.fold(self.check_keys(members), ValueError::worse)
+    }
+
+    /// Finds a top-level value that no column would take.
+    fn check_keys(&self, members: &[Member]) -> Appended {
+        let rules = &self.plan.input_rules;
+        let keys = || members.iter().filter(|(_, value)| *value != Json::Null).map(|(key, _)| key.as_ref());
+        let lost = |detail, is_drift| {
+            Err(Box::new(ValueError { path: Vec::new(), error: RowError::new("unknown_key", detail), is_drift }))
+        };
+        for (old, new) in rules.renames.0.iter().filter(|(old, _)| keys().any(|key| key == *old)) {
+            if let Some(other) = keys().find(|key| key != old && rules.renames.apply(key) == new) {
+                return lost(format!("it has both `{old}` and `{other}`, which `rename` gives one name"), false);
             }
         }
-        error.map_or(Ok(()), Err)
+        let new = keys().map(|key| rules.renames.apply(key)).find(|key| rules.would_lose(key));
+        new.map_or(Ok(()), |key| lost(format!("it has {}", columns::unexpected_column(key)), true))
     }
 }
 
-fn at_path<'a>(members: &'a Members<'a>, path: &[String]) -> Result<&'a Json<'a>, RowError> {
-    path[1..].iter().try_fold(member(members, &path[0]), |parent, key| match parent {
-        Json::Object(object) => Ok(member(&object.0, key)),
-        Json::Null => Ok(parent),
-        other => Err(mismatch(other, "an object")),
-    })
+fn drift(file: &str, line: u64, error: ValueError) -> Error {
+    let message = format!("on line {line}, {}", error.sentence());
+    Drift::error(file, error.path, message)
 }
 
-/// Chooses the field that a column is built as. `sampled` is `None` for a file with no lines.
-fn read_as(column: &InputColumn, plan: &Plan, sampled: Option<&Fields>) -> Result<Field, String> {
+/// The most values that one item of any list in `field` takes, or 0 if it has no lists.
+fn widest_item(field: &Field) -> usize {
+    let own = import::list_item(field.data_type()).map_or(0, |(item, _)| builder::width(item));
+    import::children(field.data_type()).into_iter().map(widest_item).fold(own, usize::max)
+}
+
+/// Chooses the field that a column is built as.
+fn read_as(column: &InputColumn, plan: &Plan, sampled: &Fields) -> Field {
     let info = plan.column(column.id);
-    let find = |fields| columns::find(fields, &column.path).ok_or_else(|| columns::missing_column(&info.name, fields));
-    let data_type = match (&info.kind, sampled.map(find)) {
-        (ColumnKind::Arrow(planned), _) => return Ok(planned.as_ref().clone()),
-        (_, Some(Err(missing))) => return Err(missing),
-        (ColumnKind::Tensor(planned), found) => {
+    match &info.kind {
+        ColumnKind::Arrow(planned) => planned.as_ref().clone(),
+        ColumnKind::Tensor(planned) => {
             // With a declared shape, the lists may be flat or nested, and only the sample shows which.
-            let stored = found.and_then(Result::ok).filter(|_| column.declared.shape.is_some());
+            let found = sampled.find(&column.path[0]).and_then(|(_, top)| columns::find_within(top, &column.path[1..]));
+            let stored = found.filter(|_| column.declared.shape.is_some());
             let lists = stored.map(|field| list_depth(field)).filter(|&lists| lists > 0).unwrap_or(planned.rank());
-            (0..lists).fold(number_type(planned), |item, _| DataType::new_list(item, true))
+            let data_type = (0..lists).fold(number_type(planned), |item, _| DataType::new_list(item, true));
+            Field::new(&info.name, data_type, true)
         }
-        _ => DataType::Utf8,
-    };
-    Ok(Field::new(&info.name, data_type, true))
+        _ => plan.input_rules.use_of(&column.path).pin(&Field::new(&info.name, DataType::Utf8, true)),
+    }
 }
 
 fn list_depth(field: &Field) -> usize {

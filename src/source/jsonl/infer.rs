@@ -1,140 +1,120 @@
-//! Infers the columns and their types from a sample of lines.
+//! Chooses the types that hold the JSON values that were observed.
 //!
-//! A key takes the kind of value that it has most often, so that one odd line is a bad row and changes no type.
+//! A type that is planned already is kept wherever the values fit it. Values of several kinds become JSON text, unless
+//! the pipeline needs them as they are. The field then takes one kind, and a line with another is a bad row.
 
-use std::collections::HashMap;
+use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, Fields};
+use arrow_schema::{DataType, Field, FieldRef, Fields};
 
-use super::parse::{self, Json, Members};
-use super::sample::LineSample;
-use crate::error::Result;
+use super::observed::{Keys, Kind, Observed, ObservedRows};
+use crate::batch::import::{self, FieldIndex, FieldUse, is_json, json_field, list_item, without_dictionary};
 
-/// The extension type of a string column whose values are JSON text. It is used for what a struct cannot hold: an
-/// object that is always empty, whose keys are data, or that is very deep.
-pub(super) const JSON_TEXT: &str = "arrow.json";
+/// A struct stores a value for each of its leaves in every row. So an object is kept as JSON text if it would have more
+/// leaves than this, while the average one has fewer than one in so many of the keys.
+const MAX_SPARSE_LEAVES: usize = 256;
+const SPARSE_KEYS_PER_MEMBER: u64 = 16;
 
-const MAX_KEYS: usize = 1024;
-const MAX_DEPTH: usize = 24;
+impl ObservedRows {
+    pub fn fields(&self, planned: Option<&Fields>, uses: FieldUse) -> Fields {
+        struct_fields(&self.row.keys, planned, uses)
+    }
+}
 
-/// Returns `None` for a file with no lines. The error says why the lines cannot be used.
-pub(super) fn fields(sample: &mut LineSample) -> Result<Option<Fields>> {
-    let mut keys = Keys::default();
-    let (mut lines, mut objects, mut first_error) = (0, 0, None);
-    let (mut opens_array, mut opens_object) = (false, false);
-    sample.for_each_line(|number, line| {
-        if lines == 0 {
-            let first_line = line.unwrap_or_default().trim_ascii();
-            (opens_array, opens_object) = (first_line.starts_with(b"["), first_line == b"{");
-        }
-        lines += 1;
-        match parse::line(line) {
-            Ok(members) => {
-                objects += 1;
-                keys.add(&members, 0);
-            }
-            Err(error) => _ = first_error.get_or_insert_with(|| format!("line {number}: {}", error.detail)),
-        }
-    })?;
-    // In an array of one object a line, or in indented JSON, only a few lines happen to be objects.
-    let cause = match first_error {
-        Some(_) if objects <= 1 && opens_array => {
-            "it is one JSON array, not JSON Lines; convert it with `jq -c '.[]'`".into()
-        }
-        Some(_) if objects * 2 < lines && opens_object => {
-            "it is indented JSON, not one object a line; convert it with `jq -c .`".into()
-        }
-        Some(error) if objects == 0 => error,
-        _ if keys.seen.len() > MAX_KEYS => format!("its lines have more than {MAX_KEYS} different keys"),
-        _ => return Ok((lines > 0).then(|| keys.fields())),
+/// A key that is always null is a string, or is left out if the planned fields lack it.
+fn struct_fields(keys: &Keys, planned: Option<&Fields>, uses: FieldUse) -> Fields {
+    let known = planned.map_or(&[][..], |fields| fields);
+    let widened = known.iter().map(|known| match keys.get(known.name()) {
+        Some(values) => Arc::new(field(values, known.name(), Some(known), uses.child(known.name()))),
+        None => known.clone(),
+    });
+    let index = FieldIndex::new(known);
+    let new =
+        keys.seen.iter().filter(|(key, values)| index.get(key).is_none() && (planned.is_none() || !values.is_empty()));
+    widened.chain(new.map(|(key, values)| FieldRef::new(field(values, key, None, uses.child(key))))).collect()
+}
+
+fn field(values: &Observed, name: &str, planned: Option<&Field>, uses: FieldUse) -> Field {
+    if let Some(planned) = planned.filter(|planned| values.is_empty() || is_json(planned) || uses.is_pinned()) {
+        return planned.clone();
+    }
+    let planned_kind = planned.and_then(kind_of);
+    let nan_is_null =
+        values.count(Kind::String) > 0 || (planned_kind == Some(Kind::String) && values.count(Kind::Number) == 0);
+    let count = |kind| values.count(kind) + if kind == Kind::Number && !nan_is_null { values.nans } else { 0 };
+    let most_common = Kind::ALL.into_iter().rev().max_by_key(|&kind| count(kind)).unwrap_or(Kind::String);
+    let kind = match Kind::ALL.into_iter().filter(|&kind| count(kind) > 0).count() {
+        _ if !uses.may_be_json() => planned_kind.unwrap_or(most_common),
+        0 | 1 => most_common,
+        _ => return json_field(name),
     };
-    Err(sample.input.error(cause))
-}
-
-/// The keys of objects, in the order that they first appear.
-#[derive(Default)]
-struct Keys {
-    seen: Vec<(String, KindCounts)>,
-    index: HashMap<String, usize>,
-}
-
-impl Keys {
-    fn add(&mut self, members: &Members, depth: usize) {
-        for (key, value) in members {
-            if self.seen.len() > MAX_KEYS {
-                return;
-            }
-            let index = self.index.get(key.as_ref()).copied().unwrap_or_else(|| {
-                self.index.insert(key.to_string(), self.seen.len());
-                self.seen.push((key.to_string(), KindCounts::default()));
-                self.seen.len() - 1
-            });
-            self.seen[index].1.add(value, depth);
-        }
-    }
-
-    fn fields(&self) -> Fields {
-        self.seen.iter().map(|(key, counts)| counts.field(key)).collect()
+    let planned = planned.filter(|_| planned_kind == Some(kind));
+    let planned_type = planned.map(|planned| without_dictionary(planned.data_type()));
+    let data_type = match kind {
+        Kind::String => Some(planned_type.cloned().unwrap_or(DataType::Utf8)),
+        Kind::Bool => Some(DataType::Boolean),
+        Kind::Number => number_type(values, planned_type, uses),
+        Kind::Array => Some(list_type(values, planned_type, uses)),
+        Kind::Object => struct_type(values, planned_type, uses),
+    };
+    match (data_type, planned) {
+        (None, _) => json_field(name),
+        (Some(data_type), Some(planned)) if Some(&data_type) == planned_type => planned.clone(),
+        (Some(data_type), _) => Field::new(name, data_type, true),
     }
 }
 
-/// How often each kind of value was seen under one key, or among the items of one list.
-#[derive(Default)]
-struct KindCounts {
-    bools: usize,
-    numbers: usize,
-    strings: usize,
-    arrays: usize,
-    objects: usize,
-    /// Whether any number was not an `i64`, and whether any was not a `u64`.
-    has_non_i64: bool,
-    has_non_u64: bool,
-    items: Option<Box<KindCounts>>,
-    keys: Keys,
+/// The kind of value that a type is read from. Those that JSON lacks, such as dates, are read from strings.
+fn kind_of(field: &Field) -> Option<Kind> {
+    match without_dictionary(field.data_type()) {
+        DataType::Null | DataType::Map(..) => None,
+        DataType::Boolean => Some(Kind::Bool),
+        DataType::Struct(_) => Some(Kind::Object),
+        number if number.is_integer() || number.is_floating() => Some(Kind::Number),
+        list if list_item(list).is_some() => Some(Kind::Array),
+        _ => Some(Kind::String),
+    }
 }
 
-impl KindCounts {
-    fn add(&mut self, value: &Json, depth: usize) {
-        match value {
-            Json::Null => {}
-            Json::Bool(_) => self.bools += 1,
-            Json::String(_) => self.strings += 1,
-            Json::Integer(text) | Json::Float(text) => {
-                self.numbers += 1;
-                self.has_non_i64 = self.has_non_i64 || text.parse::<i64>().is_err();
-                self.has_non_u64 = self.has_non_u64 || text.parse::<u64>().is_err();
-            }
-            // Counting it as an object without keys makes it JSON text.
-            _ if depth == MAX_DEPTH => self.objects += 1,
-            Json::Array(array) => {
-                self.arrays += 1;
-                let items = self.items.get_or_insert_default();
-                array.0.iter().for_each(|item| items.add(item, depth + 1));
-            }
-            Json::Object(object) => {
-                self.objects += 1;
-                self.keys.add(&object.0, depth + 1);
+/// `None` if no type of number holds them all.
+fn number_type(values: &Observed, planned: Option<&DataType>, uses: FieldUse) -> Option<DataType> {
+    let numbers = &values.numbers;
+    let holds = |data_type: &&DataType| {
+        let bits = 8 * data_type.primitive_width().unwrap_or(0) as u32;
+        let range = if data_type.is_signed_integer() { -(1 << (bits - 1))..1 << (bits - 1) } else { 0..1i128 << bits };
+        match data_type.is_floating() {
+            true => !numbers.has_inexact,
+            false => {
+                !numbers.has_other && values.nans == 0 && range.contains(&numbers.min) && range.contains(&numbers.max)
             }
         }
-    }
+    };
+    let (integers, float) = ([&DataType::Int64, &DataType::UInt64], &DataType::Float64);
+    // Rounding a field that a stage reads would be wrong, so the reader refuses each number that would be rounded.
+    let last_resort = (!uses.may_be_json()).then(|| planned.filter(|planned| planned.is_floating()).unwrap_or(float));
+    let mut candidates = planned.into_iter().chain(numbers.has_float.then_some(float)).chain(integers).chain([float]);
+    candidates.find(holds).or(last_resort).cloned()
+}
 
-    /// A key that is always null becomes a string column.
-    fn field(&self, name: &str) -> Field {
-        let most = self.strings.max(self.numbers).max(self.arrays).max(self.objects).max(self.bools);
-        let data_type = match &self.items {
-            _ if self.strings == most => DataType::Utf8,
-            _ if self.numbers == most && !self.has_non_i64 => DataType::Int64,
-            _ if self.numbers == most && !self.has_non_u64 => DataType::UInt64,
-            _ if self.numbers == most => DataType::Float64,
-            Some(items) if self.arrays == most => DataType::List(items.field("element").into()),
-            _ if self.bools == most => DataType::Boolean,
-            _ if (1..=MAX_KEYS).contains(&self.keys.seen.len()) => DataType::Struct(self.keys.fields()),
-            _ => {
-                let metadata = [("ARROW:extension:name", JSON_TEXT), ("ARROW:extension:metadata", "")];
-                let metadata = HashMap::from(metadata.map(|(key, value)| (key.to_owned(), value.to_owned())));
-                return Field::new(name, DataType::Utf8, true).with_metadata(metadata);
-            }
-        };
-        Field::new(name, data_type, true)
+fn list_type(values: &Observed, planned: Option<&DataType>, uses: FieldUse) -> DataType {
+    let (none, planned_item) = (Observed::default(), planned.and_then(list_item).map(|(item, _)| item));
+    let name = planned_item.map_or("element", |item| item.name());
+    let item = Arc::new(field(values.items.as_deref().unwrap_or(&none), name, planned_item, uses));
+    planned.map_or_else(|| DataType::List(item.clone()), |list| import::with_item(list, item.clone()))
+}
+
+/// `None` for objects that a struct does not suit: they are always empty, or their keys are data.
+fn struct_type(values: &Observed, planned: Option<&DataType>, uses: FieldUse) -> Option<DataType> {
+    let planned = planned.and_then(|planned| if let DataType::Struct(fields) = planned { Some(fields) } else { None });
+    let keys = &values.keys;
+    if keys.has_more {
+        let known = |key: &FieldRef| planned.is_some_and(|planned| planned.find(key.name()).is_some());
+        let fields = planned.filter(|_| !uses.may_be_json()).map(|_| struct_fields(keys, planned, uses))?;
+        return Some(DataType::Struct(fields.iter().filter(|key| known(key)).cloned().collect()));
     }
+    let fields = struct_fields(keys, planned, uses);
+    let is_sparse = keys.members * SPARSE_KEYS_PER_MEMBER < values.count(Kind::Object) * keys.seen.len() as u64;
+    let leaves: usize = fields.iter().map(|field| import::leaf_count(field)).sum();
+    let has_data_for_keys = is_sparse && leaves > MAX_SPARSE_LEAVES && uses.may_be_json();
+    (!fields.is_empty() && !has_data_for_keys).then_some(DataType::Struct(fields))
 }

@@ -2,47 +2,64 @@
 //!
 //! The [`LineReader`] only finds line ends, in order. Each batch then [`parse`]s its own lines and appends the values
 //! that the plan needs to a [`builder`] for each column, so parsing uses all cores. The types come from the plan, which
-//! [`infer`]red them from a [`sample`] of the first input.
+//! [`infer`]red them from the values that were [`observed`] in a [`sample`] of each input.
 
 mod builder;
 mod decode;
 mod infer;
 mod lines;
+mod observed;
 mod parse;
 mod sample;
+mod select;
 mod stream;
 mod utf16;
 
 use std::cell::RefCell;
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
-use arrow_schema::Schema;
+pub use self::observed::ObservedRows;
 
 use self::decode::LineDecoder;
 use self::lines::{LineBlock, LineReader};
 use self::sample::LineSample;
 use super::file::InputFile;
 use super::reader::{LoadOptions, RawBatch, Reader};
+use super::survey::Depth;
+use crate::batch::import::Drift;
 use crate::batch::{Batch, Origin};
 use crate::error::Result;
-use crate::plan::Plan;
+use crate::plan::{InputRules, Plan};
 
 /// How much of the first input is read to infer the columns and their types.
 const SCHEMA_SAMPLE: usize = 16 << 20;
 
-/// How much of every input is read to check that it fits the plan.
+/// How much of every input is read to widen those types, and to check that it fits the plan.
 const FIT_SAMPLE: usize = 256 << 10;
 
-pub(super) fn schema(input: &InputFile) -> Result<Schema> {
-    Ok(Schema::new(infer::fields(&mut LineSample::new(input, SCHEMA_SAMPLE))?.unwrap_or_default()))
+pub(super) fn observe(input: &InputFile, rules: &InputRules, depth: Depth) -> Result<ObservedRows> {
+    let cancel = match depth {
+        Depth::LongSample => return LineSample::new(input, SCHEMA_SAMPLE).observe(rules),
+        Depth::ShortSample => return LineSample::new(input, FIT_SAMPLE).observe(rules),
+        Depth::Whole(cancel) => cancel,
+    };
+    let mut rows = ObservedRows::default();
+    // A run reports a damaged file when it gets there. The rows before the damage must fit, or it would not get there.
+    _ = LineSample::new(input, usize::MAX).for_each_line(|_, line| {
+        _ = parse::line(line).map(|members| rows.add(&members, rules));
+        if cancel.check().is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+    });
+    cancel.check().map(|()| rows)
 }
 
 pub(super) fn open(input: &InputFile, plan: &Arc<Plan>) -> Result<Box<dyn Reader>> {
     // A file is refused only if the larger sample does not fit either, so that a few odd lines at its start are bad
     // rows.
     let fit = |bytes| LineDecoder::for_file(plan, &mut LineSample::new(input, bytes));
-    let decoder = Arc::new(fit(FIT_SAMPLE).or_else(|_| fit(SCHEMA_SAMPLE))?);
+    let decoder = Arc::new(
+        fit(FIT_SAMPLE).or_else(|error| if Drift::of(&error).is_some() { Err(error) } else { fit(SCHEMA_SAMPLE) })?,
+    );
     let lines = LineReader::open(input, decoder.line_overhead())?;
     Ok(Box::new(JsonReader { name: input.name.clone(), lines, decoder, rows: 0 }))
 }

@@ -1,7 +1,9 @@
-//! Parses one line of JSON into a tree that borrows from the line.
+//! Parses one line of JSON into values that borrow from the line.
 //!
-//! Unlike `serde_json`, this accepts the `NaN` and `Infinity` that Python writes. It also leaves numbers and strings as
-//! raw text, so that only the columns in use are converted, and every float is rounded exactly once.
+//! An array or an object stays raw text, which has been checked and is parsed again when its items are wanted. So a line
+//! takes no memory for its values, however many it has. Numbers and strings stay raw too, so that only the columns in
+//! use are converted, and every float is rounded exactly once. Unlike `serde_json`, this accepts the `NaN` and
+//! `Infinity` that Python writes.
 
 use std::borrow::Cow;
 
@@ -10,66 +12,118 @@ use indicatif::HumanBytes;
 use crate::batch::import::RowError;
 use crate::limits::{NESTING, ROW_BYTES, TENSOR_VALUES};
 
-pub(super) type Members<'a> = Vec<(Cow<'a, str>, Json<'a>)>;
+/// A line's own members are kept in a list, so they have a lower limit than its values.
+const MAX_MEMBERS: usize = 1 << 18;
 
-#[derive(Debug, PartialEq)]
+pub(super) type Member<'a> = (Cow<'a, str>, Json<'a>);
+
+/// Each text is as the line has it, with quotes, escapes and brackets.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Json<'a> {
     Null,
     Bool(bool),
     Integer(&'a str),
     Float(&'a str),
-    /// The raw text, with its quotes and escapes.
     String(&'a str),
-    /// The items, and the raw text that they were parsed from. An object has the same.
-    Array(Box<(Vec<Json<'a>>, &'a str)>),
-    Object(Box<(Members<'a>, &'a str)>),
+    Array(&'a str),
+    Object(&'a str),
 }
 
 impl<'a> Json<'a> {
-    pub fn kind(&self) -> &'static str {
-        match self {
-            Self::Null => "null",
-            Self::Bool(_) => "a boolean",
-            Self::Integer(_) => "an integer",
-            Self::Float(_) => "a number with a fraction",
-            Self::String(_) => "a string",
-            Self::Array(_) => "an array",
-            Self::Object(_) => "an object",
-        }
-    }
+    /// pandas writes this for a missing value of any type.
+    pub const NAN: Json<'static> = Json::Float("NaN");
 
-    pub fn raw_text(&self) -> &'a str {
+    pub fn raw_text(self) -> &'a str {
         match self {
             Self::Null => "null",
             Self::Bool(true) => "true",
             Self::Bool(false) => "false",
-            Self::Integer(text) | Self::Float(text) | Self::String(text) => text,
-            Self::Array(array) => array.1,
-            Self::Object(object) => object.1,
+            Self::Integer(text) | Self::Float(text) | Self::String(text) | Self::Array(text) | Self::Object(text) => {
+                text
+            }
+        }
+    }
+
+    /// The value's kind, or the value itself if it is short.
+    pub fn describe(self) -> String {
+        const MAX_SHOWN: usize = 48;
+        let kind = match self {
+            Self::Null | Self::Bool(_) => return self.raw_text().to_owned(),
+            Self::Array(_) => return "an array".to_owned(),
+            Self::Object(_) => return "an object".to_owned(),
+            Self::Integer(_) | Self::Float(_) => "number",
+            Self::String(_) => "string",
+        };
+        Some(self.raw_text())
+            .filter(|text| text.len() <= MAX_SHOWN)
+            .map_or(format!("a long {kind}"), |text| format!("the {kind} {text}"))
+    }
+
+    /// The whole number that this is. `3.0` counts, because pandas writes integers so in a column that has a null.
+    pub fn integer<T: std::str::FromStr>(self) -> Option<T> {
+        match self {
+            Self::Integer(text) => text.parse().ok(),
+            Self::Float(text) => text.strip_suffix(".0")?.parse().ok(),
+            _ => None,
+        }
+    }
+
+    /// `None` for an integer that a float would round, because it is probably an id or a hash.
+    pub fn float(self) -> Option<f64> {
+        const ALWAYS_EXACT_DIGITS: usize = 15;
+        match self {
+            Self::Integer(text) if text.len() > ALWAYS_EXACT_DIGITS => {
+                text.parse().ok().filter(|float: &f64| format!("{float:.0}") == text)
+            }
+            Self::Integer(text) | Self::Float(text) => text.parse().ok(),
+            _ => None,
         }
     }
 }
 
-/// The value of `key`, or null if it is missing. If the key is repeated, the last value counts, as in Python and
-/// JavaScript.
-pub(super) fn member<'a>(members: &'a Members<'a>, key: &str) -> &'a Json<'a> {
-    members.iter().rfind(|(name, _)| name == key).map_or(&Json::Null, |(_, value)| value)
+/// The items of a [`Json::Array`].
+pub(super) fn items(array: &str) -> impl Iterator<Item = Json<'_>> {
+    let mut parser = Parser { text: array, at: 1, values: 0 };
+    std::iter::from_fn(move || parser.skip_separator().and_then(|()| parser.value(0).ok()))
 }
 
-/// Parses a line, which must hold an object. `bytes` is `None` for a line that is longer than the limit.
-pub(super) fn line(bytes: Option<&[u8]>) -> Result<Members<'_>, RowError> {
+/// The members of a [`Json::Object`]. If a key is repeated, its last value should count, as in Python and JavaScript.
+pub(super) fn members(object: &str) -> impl Iterator<Item = Member<'_>> {
+    let mut parser = Parser { text: object, at: 1, values: 0 };
+    std::iter::from_fn(move || parser.skip_separator().and_then(|()| Some((parser.key().ok()?, parser.value(0).ok()?))))
+}
+
+/// The number that `text` is, if it is nothing else.
+pub(super) fn number(text: &str) -> Option<Json<'_>> {
+    let mut parser = Parser { text, at: 0, values: 0 };
+    parser.number().ok().filter(|_| parser.rest().is_empty())
+}
+
+/// Checks a line, which must hold an object, and returns its members. `bytes` is `None` for a line that is longer than
+/// the limit.
+pub(super) fn line<'a>(bytes: Option<&'a [u8]>) -> Result<Vec<Member<'a>>, RowError> {
     let too_long = || format!("it is longer than the limit for a row, {}", HumanBytes(ROW_BYTES as u64));
     let bytes = bytes.ok_or_else(|| RowError::new("row_too_large", too_long()))?;
     let text = simdutf8::compat::from_utf8(bytes).map_err(|error| {
         let at = error.valid_up_to();
         RowError::new("invalid_utf8", format!("it is not valid UTF-8: byte {at} is {:#04x}", bytes[at]))
     })?;
-    let mut parser = Parser { text, at: 0, values: 0 };
-    let value = parser.value(0)?;
-    match (parser.peek(), value) {
+    let (mut parser, mut members) = (Parser { text, at: 0, values: 1 }, Vec::new());
+    let mut add_member = |parser: &mut Parser<'a>| {
+        members.push((parser.key()?, parser.value(1)?));
+        let too_many = || RowError::new("row_too_large", format!("it has more than {MAX_MEMBERS} keys, the limit"));
+        (members.len() <= MAX_MEMBERS).then_some(()).ok_or_else(too_many)
+    };
+    let other = match parser.peek() {
+        Some(b'{') => parser.list("}", &mut add_member).map(|()| None)?,
+        _ => Some(parser.value(0)?),
+    };
+    match (parser.peek(), other) {
         (Some(_), _) => Err(parser.expected("the end of the line")),
-        (None, Json::Object(object)) => Ok(object.0),
-        (None, other) => Err(RowError::new("invalid_json", format!("it is {}, not a JSON object", other.kind()))),
+        (None, None) => Ok(members),
+        (None, Some(other)) => {
+            Err(RowError::new("invalid_json", format!("it is {}, not a JSON object", other.describe())))
+        }
     }
 }
 
@@ -161,12 +215,12 @@ impl<'a> Parser<'a> {
                 return Err(RowError::new("nested_too_deep", crate::source::columns::too_deep()));
             }
             Some(b'[') => {
-                let items = self.list("]", |parser| parser.value(depth + 1))?;
-                Json::Array(Box::new((items, &self.text[start..self.at])))
+                self.list("]", |parser| parser.value(depth + 1).map(drop))?;
+                Json::Array(&self.text[start..self.at])
             }
             Some(b'{') => {
-                let members = self.list("}", |parser| Ok((parser.key()?, parser.value(depth + 1)?)))?;
-                Json::Object(Box::new((members, &self.text[start..self.at])))
+                self.list("}", |parser| parser.key().and_then(|_| parser.value(depth + 1)).map(drop))?;
+                Json::Object(&self.text[start..self.at])
             }
             Some(b'"') => Json::String(self.string()?),
             Some(b'n') if self.take("null") => Json::Null,
@@ -177,20 +231,22 @@ impl<'a> Parser<'a> {
     }
 
     /// Parses the items between the current bracket and `close`.
-    fn list<T>(
-        &mut self,
-        close: &str,
-        mut item: impl FnMut(&mut Self) -> Result<T, RowError>,
-    ) -> Result<Vec<T>, RowError> {
+    fn list(&mut self, close: &str, mut item: impl FnMut(&mut Self) -> Result<(), RowError>) -> Result<(), RowError> {
         self.at += 1;
-        let mut items = Vec::new();
+        let mut is_first = true;
         while !self.take_token(close) {
-            if !items.is_empty() && !self.take(",") {
+            if !std::mem::take(&mut is_first) && !self.take(",") {
                 return Err(self.expected(&format!("`,` or `{close}`")));
             }
-            items.push(item(self)?);
+            item(self)?;
         }
-        Ok(items)
+        Ok(())
+    }
+
+    /// Moves to the next item of a list that has been checked. `None` at its end.
+    fn skip_separator(&mut self) -> Option<()> {
+        self.take_token(",");
+        self.peek().filter(|byte| !matches!(byte, b']' | b'}')).map(drop)
     }
 
     /// Parses a member's name and the colon after it.
@@ -270,18 +326,19 @@ mod tests {
 
     use super::*;
 
-    fn to_serde(json: &Json) -> Option<Value> {
-        let object = |members: &Members| {
-            members.iter().map(|(key, value)| Some((key.to_string(), to_serde(value)?))).collect::<Option<_>>()
-        };
+    fn object<'a>(members: impl Iterator<Item = Member<'a>>) -> Option<Value> {
+        members.map(|(key, value)| Some((key.to_string(), to_serde(value)?))).collect::<Option<_>>().map(Value::Object)
+    }
+
+    fn to_serde(json: Json) -> Option<Value> {
         Some(match json {
             Json::String(quoted) => {
                 let mut text = Vec::new();
                 unescape(quoted, &mut text)?;
                 String::from_utf8(text).unwrap().into()
             }
-            Json::Array(array) => Value::Array(array.0.iter().map(to_serde).collect::<Option<_>>()?),
-            Json::Object(members) => Value::Object(object(&members.0)?),
+            Json::Array(array) => Value::Array(items(array).map(to_serde).collect::<Option<_>>()?),
+            Json::Object(text) => object(members(text))?,
             scalar => serde_json::from_str(scalar.raw_text()).ok()?,
         })
     }
@@ -300,7 +357,7 @@ mod tests {
                 let new = random.choice(BYTES).copied().filter(|_| random.u8(..4) > 0);
                 bytes.splice(at..at + random.usize(..2), new);
             }
-            let ours = line(Some(&bytes)).ok().and_then(|members| to_serde(&Json::Object(Box::new((members, "")))));
+            let ours = line(Some(&bytes)).ok().and_then(|members| object(members.into_iter()));
             let theirs = serde_json::from_slice::<Value>(&bytes).ok().filter(Value::is_object);
             assert_eq!(ours, theirs, "{}", String::from_utf8_lossy(&bytes));
             accepted += usize::from(ours.is_some());

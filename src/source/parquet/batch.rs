@@ -36,7 +36,7 @@ impl RawBatch for ParquetBatch {
     }
 
     fn load(&self, options: &LoadOptions) -> Result<Batch> {
-        let Projection { input, footer, plan, .. } = self.projection.as_ref();
+        let Projection { input, columns, plan, .. } = self.projection.as_ref();
         let origin = Origin { file: input.name.clone(), first_row: self.first_row, lines: None };
         let mut batch = Batch::new(self.slices.iter().map(|slice| slice.rows).sum(), origin, options.pool);
         if let Some(row) = &self.slices[0].oversized {
@@ -49,16 +49,15 @@ impl RawBatch for ParquetBatch {
         }
         let mut declined = Vec::new();
         for index in 0..plan.inputs.len() {
-            if !self.load_directly(index, options, &mut batch)? {
+            if columns.0[index].is_none() {
+                columns::put_null(&plan.inputs[index], plan, &mut batch)?;
+            } else if !self.load_directly(index, options, &mut batch)? {
                 declined.push(index);
             }
         }
         if !declined.is_empty() {
             let rows = general::read(&self.projection, &self.slices, &declined)?;
-            for index in declined {
-                input
-                    .catch_damage(|| columns::put_from(&footer.fields, &rows, &plan.inputs[index], plan, &mut batch))?;
-            }
+            input.catch_damage(|| columns.put(&declined, &rows, plan, &mut batch))?;
         }
         Ok(batch)
     }
@@ -76,10 +75,12 @@ impl ParquetBatch {
     /// The pages of an input, if the direct decoders could take them. It must be text, or lists of numbers that need no
     /// reshaping or reinterpreting, and its pages must be self-contained.
     fn page_ranges(&self, index: usize) -> Option<Vec<PageRange<'_>>> {
-        let Projection { footer, plan, .. } = self.projection.as_ref();
+        let Projection { columns, plan, .. } = self.projection.as_ref();
         let column = &plan.inputs[index];
-        let field = columns::find(&footer.fields, &column.path)?;
+        let field = columns.0[index].as_ref()?.field.as_ref();
+        let pinned = plan.input_rules.use_of(&column.path).pin(field);
         let is_plain = match &plan.column(column.id).kind {
+            _ if import::type_name(&pinned) != import::type_name(field) => false,
             ColumnKind::Text => true,
             ColumnKind::Tensor(_) => import::is_plain_tensor(field, &column.declared),
             _ => false,

@@ -15,7 +15,7 @@ use super::footer::{self, Footer};
 use crate::batch::import;
 use crate::error::{BoxedError, Error, Result};
 use crate::plan::{ColumnKind, InputColumn, Plan};
-use crate::source::columns;
+use crate::source::columns::{FileColumns, FoundColumn};
 use crate::source::file::InputFile;
 use crate::source::pages::DeclineCounter;
 use crate::source::pages::header::PageHeader;
@@ -30,6 +30,7 @@ pub(super) struct Projection {
     pub input: InputFile,
     pub footer: Footer,
     pub plan: Arc<Plan>,
+    pub columns: FileColumns,
     /// The leaves that the plan needs, in order and once each. A *position* is an index of this.
     pub leaf_indices: Vec<usize>,
     /// The leaves of each of `plan.inputs`.
@@ -43,8 +44,15 @@ pub(super) struct Projection {
 
 impl Projection {
     pub fn new(input: &InputFile, footer: Footer, plan: &Arc<Plan>) -> Result<Self> {
-        columns::check_fit(input, &footer.fields, plan)?;
-        let input_leaves: Vec<_> = plan.inputs.iter().map(|column| leaves_at(&footer.fields, &column.path)).collect();
+        let columns = FileColumns::find(input, &footer.fields, plan)?;
+        let leaf_counts = footer.fields.iter().map(|field| import::leaf_count(field));
+        let first_leaves: Vec<usize> =
+            leaf_counts.scan(0, |next, count| Some(std::mem::replace(next, *next + count))).collect();
+        let leaves = |(column, found): (&InputColumn, &Option<FoundColumn>)| match found {
+            Some(found) => leaves_at(&footer.fields[found.index], &column.path[1..], first_leaves[found.index]),
+            None => 0..0,
+        };
+        let input_leaves: Vec<_> = plan.inputs.iter().zip(&columns.0).map(leaves).collect();
         let mut leaf_indices: Vec<usize> = input_leaves.iter().cloned().flatten().collect();
         leaf_indices.sort_unstable();
         leaf_indices.dedup();
@@ -55,6 +63,7 @@ impl Projection {
         let projection = Self {
             input: input.clone(),
             plan: plan.clone(),
+            columns,
             leaf_indices,
             input_leaves,
             lenient_schema: SchemaDescriptor::new(root),
@@ -102,7 +111,7 @@ impl Projection {
     pub fn row_overhead(&self, row_group: usize) -> u64 {
         let dense_bytes = |(index, column): (usize, &InputColumn)| {
             let ColumnKind::Tensor(_) = self.plan.column(column.id).kind else { return None };
-            let field = columns::find(&self.footer.fields, &column.path)?;
+            let field = &self.columns.0[index].as_ref()?.field;
             let size = self.positions(index).start + import::spark_size_field(field)?;
             let Statistics::Int32(sizes) = self.leaf(row_group, size).column.statistics()? else { return None };
             Some(u64::try_from(*sizes.max_opt()?).ok()? * size_of::<f64>() as u64)
@@ -146,19 +155,17 @@ impl Leaf<'_> {
     }
 }
 
-/// The leaves under the field at `path`. Parquet numbers them depth first.
-fn leaves_at(fields: &[Arc<Field>], path: &[String]) -> Range<usize> {
-    let index = fields.iter().position(|field| *field.name() == path[0]).unwrap_or(0);
-    let before: usize = fields[..index].iter().map(|field| leaf_count(field)).sum();
-    let within = match fields[index].data_type() {
-        DataType::Struct(children) if path.len() > 1 => leaves_at(children, &path[1..]),
-        _ => 0..leaf_count(&fields[index]),
+/// The leaves under the field at `path` within `field`, whose own start at `first`. Parquet numbers them depth first.
+fn leaves_at(field: &Field, path: &[String], first: usize) -> Range<usize> {
+    let (DataType::Struct(children), [name, rest @ ..]) = (field.data_type(), path) else {
+        return first..first + import::leaf_count(field);
     };
-    before + within.start..before + within.end
-}
-
-fn leaf_count(field: &Field) -> usize {
-    import::children(field.data_type()).into_iter().map(leaf_count).sum::<usize>().max(1)
+    let index = children.iter().position(|child| child.name() == name).unwrap_or(0);
+    leaves_at(
+        &children[index],
+        rest,
+        first + children[..index].iter().map(|child| import::leaf_count(child)).sum::<usize>(),
+    )
 }
 
 /// The type that the general decoder produces for `data_type`. Strings become views, which point into the pages. They
@@ -167,7 +174,8 @@ fn lenient_type(data_type: DataType) -> DataType {
     match data_type {
         DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => DataType::BinaryView,
         DataType::Binary | DataType::LargeBinary => DataType::BinaryView,
-        DataType::Dictionary(_, values) if *values == DataType::BinaryView => *values,
+        // Narrow keys could not count the values of several row groups.
+        DataType::Dictionary(_, values) => *values,
         DataType::FixedSizeList(item, _) => DataType::List(item),
         other => other,
     }

@@ -9,10 +9,14 @@ use super::reader::ParquetReader;
 use crate::error::Result;
 use crate::plan::Plan;
 use crate::source::file::InputFile;
+use crate::source::partition::Partition;
 use crate::source::reader::{Extent, Reader};
 
 /// An open Parquet file. All its readers share one copy of the footer.
-pub struct RowGroups(Arc<Projection>);
+pub struct RowGroups {
+    projection: Arc<Projection>,
+    partition: Partition,
+}
 
 pub struct RowGroupSize {
     /// Numbered within the file.
@@ -22,13 +26,13 @@ pub struct RowGroupSize {
 }
 
 impl RowGroups {
-    pub(in crate::source) fn new(input: &InputFile, plan: &Arc<Plan>) -> Result<Self> {
+    pub(in crate::source) fn new(input: &InputFile, plan: &Arc<Plan>, partition: Partition) -> Result<Self> {
         let (footer, _permit) = Footer::read(input)?;
-        Ok(Self(Arc::new(Projection::new(input, footer, plan)?)))
+        Ok(Self { projection: Arc::new(Projection::new(input, footer, plan)?), partition })
     }
 
     pub fn sizes(&self) -> Vec<RowGroupSize> {
-        let (projection, mut end) = (&self.0, 0);
+        let (projection, mut end) = (&self.projection, 0);
         let size = |index| {
             let rows = projection.rows(index) as u64;
             let columns = projection.leaves(index).map(|leaf| footer::uncompressed_bytes(leaf.column));
@@ -42,6 +46,7 @@ impl RowGroups {
     /// Reads one row group. Its batches report no stored bytes.
     pub fn open(&self, index: usize) -> Result<Box<dyn Reader>> {
         let extent = Extent { row_groups: Some(index..index + 1), stored_bytes: 0 };
-        self.0.input.catch_damage(|| Ok(Box::new(ParquetReader::new(self.0.clone(), &extent)?) as _))
+        let reader = self.projection.input.catch_damage(|| ParquetReader::new(self.projection.clone(), &extent))?;
+        Ok(self.partition.add_to(Box::new(reader)))
     }
 }

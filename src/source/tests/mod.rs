@@ -18,7 +18,7 @@ use super::{LoadOptions, open, schema, split};
 use crate::batch::{Batch, ColumnId, DeclaredTensor, Element, import};
 use crate::error::Result;
 use crate::gpu::HostPool;
-use crate::plan::{ColumnInfo, ColumnKind, InputColumn, OnError, Plan};
+use crate::plan::{ColumnInfo, ColumnKind, InputColumn, Plan};
 use crate::store::{Entry, Location};
 
 const ONE_BATCH: usize = 1 << 24;
@@ -52,7 +52,7 @@ impl TestFile {
         let (mut columns, mut inputs) = (Vec::new(), Vec::new());
         for (name, read_as) in requests {
             let path: Vec<String> = name.split('.').map(str::to_owned).collect();
-            let field = super::columns::find(schema.fields(), &path).unwrap();
+            let field = super::columns::find_within(schema.fields().find(&path[0]).unwrap().1, &path[1..]).unwrap();
             let (kind, declared) = match read_as {
                 ReadAs::Text => (ColumnKind::Text, DeclaredTensor::default()),
                 ReadAs::Tensor(declared) => {
@@ -63,20 +63,7 @@ impl TestFile {
             inputs.push(InputColumn { id: ColumnId(columns.len()), path, declared });
             columns.push(ColumnInfo { name: name.to_owned(), kind });
         }
-        let (settings, pins) = Default::default();
-        let (stages, outputs) = Default::default();
-        Arc::new(Plan {
-            columns,
-            inputs,
-            stages,
-            outputs,
-            passthrough_schema: None,
-            equivalent_settings: Default::default(),
-            on_error: OnError::Skip,
-            settings,
-            pins,
-            self_test_cases: Vec::new,
-        })
+        Arc::new(Plan::reading(columns, inputs))
     }
 
     /// Reads the whole file, and checks that each batch starts where the last one ended.

@@ -1,0 +1,95 @@
+//! What a pipeline does with each field of its input. That decides how far the field's type may be widened.
+
+use std::sync::Arc;
+
+use arrow_schema::{Field, FieldRef};
+use foldhash::HashMap;
+
+use super::types::map_children;
+
+/// The fields that a pipeline names, as a tree. The root is the row.
+#[derive(Default)]
+pub struct FieldUses {
+    children: HashMap<String, FieldUses>,
+    /// Whether a stage computes on the field, or the sink packs it.
+    pub is_computed_on: bool,
+    /// Whether it is loaded as an Arrow array of exactly the planned type, to be written or compared.
+    pub keeps_type: bool,
+    /// The type that `types` gives it.
+    pub pinned: Option<FieldRef>,
+}
+
+impl FieldUses {
+    pub fn entry(&mut self, path: &[String]) -> &mut Self {
+        path.iter().fold(self, |parent, name| parent.children.entry(name.clone()).or_default())
+    }
+
+    pub fn root(&self) -> FieldUse<'_> {
+        FieldUse { node: Some(self), is_computed_on: false, keeps_type: false, is_pinned: false }
+    }
+}
+
+/// The use of one field. What holds for a struct or a list holds for everything within it.
+#[derive(Clone, Copy)]
+pub struct FieldUse<'a> {
+    node: Option<&'a FieldUses>,
+    is_computed_on: bool,
+    keeps_type: bool,
+    is_pinned: bool,
+}
+
+impl FieldUse<'_> {
+    /// Every field is written, so each gets a type that holds all its values.
+    pub const WRITTEN: Self = Self { node: None, is_computed_on: false, keeps_type: true, is_pinned: false };
+
+    /// Any field may go to a stage, so each keeps the kind of value that it has first or most often.
+    pub const UNKNOWN: Self = Self { is_computed_on: true, ..Self::WRITTEN };
+
+    pub fn child(self, name: &str) -> Self {
+        let Some(node) = self.node.and_then(|node| node.children.get(name)) else { return Self { node: None, ..self } };
+        Self {
+            node: Some(node),
+            is_computed_on: self.is_computed_on || node.is_computed_on,
+            keeps_type: self.keeps_type || node.keeps_type,
+            is_pinned: self.is_pinned || node.pinned.is_some(),
+        }
+    }
+
+    pub fn at(self, path: &[String]) -> Self {
+        path.iter().fold(self, |parent, name| parent.child(name))
+    }
+
+    /// Whether the pipeline names this field or one within it.
+    pub fn is_named(self) -> bool {
+        self.node.is_some()
+    }
+
+    pub fn is_computed_on(self) -> bool {
+        self.is_computed_on
+    }
+
+    /// False if only stages read the field, and convert it themselves.
+    pub fn keeps_type(self) -> bool {
+        self.keeps_type || !self.is_computed_on
+    }
+
+    pub fn is_pinned(self) -> bool {
+        self.is_pinned
+    }
+
+    /// A stage must see the values themselves, and JSON text has no fields that a pipeline could name.
+    pub fn may_be_json(self) -> bool {
+        !self.is_computed_on && !self.is_pinned && self.node.is_none_or(|node| node.children.is_empty())
+    }
+
+    /// `field`, with the pinned types in it.
+    pub fn pin(self, field: &Field) -> Field {
+        match self.node {
+            Some(FieldUses { pinned: Some(pinned), .. }) => pinned.as_ref().clone(),
+            Some(node) if !node.children.is_empty() => {
+                map_children(field, &|child| Arc::new(self.child(child.name()).pin(child)))
+            }
+            _ => field.clone(),
+        }
+    }
+}

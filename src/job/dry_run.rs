@@ -1,0 +1,62 @@
+//! The dry run behind `rocpipe check`.
+
+use super::claim::Claim;
+use super::folder::OutputFolder;
+use super::memory;
+use super::options::Options;
+use super::pending::PendingReason;
+use super::report::Unreadable;
+use super::run::{Run, permanently_stale};
+use super::state::JobState;
+use super::widening::Widening;
+use crate::batch::import::Drift;
+use crate::cancel::Cancel;
+use crate::engine::OutputNeeds;
+use crate::error::Result;
+use crate::pipeline::{CheckedPipeline, PipelineFile};
+use crate::source::Depth;
+
+/// What a run would do.
+pub struct DryRun {
+    pub checked: CheckedPipeline,
+    pub output_needs: OutputNeeds,
+    /// The number of input files.
+    pub files: usize,
+    pub stored_bytes: u64,
+    /// The parts to do, each named by its first data file.
+    pub to_do: Vec<(String, PendingReason)>,
+    pub up_to_date: usize,
+    pub stale: Vec<String>,
+    pub unreadable: Vec<Unreadable>,
+    pub warnings: Vec<String>,
+}
+
+/// Plans a run, and writes nothing. It reads only the start of a JSON file, so a run may widen the schema further.
+pub fn dry_run(pipeline: &PipelineFile, options: &Options) -> Result<DryRun> {
+    let folder = OutputFolder::new(pipeline.output(), &Cancel::default());
+    let mut state = JobState::load(pipeline, &folder, Claim::latest(&folder)?, options.takeover())?;
+    let mut widening = Widening::new(options, Depth::ShortSample);
+    let work_list = loop {
+        let Run { state: planned, mut work_list, .. } = Run::plan(state, options)?;
+        state = planned;
+        work_list.exclude_schema_conflicts(&state.planned.checked, &folder.cancel)?;
+        match work_list.unreadable.values().find_map(Drift::of) {
+            Some(drift) => widening.widen(&mut state, drift)?,
+            None => break work_list,
+        }
+    };
+    let output_needs = memory::output_needs(&state, &options.resources);
+    let JobState { planned, status, .. } = state;
+    let suffix = planned.checked.sink.suffixes()[0];
+    Ok(DryRun {
+        files: status.inputs.files.len(),
+        stored_bytes: status.inputs.bytes(),
+        to_do: work_list.items.iter().map(|item| (format!("{}{suffix}", item.part.name), item.reason)).collect(),
+        up_to_date: work_list.up_to_date,
+        stale: permanently_stale(&status, &work_list.unreadable),
+        unreadable: Unreadable::all(&work_list.unreadable),
+        checked: planned.checked,
+        warnings: planned.warnings,
+        output_needs,
+    })
+}

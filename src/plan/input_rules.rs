@@ -1,0 +1,52 @@
+//! How readers match a file's columns to the plan.
+
+use std::collections::BTreeMap;
+
+use super::{ColumnInfo, ColumnKind, InputColumn, PlannedStage};
+use crate::batch::import::{FieldUse, FieldUses};
+
+/// `rename` under `[input]`: the new name for each old one.
+#[derive(Clone, Default)]
+pub struct Renames(pub BTreeMap<String, String>);
+
+impl Renames {
+    /// The name that the pipeline has for a file's column.
+    pub fn apply<'a>(&'a self, name: &'a str) -> &'a str {
+        self.0.get(name).map_or(name, String::as_str)
+    }
+}
+
+#[derive(Default)]
+pub struct InputRules {
+    pub renames: Renames,
+    pub uses: FieldUses,
+    /// Whether the output has no `columns`, and so takes every column that no stage reads. A column that the plan lacks
+    /// would then be lost.
+    pub takes_new_columns: bool,
+    /// Whether readers report a value that a wider type would hold as drift. Otherwise its row is bad.
+    pub can_widen: bool,
+}
+
+impl InputRules {
+    pub fn note_uses(&mut self, columns: &[ColumnInfo], inputs: &[InputColumn], stages: &[PlannedStage]) {
+        for input in inputs {
+            let (uses, is_arrow) =
+                (self.uses.entry(&input.path), matches!(columns[input.id.0].kind, ColumnKind::Arrow(_)));
+            uses.keeps_type |= is_arrow;
+            uses.is_computed_on |= !is_arrow || stages.iter().any(|stage| stage.reads.contains(&input.id));
+        }
+    }
+
+    pub fn use_of(&self, path: &[String]) -> FieldUse<'_> {
+        self.uses.root().at(path)
+    }
+
+    /// Whether the top-level column of this name is read, or would be if the plan had it.
+    pub fn needs(&self, name: &str) -> bool {
+        self.takes_new_columns || self.uses.root().child(name).is_named()
+    }
+
+    pub fn would_lose(&self, name: &str) -> bool {
+        self.takes_new_columns && !self.uses.root().child(name).is_named()
+    }
+}

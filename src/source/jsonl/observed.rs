@@ -1,0 +1,219 @@
+//! A summary of the JSON values under each key, from which their types are inferred.
+
+use foldhash::HashMap;
+
+use super::parse::{self, Json, Member};
+use crate::plan::InputRules;
+
+/// An object with more keys than this has data for keys. A row may not have more.
+pub(super) const MAX_KEYS: usize = 1024;
+
+/// What lies deeper than this is kept as JSON text.
+const MAX_DEPTH: usize = 24;
+
+/// The memory that one summary may take, and about what a key takes of it beside its name. Keys that are data can nest,
+/// so the limit on each object does not bound their number.
+const MAX_BYTES: usize = 4 << 20;
+const KEY_BYTES: usize = 256;
+
+/// The summary of some rows.
+#[derive(Default)]
+pub struct ObservedRows {
+    pub(super) row: Observed,
+    bytes: usize,
+}
+
+impl ObservedRows {
+    pub(super) fn add(&mut self, members: &[Member], rules: &InputRules) {
+        self.row.counts[Kind::Object as usize] += 1;
+        for (key, value) in members {
+            let name = rules.renames.apply(key);
+            // A row's own keys do not count towards the memory, so that no nested ones can crowd them out.
+            if rules.needs(name)
+                && let Some(values) = self.row.keys.entry(name, 1, &mut 0)
+            {
+                values.add(*value, 0, &mut self.bytes);
+            }
+        }
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        self.row.counts[Kind::Object as usize] += other.row.count(Kind::Object);
+        for (key, theirs) in &other.row.keys.seen {
+            if let Some(values) = self.row.keys.entry(key, 0, &mut 0) {
+                values.merge(theirs, &mut self.bytes);
+            }
+        }
+    }
+
+    /// Whether any row had this key, and these keys within it.
+    pub fn has(&self, path: &[String]) -> bool {
+        path.iter().try_fold(&self.row, |parent, key| parent.keys.get(key)).is_some()
+    }
+
+    /// Like [`Self::has`], but also true if a limit has left out keys on the way.
+    pub fn may_have(&self, path: &[String]) -> bool {
+        let found = path.iter().try_fold(&self.row, |parent, key| parent.keys.get(key).ok_or(parent.keys.has_more));
+        found.err().unwrap_or(true)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.row.is_empty()
+    }
+}
+
+/// In the order in which a tie for the most common is decided.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    String,
+    Number,
+    Array,
+    Bool,
+    Object,
+}
+
+impl Kind {
+    pub const ALL: [Self; 5] = [Self::String, Self::Number, Self::Array, Self::Bool, Self::Object];
+}
+
+/// The values under one key, or among the items of one list.
+#[derive(Default)]
+pub(super) struct Observed {
+    /// By [`Kind`]. `NaN` is counted apart, since among strings it stands for null.
+    counts: [u64; Kind::ALL.len()],
+    pub nans: u64,
+    pub numbers: Numbers,
+    pub items: Option<Box<Observed>>,
+    pub keys: Keys,
+}
+
+impl Observed {
+    pub fn count(&self, kind: Kind) -> u64 {
+        self.counts[kind as usize]
+    }
+
+    /// Whether all values were null.
+    pub fn is_empty(&self) -> bool {
+        self.nans == 0 && self.counts == [0; Kind::ALL.len()]
+    }
+
+    fn add(&mut self, value: Json, depth: usize, bytes: &mut usize) {
+        let kind = match value {
+            Json::Null => return,
+            _ if value == Json::NAN => return self.nans += 1,
+            Json::Bool(_) => Kind::Bool,
+            Json::String(_) => Kind::String,
+            Json::Integer(_) | Json::Float(_) => {
+                self.numbers.add(value);
+                Kind::Number
+            }
+            _ if depth == MAX_DEPTH => {
+                self.keys.has_more = true;
+                Kind::Object
+            }
+            Json::Array(array) => {
+                let items = self.items(bytes);
+                parse::items(array).for_each(|item| items.add(item, depth + 1, bytes));
+                Kind::Array
+            }
+            Json::Object(object) => {
+                for (key, value) in parse::members(object) {
+                    if let Some(values) = self.keys.entry(&key, 1, bytes) {
+                        values.add(value, depth + 1, bytes);
+                    }
+                }
+                Kind::Object
+            }
+        };
+        self.counts[kind as usize] += 1;
+    }
+
+    fn merge(&mut self, other: &Self, bytes: &mut usize) {
+        self.counts.iter_mut().zip(other.counts).for_each(|(count, more)| *count += more);
+        self.nans += other.nans;
+        self.numbers.merge(&other.numbers);
+        if let Some(items) = &other.items {
+            self.items(bytes).merge(items, bytes);
+        }
+        self.keys.members += other.keys.members;
+        self.keys.has_more |= other.keys.has_more;
+        for (key, theirs) in &other.keys.seen {
+            if let Some(values) = self.keys.entry(key, 0, bytes) {
+                values.merge(theirs, bytes);
+            }
+        }
+    }
+
+    fn items(&mut self, bytes: &mut usize) -> &mut Self {
+        self.items.get_or_insert_with(|| {
+            *bytes += KEY_BYTES;
+            Box::default()
+        })
+    }
+}
+
+/// The keys of objects, in the order that they first appear.
+#[derive(Default)]
+pub(super) struct Keys {
+    pub seen: Vec<(String, Observed)>,
+    index: HashMap<String, usize>,
+    /// The number of members in all the objects together.
+    pub members: u64,
+    /// Whether a limit has left some keys out.
+    pub has_more: bool,
+}
+
+impl Keys {
+    pub fn get(&self, key: &str) -> Option<&Observed> {
+        self.index.get(key).map(|&index| &self.seen[index].1)
+    }
+
+    fn entry(&mut self, key: &str, members: u64, bytes: &mut usize) -> Option<&mut Observed> {
+        self.members += members;
+        if let Some(&index) = self.index.get(key) {
+            return Some(&mut self.seen[index].1);
+        }
+        let with_key = *bytes + KEY_BYTES + 2 * key.len();
+        if self.seen.len() == MAX_KEYS || with_key > MAX_BYTES {
+            self.has_more = true;
+            return None;
+        }
+        *bytes = with_key;
+        self.index.insert(key.to_owned(), self.seen.len());
+        self.seen.push((key.to_owned(), Observed::default()));
+        self.seen.last_mut().map(|(_, values)| values)
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Numbers {
+    /// The range of the whole numbers, widened to include 0.
+    pub min: i128,
+    pub max: i128,
+    /// Whether any was not a whole number of up to 128 bits.
+    pub has_other: bool,
+    /// Whether any was written as a float, as even `3.0` is.
+    pub has_float: bool,
+    /// Whether any was an integer that a float would round.
+    pub has_inexact: bool,
+}
+
+impl Numbers {
+    fn add(&mut self, number: Json) {
+        match number.integer::<i128>() {
+            Some(whole) => (self.min, self.max) = (self.min.min(whole), self.max.max(whole)),
+            None => self.has_other = true,
+        }
+        match number {
+            Json::Integer(_) => self.has_inexact = self.has_inexact || number.float().is_none(),
+            _ => self.has_float = true,
+        }
+    }
+
+    fn merge(&mut self, other: &Self) {
+        (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
+        self.has_other |= other.has_other;
+        self.has_float |= other.has_float;
+        self.has_inexact |= other.has_inexact;
+    }
+}

@@ -1,0 +1,1 @@
+//! JSON arrays of objects, and the xz and bzip2 codecs.

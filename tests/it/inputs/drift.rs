@@ -1,0 +1,1 @@
+//! Types that change between files, and within one.

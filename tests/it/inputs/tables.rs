@@ -1,0 +1,1 @@
+//! Folders that have a table of contents.
