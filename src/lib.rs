@@ -13,6 +13,7 @@ mod api;
 mod batch;
 mod cancel;
 mod cli;
+mod discovery;
 mod engine;
 mod error;
 mod gpu;

@@ -10,6 +10,7 @@ use super::file::{BATCH_BYTES, DatasetFile, FileBatch};
 use super::megatron;
 use crate::batch::{ColumnId, DeclaredTensor};
 use crate::cancel::Cancel;
+use crate::discovery::{self, Unfinished};
 use crate::error::{Error, Result};
 use crate::gpu::HostPool;
 use crate::job::Manifest;
@@ -22,6 +23,8 @@ pub struct Dataset {
     pub files: Vec<DatasetFile>,
     /// The errors of the files that cannot be opened. Those are not in `files`.
     pub unreadable: Vec<Error>,
+    /// Files that their folder's table of contents does not list.
+    unlisted: Vec<String>,
     /// The schema of the first file that can be read.
     pub schema: SchemaRef,
 }
@@ -29,29 +32,36 @@ pub struct Dataset {
 impl Dataset {
     pub fn find(path: &str) -> Result<Self> {
         let wanted = |name: &str| source::output_stem(name).is_some() || name.ends_with(megatron::INDEX_SUFFIX);
-        let mut found = store::find(
-            Path::new(""),
-            path,
-            &FindOptions { wanted: &wanted, except: &[], pins: &Default::default(), cancel: &Cancel::default() },
-        )?;
+        let options = FindOptions { wanted: &wanted, except: &[], pins: &Pins::new(), cancel: &Cancel::default() };
+        let base = Path::new("");
+        let mut found = discovery::select(store::find(base, path, &options)?, base, path, &options, Unfinished::Read)?;
         if found.files.iter().any(|(name, _)| !source::may_be_metadata(name)) {
             found.files.retain(|(name, _)| !source::may_be_metadata(name));
         }
-        let mut unreadable: Vec<Error> = found.unreadable.into_iter().map(|(_, error)| error).collect();
-        let mut files = Vec::new();
+        let (mut files, mut unreadable) = (Vec::new(), Vec::new());
         for (name, entry) in found.files {
-            match megatron::pair(&found.root, &name) {
-                None => files.push(DatasetFile { name, entry, megatron_index: None }),
-                Some(Ok(pair)) => files.push(pair),
-                Some(Err(error)) => unreadable.push(error),
+            let file = entry.and_then(|entry| {
+                megatron::pair(&found.root, &name).unwrap_or(Ok(DatasetFile { name, entry, megatron_index: None }))
+            });
+            match file {
+                Ok(file) => files.push(file),
+                Err(error) => unreadable.push(error),
             }
         }
         let schema = files.iter().find_map(|file| schema_of(file).ok());
         match (schema, files.first()) {
-            (Some(schema), _) => Ok(Self { root: found.root, files, unreadable, schema }),
+            (Some(schema), _) => Ok(Self { root: found.root, files, unreadable, unlisted: found.unlisted, schema }),
             (None, Some(first)) => Err(schema_of(first).err().unwrap_or_else(|| nothing_found(path))),
             (None, None) => Err(unreadable.into_iter().next().unwrap_or_else(|| nothing_found(path))),
         }
+    }
+
+    /// Says that files are left out, if any are.
+    pub fn note(&self) -> Option<String> {
+        let (first, count) = (self.unlisted.first()?, self.unlisted.len());
+        Some(format!(
+            "Files left out, because their folder's table of contents does not list them: {count}, such as {first}."
+        ))
     }
 
     /// The manifest of the output folder that these files are in, if any.

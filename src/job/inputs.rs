@@ -6,12 +6,16 @@ use super::folder::OutputFolder;
 use super::json::digest;
 use super::name_list::abbreviated;
 use super::record::RecordedInput;
+use super::upstream_names;
 use crate::cancel::Cancel;
+use crate::discovery::{self, Selection, Unfinished};
 use crate::error::{Error, Result};
 use crate::pipeline::{InputPath, PipelineFile};
 use crate::plan::Pins;
 use crate::source;
-use crate::store::{self, Entry, FindOptions, FoundFiles, Location};
+use crate::store::{self, Entry, FindOptions, Location};
+
+const UNLISTED: &str = "not read, because their folder's table of contents does not list them";
 
 #[derive(Default)]
 pub struct InputFiles {
@@ -19,12 +23,14 @@ pub struct InputFiles {
     pub files: BTreeMap<String, Result<Entry>>,
     /// The input paths, absolute and sorted.
     pub paths: Vec<String>,
-    /// The common parent folder of the input paths.
+    /// The common parent folder of the input paths. If that is another pipeline's output, it is its `data/`.
     pub root: String,
     /// The commits of the input paths that are on the Hub.
     pub pins: Pins,
     /// Files in a format that we do not read.
     ignored: Vec<String>,
+    /// Files that their folder's table of contents does not list.
+    unlisted: Vec<String>,
     /// The index of the first input path that gave no file, and the ignored files that it has.
     first_empty_path: Option<(usize, Vec<String>)>,
 }
@@ -36,7 +42,8 @@ impl InputFiles {
         let Some((index, ignored)) = inputs.first_empty_path.clone() else { return Ok(inputs) };
         let path = &pipeline.inputs()[index];
         let hint = match ignored.as_slice() {
-            [] if path.as_written.contains(['*', '?', '[']) => "this glob matches nothing".to_owned(),
+            [] if !inputs.unlisted.is_empty() => format!("{UNLISTED}: {}", abbreviated(&inputs.unlisted)),
+            [] if discovery::is_pattern(&path.as_written) => "this glob matches nothing".to_owned(),
             [] if location(path)?.lookup()?.is_some() => "the folder has no files, hidden ones aside".to_owned(),
             [] => "there is no such file or folder".to_owned(),
             ignored => format!("names must end in .parquet, .jsonl or .arrow; found {}", abbreviated(ignored)),
@@ -46,14 +53,16 @@ impl InputFiles {
 
     /// Names the files that are left out.
     pub fn warning(&self) -> Option<String> {
-        (!self.ignored.is_empty()).then(|| format!("not read, because of their suffix: {}", abbreviated(&self.ignored)))
+        let lists = [("not read, because of their suffix", &self.ignored), (UNLISTED, &self.unlisted)];
+        let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
+        lists.map(|(why, names)| format!("{why}: {}", abbreviated(names))).reduce(|a, b| format!("{a}; {b}"))
     }
 
     /// Lists the files of all input paths, leaving out the pipeline's own output. `pins` are those of earlier runs.
     pub fn list(pipeline: &PipelineFile, pins: &Pins, cancel: &Cancel) -> Result<Self> {
         let found = (0..pipeline.inputs().len()).map(|index| find_files(pipeline, index, pins, cancel));
-        let found: Vec<FoundFiles> = found.collect::<Result<_>>()?;
-        let first_empty_path = found.iter().position(|found| found.files.is_empty() && found.unreadable.is_empty());
+        let found: Vec<Selection> = found.collect::<Result<_>>()?;
+        let first_empty_path = found.iter().position(|found| found.files.is_empty());
         let first_empty_path = first_empty_path.map(|index| (index, found[index].ignored.clone()));
 
         let roots = found.iter().map(|found| Ok(found.root.absolute()?.to_string())).collect::<Result<Vec<_>>>()?;
@@ -69,18 +78,21 @@ impl InputFiles {
 
         let root = first[..common_depth].join("/") + "/";
         let pins = found.iter().flat_map(|found| found.pins.clone()).collect();
-        let mut inputs = Self { files: BTreeMap::new(), paths, root, pins, ignored: Vec::new(), first_empty_path };
+        let is_upstream = found.iter().zip(&roots).any(|(found, root)| found.is_output && root.len() == common_depth);
+        let mut inputs = Self { paths, root, pins, first_empty_path, ..Self::default() };
         let mut all_files = Vec::new();
         for (found, root) in found.into_iter().zip(&roots) {
             let below = root[common_depth..].iter().filter(|component| !matches!(**component, "" | "s3:" | "hf:"));
             let prefix: String = below.map(|component| format!("{component}/")).collect();
-            let files = found.files.into_iter().map(|(name, entry)| (name, Ok(entry)));
-            let unreadable = found.unreadable.into_iter().map(|(name, error)| (name, Err(error)));
-            all_files.extend(files.chain(unreadable).map(|(name, file)| ([&*prefix, &name].concat(), file)));
+            all_files.extend(found.files.into_iter().map(|(name, file)| ([&*prefix, &name].concat(), file)));
             inputs.ignored.extend(found.ignored.into_iter().map(|name| format!("{prefix}{name}")));
+            inputs.unlisted.extend(found.unlisted.into_iter().map(|name| format!("{prefix}{name}")));
         }
         // Building the map at once fills its nodes. Inserting sorted names one by one would leave each half empty.
         inputs.files = BTreeMap::from_iter(all_files);
+        if is_upstream {
+            upstream_names::strip_data_prefix(&mut inputs, &OutputFolder::new(pipeline.output(), cancel))?;
+        }
         Ok(inputs)
     }
 
@@ -121,26 +133,29 @@ fn location(path: &InputPath) -> Result<Location> {
     })
 }
 
-fn find_files(pipeline: &PipelineFile, index: usize, pins: &Pins, cancel: &Cancel) -> Result<FoundFiles> {
+fn find_files(pipeline: &PipelineFile, index: usize, pins: &Pins, cancel: &Cancel) -> Result<Selection> {
     let path = &pipeline.inputs()[index];
     let mistake = |hint: &str| pipeline.input_mistake(index, "this input path cannot be used", hint);
-    let find = |except: &[Location]| {
-        let options = FindOptions { wanted: &|name| source::output_stem(name).is_some(), except, pins, cancel };
-        store::find(&path.base, &path.as_written, &options).map_err(|error| match error {
-            Error::Usage(hint) => mistake(&hint.to_string()),
-            other => other,
-        })
+    let locate = |error| match error {
+        Error::Usage(hint) => mistake(&hint.to_string()),
+        other => other,
     };
+    let find = |options: &FindOptions| store::find(&path.base, &path.as_written, options).map_err(locate);
     let folder = OutputFolder::new(pipeline.output(), cancel);
     let output_folders = [folder.data(), folder.metadata(), folder.root.clone()];
-    let mut found = find(&output_folders)?;
+    let wanted = |name: &str| source::output_stem(name).is_some();
+    let mut options = FindOptions { wanted: &wanted, except: &output_folders, pins, cancel };
+    let mut found = find(&options)?;
     if output_folders[..2].iter().any(|output| found.root.is_within(output)) {
         return Err(mistake(&format!("it lies in {}, which the output would write to", folder.data())));
     }
     if found.root.is_within(&folder.root) {
         // The input path points into the output folder on purpose, so leave out only `data/` and `_rocpipe/`.
-        found = find(&output_folders[..2])?;
+        options.except = &output_folders[..2];
+        found = find(&options)?;
     }
+    let mut found =
+        discovery::select(found, &path.base, &path.as_written, &options, Unfinished::Refuse).map_err(locate)?;
     // In a folder that has other inputs, a file such as `dataset_info.json` describes the data and is not part of it.
     let is_folder = location(path)?.absolute()? == found.root.absolute()?;
     if is_folder && found.files.iter().any(|(name, _)| !source::may_be_metadata(name)) {

@@ -1,4 +1,5 @@
-//! `_rocpipe/manifest.json`: a summary of the dataset for people and training code. Runs never depend on it.
+//! `_rocpipe/manifest.json`: a summary of the dataset for people and training code. The runs that fill a
+//! folder never depend on it. A pipeline that reads the folder does, through [`discovery`].
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,11 +14,14 @@ use super::planning::PlannedJob;
 use super::record::{Counts, Record};
 use super::status::DatasetStatus;
 use crate::cancel::Cancel;
+use crate::discovery;
 use crate::engine::Observer;
 use crate::error::Result;
 use crate::pipeline::PipelineFile;
 use crate::plan::{Pins, Plan, Settings};
 use crate::store::{IfPresent, Location};
+
+const _: () = assert!(json::VERSION == discovery::MANIFEST_VERSION, "discovery must read what is written here");
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {
@@ -172,7 +176,7 @@ impl ManifestFile {
 }
 
 fn location(folder: &OutputFolder) -> Location {
-    folder.metadata().join("manifest.json")
+    discovery::manifest_location(&folder.root)
 }
 
 /// For each token column, its tokenizer's path or name.

@@ -41,6 +41,7 @@ mod schema_source;
 mod shard;
 mod state;
 mod status;
+mod upstream_names;
 mod verify;
 mod warnings;
 mod work;

@@ -34,6 +34,8 @@ pub struct FoundFiles {
     pub unreadable: Vec<(String, Error)>,
     /// Files that are neither hidden nor wanted.
     pub ignored: Vec<String>,
+    /// Hidden or unselected names that the search came across, in any order. A folder that was not entered is one name.
+    pub skipped: Vec<String>,
     /// For a path on the Hub, its revision and the commit that was listed.
     pub pins: BTreeMap<String, String>,
 }
@@ -53,7 +55,14 @@ pub fn find(base: &Path, as_written: &str, options: &FindOptions) -> Result<Foun
 
 impl FoundFiles {
     fn empty(root: Location) -> Self {
-        Self { root, files: Vec::new(), unreadable: Vec::new(), ignored: Vec::new(), pins: BTreeMap::new() }
+        Self {
+            root,
+            files: Vec::new(),
+            unreadable: Vec::new(),
+            ignored: Vec::new(),
+            skipped: Vec::new(),
+            pins: BTreeMap::new(),
+        }
     }
 
     fn single(file: Entry) -> Self {
@@ -99,6 +108,7 @@ fn find_in_bucket(key: &S3Key, options: &FindOptions) -> Result<FoundFiles> {
     let mut found = FoundFiles::empty(Location::S3(key.with_path(fixed.join("/"))));
     for (name, file) in found.root.list(options.cancel)? {
         if !glob.selects(&name, false) || options.except.iter().any(|folder| file.location.is_within(folder)) {
+            found.skipped.push(name);
             continue;
         }
         if options.wants(&name) { found.files.push((name, file)) } else { found.ignored.push(name) }
@@ -184,6 +194,7 @@ impl FolderWalk<'_> {
 
     fn child(&mut self, path: PathBuf, name: String) -> Result<()> {
         if !self.glob.selects(&name, true) {
+            self.found.skipped.push(name);
             return Ok(());
         }
         let metadata = fs::metadata(&path);
@@ -191,6 +202,7 @@ impl FolderWalk<'_> {
             return self.folder(&path, &format!("{name}/"), metadata);
         }
         if !self.glob.selects(&name, false) {
+            self.found.skipped.push(name);
             return Ok(());
         }
         if !self.options.wants(&name) {
