@@ -1,12 +1,13 @@
 //! `nearest`, against sorting every reference by its `f64` score.
 
+use arrow_array::types::Float32Type;
 use arrow_schema::DataType;
 use fastrand::Rng;
 
 use super::harness::{Case, F16, F32, I8, Input, ROWS, check};
 use super::tensor::{Tensor, dot, safetensors, to_arrow};
-use crate::support::Scratch;
-use crate::support::data::{row_numbers, table};
+use crate::support::data::{lists, row_numbers, table, token_rows};
+use crate::support::{Rocpipe, Scratch};
 
 fn score(metric: &str, query: &[f64], reference: &[f64]) -> f64 {
     let product = dot(query, reference);
@@ -78,4 +79,53 @@ fn ties_and_near_copies_hold_across_tiles() {
     let queries = (0..ROWS).map(|row| [0, 8250, count - 2].get(row).map(|&index| near(index))).collect();
     let file = references.npy();
     check(&[case("l2", 4, Input::new(F32, queries), references, file)]);
+}
+
+fn write_vectors(scratch: &Scratch, name: &str, vectors: &[&[f32]]) {
+    let rows: Vec<_> = vectors.iter().map(|vector| Some(vector.to_vec())).collect();
+    scratch.write_parquet(name, &table(vec![("v", lists::<Float32Type>(&rows))]));
+}
+
+fn search(scratch: &Scratch, references: &str) -> Rocpipe {
+    let stage = format!("op = 'nearest'\ninput = 'v'\noutput = 'best'\nmetric = 'l2'\nreferences = '{references}'");
+    scratch.run(&format!("[input]\npath = 'queries.parquet'\n[[stage]]\n{stage}\n[output]\npath = 'out'\n"))
+}
+
+#[test]
+fn a_folder_of_references_is_read_in_the_order_of_its_manifest() {
+    let scratch = Scratch::new();
+    write_vectors(&scratch, "queries.parquet", &[&[0.0], &[1.0], &[2.0]]);
+    // The outputs of these sort the other way round: `a.parq.parquet` comes before `a.parquet`.
+    write_vectors(&scratch, "in/a.PARQUET", &[&[0.0], &[1.0]]);
+    write_vectors(&scratch, "in/a.parq.parquet", &[&[2.0]]);
+    write_vectors(&scratch, "in/empty.parquet", &[]);
+    let upstream = || scratch.run("[input]\npath = 'in'\n[output]\npath = 'up'\n").succeeds();
+    upstream();
+    write_vectors(&scratch, "up/data/0-stray.parquet", &[&[2.0]]);
+    let cases = [("up", [0, 1, 2]), ("up/data/", [0, 1, 2]), ("in", [0, 1, 2]), ("up/data/a*.parquet", [1, 2, 0])];
+    for (references, expected) in cases {
+        search(&scratch, references).afresh().succeeds();
+        let best = token_rows(&scratch.read_parquet("out/data/queries.parquet"), "best");
+        assert_eq!(best, expected.map(|index| Some(vec![index])), "{references}");
+    }
+    search(&scratch, "up").fails(2).says(&["different pipeline", "references"]);
+
+    std::fs::remove_file(scratch.path("in/empty.parquet")).unwrap();
+    upstream();
+    search(&scratch, "up").afresh().fails(2).says(&["cannot use up", "not complete"]);
+}
+
+#[test]
+fn no_file_in_a_folder_of_references_is_passed_over() {
+    let scratch = Scratch::new();
+    write_vectors(&scratch, "queries.parquet", &[&[0.0]]);
+    write_vectors(&scratch, "in/a.parquet", &[]);
+    search(&scratch, "in").fails(2).says(&["no Parquet, .npy or safetensors file with a vector"]);
+    write_vectors(&scratch, "in/a.parquet", &[&[0.0]]);
+    write_vectors(&scratch, "in/c.parquet", &[&[0.0, 1.0]]);
+    search(&scratch, "in").fails(2).says(&["c.parquet", "have 2 values"]);
+    scratch.write("in/b.jsonl", "{\"v\":[1.0]}\n");
+    search(&scratch, "in").fails(2).says(&["b.jsonl"]);
+    scratch.write("in/_delta_log/0.json", "{}");
+    search(&scratch, "in").fails(2).says(&["Delta Lake"]);
 }

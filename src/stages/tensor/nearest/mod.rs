@@ -10,6 +10,7 @@
 mod device;
 mod host;
 mod key;
+mod references;
 mod search;
 mod ties;
 
@@ -21,7 +22,7 @@ use crate::batch::{Batch, DType, TensorType};
 use crate::error::Result;
 use crate::gpu::{Gpu, Slot};
 use crate::plan::{ColumnKind, Disagreement, Located, Scope, Stage, Table};
-use crate::tensor::{self, TensorOp, UnaryColumns, weights};
+use crate::tensor::{self, TensorOp, UnaryColumns};
 
 /// The largest `k`. The time that the GPU takes to order the candidates grows as its square.
 const MAX_K: usize = 1024;
@@ -31,8 +32,7 @@ pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
     let metric = table
         .choice("metric", &[("cosine", NearestMetric::Cosine), ("dot", NearestMetric::Dot), ("l2", NearestMetric::L2)]);
     let (k, column) = (table.or("k", 1), table.optional::<String>("column"));
-    let references =
-        weights::load(table, "references", None, |file| References::new(file.choose(column.as_deref())?, metric))?;
+    let references = references::load(table, column.as_deref(), metric)?;
     let References { count, width, .. } = references;
     if !(1..=count.min(MAX_K)).contains(&k) {
         let hint = format!("with {count} references, use 1 to {}", count.min(MAX_K));

@@ -4,7 +4,6 @@ use arrow_buffer::ScalarBuffer;
 
 use crate::batch::{Batch, ColumnId, Layout};
 use crate::error::Result;
-use crate::tensor::weights::WeightTensor;
 use crate::tensor::{InputColumn, LiveRows, simd};
 
 /// This many candidates beyond `k` are scored again, in case the product's rounding put one of the best just behind.
@@ -28,12 +27,12 @@ pub struct References {
 }
 
 impl References {
-    pub fn new(array: WeightTensor, metric: NearestMetric) -> Result<Self, String> {
-        let [count, width] = array.axes("[references, width]")?;
+    /// `values` holds one or more vectors of `width` values.
+    pub fn new(values: ScalarBuffer<f32>, width: usize, metric: NearestMetric) -> Result<Self, String> {
+        let count = values.len() / width;
         if i32::try_from(count).is_err() {
             return Err(format!("it has {count} references, more than a 32-bit index can count"));
         }
-        let values = array.values.into_f32();
         let adjustments = values.chunks_exact(width).enumerate().map(|(row, vector)| {
             let squares = simd::dot(vector, vector);
             match metric {
