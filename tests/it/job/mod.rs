@@ -14,4 +14,5 @@ mod servers;
 mod shards;
 mod signals;
 mod slurm;
+mod upstream;
 mod verify;

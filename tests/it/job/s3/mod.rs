@@ -3,6 +3,7 @@
 
 mod proxy;
 mod server;
+mod tables;
 
 use std::collections::HashMap;
 use std::fs;
