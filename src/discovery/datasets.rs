@@ -97,8 +97,8 @@ fn saved_files(folder: &Location) -> Result<Option<Vec<String>>> {
     let source = folder.join(STATE_FILE);
     let Some(state) = read::<State>(&source, "_data_files")? else { return Ok(None) };
     if state.indices_files.is_some_and(|files| !files.is_empty()) {
-        let cause = "it picks rows by a file of indices, which rocpipe does not follow. \
-                     Load it with the version of `datasets` that saved it, and save `flatten_indices()` to a new folder";
+        let cause = "it picks rows by a file of indices, which rocpipe does not follow. Load it with the version of \
+                     `datasets` that saved it, and save `flatten_indices()` to a new folder";
         return Err(Error::input(source, cause));
     }
     Ok(state.data_files.map(|files| files.into_iter().map(|file| file.filename).collect()))

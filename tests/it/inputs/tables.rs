@@ -1,4 +1,5 @@
-//! Folders that have a table of contents: table formats, and what `datasets` saves. `job/upstream.rs` covers rocpipe's own.
+//! Folders that have a table of contents: table formats, and what `datasets` saves.
+//! `job/upstream.rs` covers rocpipe's own outputs.
 
 use std::fs;
 use std::ops::Range;
