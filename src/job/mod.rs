@@ -47,6 +47,7 @@ mod shard;
 mod state;
 mod status;
 mod survey;
+mod upstream_names;
 mod verify;
 mod warnings;
 mod widening;
