@@ -14,7 +14,7 @@ use crate::discovery::{self, Unfinished};
 use crate::error::{Error, Result};
 use crate::gpu::HostPool;
 use crate::job::Manifest;
-use crate::plan::{ColumnInfo, ColumnKind, InputColumn, Plan};
+use crate::plan::{ColumnInfo, ColumnKind, InputColumn, Pins, Plan};
 use crate::source::{self, LoadOptions};
 use crate::store::{self, FindOptions, Location};
 
