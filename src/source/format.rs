@@ -26,7 +26,16 @@ const SUFFIXES: [(Format, &[&str]); 3] = [
 ];
 
 /// The compression suffixes that may follow a JSON Lines suffix.
-const COMPRESSIONS: [&str; 4] = [".gz", ".gzip", ".zst", ".zstd"];
+const COMPRESSIONS: [&str; 6] = [".gz", ".gzip", ".zst", ".zstd", ".xz", ".bz2"];
+
+const CSV_REFUSAL: &str = "CSV and TSV are not read; convert to Parquet first, for example with \
+     `duckdb -c \"COPY (FROM read_csv('in.csv', all_varchar = true)) TO 'out.parquet'\"`";
+const WARC_REFUSAL: &str = "WARC, WET and WAT are not read; extract the records to JSON Lines or Parquet first, for \
+     example with datatrove or warcio";
+
+/// The formats that corpora come in and that we do not read, each with the way out.
+const REFUSED_SUFFIXES: [(&str, &[&str]); 2] =
+    [(CSV_REFUSAL, &[".csv", ".tsv"]), (WARC_REFUSAL, &[".warc", ".wet", ".wat"])];
 
 /// A file's name without its format and compression suffixes, or `None` if it is not a format that we read.
 pub fn output_stem(file_name: &str) -> Option<&str> {
@@ -38,8 +47,19 @@ pub fn may_be_metadata(file_name: &str) -> bool {
     strip_suffix(file_name, ".json").is_some()
 }
 
+/// If the name is that of a well-known format that we do not read, says so and gives the way out.
+pub fn refusal_by_name(file_name: &str) -> Option<&'static str> {
+    let name = without_compression(file_name).unwrap_or(file_name);
+    let has_suffix = |suffixes: &[&str]| suffixes.iter().any(|suffix| strip_suffix(name, suffix).is_some());
+    REFUSED_SUFFIXES.iter().find_map(|&(refusal, suffixes)| has_suffix(suffixes).then_some(refusal))
+}
+
+fn without_compression(name: &str) -> Option<&str> {
+    COMPRESSIONS.iter().find_map(|suffix| strip_suffix(name, suffix))
+}
+
 fn by_name(name: &str) -> Option<(&str, Format)> {
-    let uncompressed = COMPRESSIONS.iter().find_map(|suffix| strip_suffix(name, suffix));
+    let uncompressed = without_compression(name);
     SUFFIXES.iter().find_map(|&(format, suffixes)| {
         let name = uncompressed.filter(|_| format == Format::JsonLines).unwrap_or(name);
         Some((suffixes.iter().find_map(|suffix| strip_suffix(name, suffix))?, format))
@@ -56,14 +76,17 @@ impl Format {
     /// messages.
     pub fn of(name: &str, object: &Object) -> Result<Self> {
         let head = object.read(0..HEAD_BYTES.min(object.len()))?;
-        let looks_like_json = text_of(&head).starts_with(b"{");
+        let looks_like_json = matches!(text_of(&head), [b'{' | b'[', ..]);
         let cause = match by_name(name).map(|(_, format)| format) {
             _ if head.starts_with(PARQUET_MAGIC) => return Ok(Self::Parquet),
             _ if head.starts_with(ARROW_MAGIC) || head.starts_with(ARROW_MARKER) => return Ok(Self::Ipc),
             Some(Self::JsonLines) => return Ok(Self::JsonLines),
-            None if looks_like_json || COMPRESSIONS.iter().any(|suffix| name.ends_with(suffix)) => {
-                return Ok(Self::JsonLines);
+            None if !text_of(&head).starts_with(b"{")
+                && let Some(refusal) = refusal_by_name(name) =>
+            {
+                return Err(Error::input(name, refusal));
             }
+            None if looks_like_json || without_compression(name).is_some() => return Ok(Self::JsonLines),
             Some(_) if looks_like_json => "it is JSON, perhaps the error from a download, and not what its name says",
             Some(Self::Parquet) => "it is not Parquet: it does not start with `PAR1`",
             Some(Self::Ipc) => "it is neither an Arrow IPC file nor a stream",
@@ -90,8 +113,9 @@ pub(super) fn describe_non_data(head: &[u8]) -> Option<&'static str> {
         _ if head.starts_with(b"PARE") => "it is encrypted Parquet; decrypt it first",
         _ if head.starts_with(b"PK\x03\x04") => "it is a zip archive; unpack it first",
         _ if head.starts_with(b"BZh") || head.starts_with(b"\xfd7zXZ") => {
-            "it is compressed with bzip2 or xz; unpack it, or compress it with gzip or zstd"
+            "it is compressed with bzip2 or xz, which is read only around plain JSON; unpack it first"
         }
+        _ if head.starts_with(b"WARC/") => WARC_REFUSAL,
         _ if head.iter().all(|&byte| byte == 0) => "it starts with zeros, as an unfinished download does",
         _ => return None,
     })
@@ -105,6 +129,7 @@ mod tests {
     fn format_and_compression_suffixes_are_removed_in_any_case() {
         let known = ["a.b.parquet", "a.b.PARQUET", "a.b.jsonl", "a.b.json.gz", "a.b.JSONL.ZST", "a.b.arrow"];
         assert_eq!(known.map(output_stem), [Some("a.b"); 6]);
+        assert_eq!(["a.jsonl.xz", "a.json.BZ2"].map(output_stem), [Some("a"); 2]);
         assert_eq!(output_stem("данные 1.ndjson"), Some("данные 1"));
         assert_eq!(["a.gz", "a.parquet.gz", "a.parquet.crc", ".parquet", "README", "é"].map(output_stem), [None; 6]);
     }

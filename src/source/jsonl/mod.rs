@@ -4,12 +4,15 @@
 //! that the plan needs to a [`builder`] for each column, so parsing uses all cores. The types come from the plan, which
 //! [`infer`]red them from a [`sample`] of the first input.
 
+mod block;
 mod builder;
 mod decode;
+mod framing;
 mod infer;
 mod lines;
 mod parse;
 mod sample;
+mod scanner;
 mod stream;
 mod utf16;
 

@@ -4,6 +4,8 @@ use std::io::{self, BufRead, BufReader, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use liblzma::stream as xz;
+
 use super::utf16::Utf16Reader;
 use crate::source::file::InputFile;
 use crate::store::Object;
@@ -19,6 +21,12 @@ const ZSTD_WINDOW_LOG: u32 = 31;
 
 /// The memory of a zstd decoder beside its window: its tables, and three blocks of 128 KiB.
 const ZSTD_STATE_BYTES: usize = 640 << 10;
+
+/// Above what `xz` needs for its largest dictionary, of 1.5 GiB. It is allocated only for a file that asks for it.
+const XZ_MAX_BYTES: u64 = 2 << 30;
+
+/// A bzip2 decoder takes four bytes for each byte of a block, and a block has up to 900,000.
+const BZIP2_STATE_BYTES: usize = 4 << 20;
 
 /// An upper bound on a gzip decoder's tables and its window of 32 KiB, or on the buffers for UTF-16.
 const SMALL_STATE_BYTES: usize = 64 << 10;
@@ -43,12 +51,20 @@ pub(super) fn open(input: &InputFile, consumed: Arc<AtomicU64>) -> io::Result<Te
             decoder.window_log_max(ZSTD_WINDOW_LOG)?;
             (Box::new(decoder), ZSTD_STATE_BYTES + window)
         }
+        head @ [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => {
+            let bytes = xz_decoder_bytes(head)?;
+            let decoder = xz::Stream::new_stream_decoder(XZ_MAX_BYTES, xz::CONCATENATED)?;
+            (Box::new(liblzma::bufread::XzDecoder::new_stream(stored, decoder)), bytes)
+        }
+        [b'B', b'Z', b'h', b'1'..=b'9', ..] => {
+            (Box::new(bzip2::bufread::MultiBzDecoder::new(stored)), BZIP2_STATE_BYTES)
+        }
         _ => (Box::new(stored), 0),
     };
     let mut text = BufReader::new(text);
     let reader: Box<dyn Read + Send> = match text.fill_buf()? {
-        [0xff, 0xfe, ..] | [b'{', 0, ..] => Box::new(Utf16Reader::new(text, encoding_rs::UTF_16LE)),
-        [0xfe, 0xff, ..] | [0, b'{', ..] => Box::new(Utf16Reader::new(text, encoding_rs::UTF_16BE)),
+        [0xff, 0xfe, ..] | [b'{' | b'[', 0, ..] => Box::new(Utf16Reader::new(text, encoding_rs::UTF_16LE)),
+        [0xfe, 0xff, ..] | [0, b'{' | b'[', ..] => Box::new(Utf16Reader::new(text, encoding_rs::UTF_16BE)),
         _ => Box::new(text),
     };
     Ok(TextStream { reader, held_bytes: read_ahead + BUFFER_BYTES + decoder_bytes + SMALL_STATE_BYTES })
@@ -69,6 +85,23 @@ fn zstd_window(mut head: &[u8]) -> Option<u64> {
     let base = 1u64 << (10 + (descriptor >> 3));
     let window = base + base / 8 * u64::from(descriptor & 7);
     Some(content_size.map_or(window, |size| size.min(window)))
+}
+
+/// The memory that the first xz block in `head` needs, which is mostly its dictionary. The `liblzma` crate does not give
+/// the figure. But a decoder that has stopped at its limit refuses any new limit below it, so it can be searched for.
+fn xz_decoder_bytes(head: &[u8]) -> io::Result<usize> {
+    let mut decoder = xz::Stream::new_stream_decoder(1, xz::CONCATENATED)?;
+    // Damage is left for the real decoder to report.
+    let _ = decoder.process(head, &mut [0], xz::Action::Run);
+    let (mut refused, mut enough) = (0, XZ_MAX_BYTES);
+    while enough - refused > 1 {
+        let limit = refused.midpoint(enough);
+        match decoder.set_memlimit(limit) {
+            Ok(()) => enough = limit,
+            Err(_) => refused = limit,
+        }
+    }
+    Ok(enough as usize)
 }
 
 /// Reads a file from its start to its end.
@@ -95,5 +128,18 @@ impl Read for Sequential {
         }
         self.consumed.store(at + len as u64, Ordering::Relaxed);
         Ok(len)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_xz_decoder_is_counted_with_the_dictionary_that_its_file_asks_for() {
+        for (preset, dictionary) in [(0, 256 << 10), (3, 4 << 20)] {
+            let bytes = xz_decoder_bytes(&liblzma::encode_all(&b"{}"[..], preset).unwrap()).unwrap();
+            assert!((dictionary..dictionary + (128 << 10)).contains(&bytes), "preset {preset}: {bytes}");
+        }
     }
 }

@@ -48,13 +48,21 @@ fn sample_files() -> Vec<(&'static str, Vec<u8>)> {
     let compressed = IpcWriteOptions::default().try_with_compression(Some(CompressionType::LZ4_FRAME)).unwrap();
     let mut json = arrow_json::LineDelimitedWriter::new(Vec::new());
     json.write(&sample()).unwrap();
+    let json = json.into_inner();
+    let rows: Vec<serde_json::Value> = serde_json::Deserializer::from_slice(&json).into_iter().flatten().collect();
+    let xz = liblzma::encode_all(&json[..], 0).unwrap();
+    let mut bzip2 = Vec::new();
+    std::io::copy(&mut bzip2::read::BzEncoder::new(&json[..], bzip2::Compression::fast()), &mut bzip2).unwrap();
     vec![
         ("a.parquet", parquet_bytes(&sample(), small_pages().build())),
         ("a.parquet", parquet_bytes(&sample(), small_pages().set_compression(Compression::SNAPPY).build())),
         ("a.parquet", parquet_bytes(&sample(), delta.set_writer_version(WriterVersion::PARQUET_2_0).build())),
         ("a.arrow", stream_bytes(&sample(), 16, IpcWriteOptions::default())),
         ("a.arrow", stream_bytes(&sample(), 16, compressed)),
-        ("a.jsonl", json.into_inner()),
+        ("a.jsonl", json),
+        ("a.json", serde_json::to_vec_pretty(&rows).unwrap()),
+        ("a.jsonl.xz", xz),
+        ("a.jsonl.bz2", bzip2),
     ]
 }
 

@@ -124,11 +124,9 @@ fn bad_lines_are_named_by_their_numbers() {
 fn a_file_that_is_not_what_the_plan_needs_is_refused_whole() {
     let plan = TestFile::new("a.jsonl", CLEAN).plan(id_and_text());
     let compressed = gzip(CLEAN.as_bytes());
-    let cases: [(&[u8], &str); 8] = [
+    let cases: [(&[u8], &str); 6] = [
         (br#"{"id":"a","text":"b"}"#, "on line 1, column `id` has a string where a signed 64-bit integer is expected"),
         (br#"{"id":1,"content":"b"}"#, "it has no column `text`; its columns are id, content"),
-        (b"[\n{\"text\":\"a\"},\n{\"text\":\"b\"}\n]", "one JSON array"),
-        (b"{\n  \"text\": \"a\"\n}", "indented JSON"),
         (b"id,text\n1,a", "line 1: it is not valid JSON: expected a value at column 1, found `i`"),
         (b"<!DOCTYPE html>", "HTML page"),
         (&compressed[..compressed.len() - 9], "cut off"),
