@@ -1,5 +1,6 @@
 //! Parses page headers. The `parquet` crate keeps its own parser private.
 
+use super::unknown;
 use crate::source::thrift::{BINARY, FALSE, I32, I64, STRUCT, TRUE, ThriftError, ThriftReader};
 
 /// The deepest nesting of structs: a page header, its data page header, and the statistics in that.
@@ -39,6 +40,8 @@ pub enum PageKind {
         definition_bytes: usize,
         compressed: bool,
     },
+    /// An index page, or a type from a later version of the format. Readers skip it, so its `size` and `values` are 0.
+    Unknown,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -62,6 +65,11 @@ impl PageHeader {
     /// Parses the header at the start of `bytes`. The numbers below are field ids from the format's `parquet.thrift`.
     pub fn parse(bytes: &[u8]) -> Result<Self, ThriftError> {
         let mut reader = ThriftReader::new(bytes);
+        if has_unknown_type(bytes) {
+            let stored = unknown::stored_bytes(&mut reader)?;
+            let (len, kind) = (bytes.len() - reader.remaining(), PageKind::Unknown);
+            return Ok(Self { len, stored, size: 0, values: 0, kind, encoding: Encoding::Other, crc: None });
+        }
         let page = Struct::parse(&mut reader, 1)?;
         let (kind, values, encoding) = match page.count(1)? {
             DATA_PAGE => {
@@ -94,6 +102,14 @@ impl PageHeader {
         let (len, size, stored) = (bytes.len() - reader.remaining(), page.count(2)?, page.count(3)?);
         Ok(Self { len, stored, size, values, kind, encoding, crc: page.numbers[4].map(|crc| crc as u32) })
     }
+}
+
+/// The type is a header's first field.
+fn has_unknown_type(header: &[u8]) -> bool {
+    let mut reader = ThriftReader::new(header);
+    let is_type = reader.field_header().is_ok_and(|field| field.id_delta == 1 && field.kind == I32);
+    let page_type = reader.i32().ok().and_then(|number| usize::try_from(number).ok());
+    is_type && page_type.is_some_and(|number| ![DATA_PAGE, DICTIONARY_PAGE, DATA_PAGE_V2].contains(&number))
 }
 
 /// The fields of a Thrift struct that a header can need, by id.
@@ -167,6 +183,18 @@ mod tests {
         for len in 0..V1.len() {
             assert_eq!(PageHeader::parse(&V1[..len]), Err(ThriftError::Truncated), "{len} bytes");
         }
+    }
+
+    #[test]
+    fn a_header_of_an_unknown_type_may_hold_fields_of_every_kind() {
+        // Type 9, stored in 20 bytes. Field 300 is a struct of a flag, a double, a list of two flags and a map.
+        let fields = b"\x15\x12\x15\x28\x15\x28\x0c\xd8\x04\x11\x1712345678\x19\x21\x01\x02\x1b\x01\x85\x01k\x02\0\0";
+        let header = PageHeader::parse(&[&fields[..], b"payload"].concat()).unwrap();
+        assert_eq!((header.kind, header.len, header.stored), (PageKind::Unknown, fields.len(), 20));
+        for len in 0..fields.len() {
+            assert_eq!(PageHeader::parse(&fields[..len]), Err(ThriftError::Truncated), "{len} bytes");
+        }
+        assert_eq!(PageHeader::parse(&[&fields[..6], &[0x1c; 100_000]].concat()), Err(ThriftError::Invalid));
     }
 
     #[test]

@@ -43,7 +43,7 @@ fn locate(header: &PageHeader, column: &ColumnDescriptor, page: &[u8]) -> Option
         if max == 0 { Some(at..at) } else { is_rle.then_some(at + 4..at + 4 + len as usize) }
     };
     match header.kind {
-        PageKind::Dictionary => None,
+        PageKind::Dictionary | PageKind::Unknown => None,
         PageKind::V1 { repetition_is_rle, definition_is_rle } => {
             let repetition = after_length(0, column.max_rep_level(), repetition_is_rle)?;
             let definition = after_length(repetition.end, column.max_def_level(), definition_is_rle)?;

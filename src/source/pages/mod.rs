@@ -26,6 +26,7 @@ mod strings;
 #[cfg(test)]
 mod tests;
 mod text;
+mod unknown;
 
 use std::env;
 use std::sync::LazyLock;

@@ -161,9 +161,15 @@ impl<'a> StoredPages<'a> {
         let codec = PageCodec::of(range.column.compression()).or_decline()?;
         let is_dictionary = |page: &StoredPage| page.header.kind == PageKind::Dictionary;
         let mut pages = read_headers(file, range.pages.clone(), codec)?;
+        let known_bytes: usize = pages.iter().map(|page| page.header.len + page.header.stored).sum();
         let mut dictionary = pages.first().is_some_and(is_dictionary).then(|| pages.remove(0));
         require(!pages.iter().any(is_dictionary))?;
         let values: usize = pages.iter().map(|page| page.header.values).sum();
+        // A page that was skipped must not have held any of the chunk's values.
+        let range_bytes = range.pages.end - range.pages.start;
+        if known_bytes as u64 != range_bytes && range_bytes as i64 == range.column.compressed_size() {
+            require(values as i64 == range.column.num_values())?;
+        }
 
         if pages.iter().any(|page| page.header.encoding == Encoding::Dictionary) {
             if dictionary.is_none() {
@@ -193,7 +199,9 @@ fn read_headers(file: &dyn ReadAt, range: Range<u64>, codec: PageCodec) -> Decod
     while position.offset < range.end {
         let header = position.header((range.end - position.offset) as usize)?;
         position.advance(header.len);
-        pages.push(StoredPage::new(header, codec, position.clone())?);
+        if header.kind != PageKind::Unknown {
+            pages.push(StoredPage::new(header, codec, position.clone())?);
+        }
         position.advance(header.stored);
     }
     Ok(pages)

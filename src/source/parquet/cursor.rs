@@ -11,7 +11,7 @@ use parquet::column::page::Page;
 use super::estimate::{self, EntryLengths};
 use super::footer;
 use super::projection::Leaf;
-use super::span::{LeafPages, PageSpan, check_sizes};
+use super::span::{LeafPages, PageSpan, check_no_values_skipped, check_sizes};
 use crate::error::Result;
 use crate::source::pages::header::{Encoding, PageHeader, PageKind};
 use crate::source::pages::rows_started;
@@ -32,6 +32,9 @@ pub(super) struct PageCursor {
     unread: Range<u64>,
     /// The number of rows that start in the pages read so far.
     rows_started: usize,
+    /// The number of values in the data pages read so far.
+    values: u64,
+    has_unknown_page: bool,
     dictionary: Option<Dictionary>,
     pages: VecDeque<DataPage>,
     /// The decoded size of the rows at known points, between which it is interpolated. This is never empty, and ascends
@@ -68,6 +71,8 @@ impl PageCursor {
         Self {
             unread: footer::byte_range(leaf.column),
             rows_started: 0,
+            values: 0,
+            has_unknown_page: false,
             dictionary: None,
             pages: VecDeque::new(),
             size_points,
@@ -78,6 +83,9 @@ impl PageCursor {
     pub fn advance_to(&mut self, leaf: Leaf, end: usize) -> Result<()> {
         while self.rows_started <= end && !self.unread.is_empty() {
             self.read_page_header(leaf)?;
+        }
+        if self.has_unknown_page && self.unread.is_empty() {
+            check_no_values_skipped(leaf, self.values)?;
         }
         if self.rows_started > leaf.rows || (self.unread.is_empty() && self.rows_started < leaf.rows) {
             return Err(leaf.damaged(format!("its pages do not hold the {} rows that the footer claims", leaf.rows)));
@@ -159,7 +167,10 @@ impl PageCursor {
         if header.kind == PageKind::Dictionary {
             self.dictionary =
                 Some(Dictionary { span, size: header.size as u64, values: header.values as u64, entries: None });
+        } else if header.kind == PageKind::Unknown {
+            self.has_unknown_page = true;
         } else if header.values > 0 {
+            self.values += header.values as u64;
             let (started, starts_a_row) = count_rows(leaf, &header, &span)?;
             let first = self.rows_started.checked_sub(usize::from(!starts_a_row));
             self.rows_started += started;

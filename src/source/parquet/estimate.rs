@@ -77,8 +77,11 @@ pub(super) fn column_chunk_bytes(leaf: Leaf) -> Result<Option<u64>> {
         Err(_) if is_small => return Ok(Some(stored)),
         first => first?,
     };
-    if first.kind != PageKind::Dictionary {
-        return Ok(Some(stored));
+    match first.kind {
+        PageKind::Dictionary => {}
+        // The dictionary may come after it, and only a cursor reads that far.
+        PageKind::Unknown => return Ok(None),
+        _ => return Ok(Some(stored)),
     }
     // Each entry is used at least once, and no further use is longer than the whole dictionary.
     let nulls = column.statistics().and_then(|statistics| statistics.null_count_opt()).unwrap_or(0);

@@ -108,17 +108,32 @@ impl PageSpan {
 }
 
 fn decompress(leaf: Leaf, stored: Bytes) -> Result<Vec<Page>> {
+    // The `parquet` crate refuses pages of unknown types, so it is given the pages between them.
+    let (mut pages, mut start, mut at) = (Vec::new(), 0, 0);
     // A header that our parser refuses ends these checks. The `parquet` crate then either reads it or reports it.
-    let mut rest = &stored[..];
-    while let Ok(header) = PageHeader::parse(rest) {
+    while let Ok(header) = PageHeader::parse(stored.get(at..).unwrap_or_default()) {
         check_sizes(leaf, &header)?;
         if !can_allocate(header.size) {
             return Err(
                 leaf.error(format!("has a page of {}, more than fits in memory", HumanBytes(header.size as u64)))
             );
         }
-        rest = rest.get(header.len + header.stored..).unwrap_or_default();
+        let end = at + header.len + header.stored;
+        if header.kind == PageKind::Unknown && end <= stored.len() {
+            pages.extend(decompress_known(leaf, stored.slice(start..at))?);
+            start = end;
+        }
+        at = end;
     }
+    pages.extend(decompress_known(leaf, stored.slice(start..))?);
+    if start > 0 && stored.len() as i64 == leaf.column.compressed_size() {
+        let data_pages = pages.iter().filter(|page| page.is_data_page());
+        check_no_values_skipped(leaf, data_pages.map(|page| u64::from(page.num_values())).sum())?;
+    }
+    Ok(pages)
+}
+
+fn decompress_known(leaf: Leaf, stored: Bytes) -> Result<Vec<Page>> {
     let decode = || {
         let alone = ColumnChunkMetaData::builder(leaf.column.column_descr_ptr())
             .set_compression(leaf.column.compression())
@@ -126,6 +141,16 @@ fn decompress(leaf: Leaf, stored: Bytes) -> Result<Vec<Page>> {
         SerializedPageReader::new(Arc::new(stored.clone()), &alone.build()?, 0, None)?.collect::<Result<_, _>>()
     };
     catch_panic(decode).map_err(|panic| leaf.damaged(panic))?.map_err(|error| leaf.damaged(error))
+}
+
+/// Checks a column chunk that has pages of unknown types, given the number of `values` in its data pages. Counting rows
+/// would not do, since a page may hold only the middle of a list.
+pub(super) fn check_no_values_skipped(leaf: Leaf, values: u64) -> Result<()> {
+    let claimed = leaf.column.num_values();
+    if values as i64 == claimed {
+        return Ok(());
+    }
+    Err(leaf.damaged(format!("it has a page of an unknown type, and the others hold {values} of its {claimed} values")))
 }
 
 /// Refuses a header that states more than its page can hold, because the `parquet` crate would allocate that much.

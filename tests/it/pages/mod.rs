@@ -2,6 +2,7 @@
 
 mod damage;
 mod decoders;
+mod unknown;
 mod writers;
 
 use std::sync::Arc;
