@@ -23,6 +23,7 @@ pub use rows::{BadRow, BatchCounts, Origin};
 use crate::cancel::Cancel;
 use crate::error::{Error, Result};
 use crate::gpu::{HostBuf, HostPool, Slot};
+use crate::memory::Budget;
 
 /// A column's index in the plan and in each batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,6 +62,7 @@ pub struct Batch {
     pool: HostPool,
     max_array_bytes: usize,
     cache_bytes: usize,
+    scratch_memory: Option<Budget>,
     cancel: Cancel,
 }
 
@@ -78,6 +80,7 @@ impl Batch {
             pool: pool.clone(),
             max_array_bytes: usize::MAX,
             cache_bytes: usize::MAX,
+            scratch_memory: None,
             cancel: Cancel::default(),
         }
     }
@@ -108,6 +111,15 @@ impl Batch {
     /// The most that a stage may keep from batch to batch for each thread. It is the same for every batch of a run.
     pub fn cache_bytes(&self) -> usize {
         self.cache_bytes
+    }
+
+    pub fn set_scratch_memory(&mut self, budget: &Budget) {
+        self.scratch_memory = Some(budget.clone());
+    }
+
+    /// What the stages of all threads share for their work on single rows. `None` outside a run.
+    pub fn scratch_memory(&self) -> Option<&Budget> {
+        self.scratch_memory.as_ref()
     }
 
     pub fn set_cancel(&mut self, cancel: &Cancel) {

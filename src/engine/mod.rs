@@ -33,7 +33,7 @@ use crate::cancel::Cancel;
 use crate::error::Result;
 use crate::gpu::{HostPool, kernel_source_hash};
 use crate::memory::Budget;
-use crate::plan::Plan;
+use crate::plan::{Plan, Stage};
 use executor::Executor;
 use sizing::{Sizing, Workload};
 use timings::{Step, Timer};
@@ -52,6 +52,7 @@ pub struct Engine {
     sizing: Sizing,
     /// The buffers of batches. Those that a GPU copies from or to stay pinned.
     pool: HostPool,
+    scratch_memory: Budget,
     output_memory: OutputMemory,
     timer: Timer,
 }
@@ -67,6 +68,7 @@ impl Engine {
             gpu_memory: executor.gpus().map(|gpu| gpu.info().memory).min(),
             stage_caches: caches.filter(|&bytes| bytes > 0).collect(),
             caches_matter: executor.host_stages().any(|stage| stage.wanted_cache_bytes() > 0),
+            wants_scratch: executor.host_stages().any(Stage::wants_scratch_memory),
             output: needs,
         };
         let sizing = Sizing::new(&resources, &workload)?;
@@ -78,7 +80,8 @@ impl Engine {
         };
         let timer = Timer::new(plan.stages.len());
         timer.add(Step::Startup, began.elapsed());
-        Ok(Self { executor, pool: HostPool::new(sizing.batch_budget), sizing, output_memory, timer })
+        let (pool, scratch_memory) = (HostPool::new(sizing.batch_budget), Budget::new(sizing.scratch_bytes));
+        Ok(Self { executor, pool, sizing, scratch_memory, output_memory, timer })
     }
 
     /// "cpu", "cuda:0" or "hip:0,1".

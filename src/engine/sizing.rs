@@ -45,6 +45,8 @@ pub(super) struct Workload<'a> {
     pub stage_caches: Vec<usize>,
     /// False if those stages all run on a GPU, where a cache only serves the few rows that are left to the host.
     pub caches_matter: bool,
+    /// Whether a stage on the host needs a share for its work on single rows.
+    pub wants_scratch: bool,
     pub output: &'a OutputNeeds,
 }
 
@@ -71,6 +73,8 @@ pub(super) struct Sizing {
     /// What all writers together may hold of the rows that they shuffle.
     pub shuffle_bytes: usize,
     pub idle_output_buffers: usize,
+    /// What the stages of all workers together may use for their work on single rows.
+    pub scratch_bytes: usize,
     /// What is left for batches in flight, the pages that readers hold, and idle batch buffers.
     pub batch_budget: usize,
     /// How far the peak may pass the budget, since the needs of batches are only estimates.
@@ -80,7 +84,7 @@ pub(super) struct Sizing {
 
 impl Sizing {
     pub fn new(resources: &Resources, workload: &Workload) -> Result<Self> {
-        let Workload { gpus, gpu_memory, ref stage_caches, caches_matter, output } = *workload;
+        let Workload { gpus, gpu_memory, ref stage_caches, caches_matter, wants_scratch, output } = *workload;
         let memory = memory_limit(resources)?;
         // A list of files that takes most of the memory cannot be made to fit by starving the batches.
         let fixed = PROGRAM_BYTES + output.fixed_bytes;
@@ -108,8 +112,11 @@ impl Sizing {
             true => least_share,
             false => 0,
         };
-        let batch_budget = rest.saturating_sub(shuffle_bytes).max(least_share);
-        let all = fixed + caches + writers + shuffle_bytes + idle_output_buffers + batch_budget;
+        let left = rest.saturating_sub(shuffle_bytes).max(least_share);
+        // Such a stage is slow, so smaller batches cost it nothing.
+        let scratch_bytes = if wants_scratch { left / 3 * 2 } else { 0 };
+        let batch_budget = left - scratch_bytes;
+        let all = fixed + caches + writers + shuffle_bytes + idle_output_buffers + left;
 
         let (largest, bytes_per_byte) =
             if gpus > 0 { (GPU_BATCH, HOST_BYTES_PER_BYTE_WITH_GPU) } else { (CPU_BATCH, HOST_BYTES_PER_BYTE) };
@@ -131,6 +138,7 @@ impl Sizing {
             part_bytes: writers / max_writing - output.fixed_part_bytes,
             shuffle_bytes,
             idle_output_buffers,
+            scratch_bytes,
             batch_budget,
             tolerance: memory / 10,
             bytes_per_byte,
@@ -197,6 +205,7 @@ mod tests {
                 gpu_memory: None,
                 stage_caches,
                 caches_matter: random.bool(),
+                wants_scratch: random.bool(),
                 output: &output,
             };
             let sizing = Sizing::new(&resources, &workload).unwrap();
@@ -206,7 +215,7 @@ mod tests {
             let all = (PROGRAM_BYTES + output.fixed_bytes)
                 + sizing.workers * for_a_worker
                 + sizing.max_writing * (sizing.part_bytes + output.fixed_part_bytes)
-                + (sizing.shuffle_bytes + sizing.idle_output_buffers);
+                + (sizing.shuffle_bytes + sizing.idle_output_buffers + sizing.scratch_bytes);
             assert!(all <= memory, "{all} of {memory}: {sizing:?}");
             assert!(sizing.part_bytes >= MIN_PART_BYTES && sizing.max_reading > 0, "{sizing:?}");
         }

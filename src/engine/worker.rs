@@ -253,9 +253,10 @@ impl<'a, O: Output> Workers<'a, O> {
         part: usize,
         access: Access,
     ) -> Result<Option<Processed<O::Encoded>>> {
-        let Engine { executor, sizing, timer, .. } = self.engine;
+        let Engine { executor, sizing, scratch_memory, timer, .. } = self.engine;
         batch.set_cancel(self.cancel);
         batch.set_cache_bytes(sizing.cache_bytes);
+        batch.set_scratch_memory(scratch_memory);
         batch.set_max_array_bytes(sizing.max_array_bytes(raw.decoded_bytes()));
         let lease = || self.slots.lease(access, self.cancel);
         let audit = AuditContext { workers: sizing.workers, has_failed_before: self.inputs.has_failed_audit(part) };

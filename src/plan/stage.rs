@@ -39,6 +39,17 @@ pub trait Stage: Send + Sync {
         0
     }
 
+    /// Whether [`Stage::run`] needs many times a row's size while it works on it. If so, the run sets a share of its
+    /// memory aside, which the stage reserves from through [`Batch::scratch_memory`].
+    fn wants_scratch_memory(&self) -> bool {
+        false
+    }
+
+    /// What the user is told about this stage when a run starts.
+    fn warning(&self) -> Option<String> {
+        None
+    }
+
     /// Facts for `check`, the summary and this stage's object in `--json`, such as `("engine", "native")`.
     fn details(&self) -> Vec<(&'static str, String)> {
         Vec::new()

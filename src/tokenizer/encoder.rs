@@ -4,13 +4,14 @@ use super::cpu::CpuEncoder;
 use super::hf::HfEngine;
 use crate::cancel::Cancel;
 use crate::error::Result;
+use crate::memory::Budget;
 
 /// Made by `Tokenizer::encoder`. Keep it for a batch: its scratch memory is freed when it is dropped.
 pub struct RowEncoder<'a>(pub(super) EngineEncoder<'a>);
 
 pub(super) enum EngineEncoder<'a> {
     Native(Box<CpuEncoder<'a>>),
-    Hf(&'a HfEngine, &'a Cancel),
+    Hf { engine: &'a HfEngine, memory: Option<Budget>, cancel: &'a Cancel },
 }
 
 pub enum RowOutcome {
@@ -18,21 +19,25 @@ pub enum RowOutcome {
     Encoded { unknown_bytes: u64 },
     /// The tokenizer cannot encode this text, for the reason given. Nothing was appended.
     Unencodable(String),
+    /// The text needs more scratch memory than there is. The message gives the way out. Nothing was appended.
+    NeedsMemory(String),
 }
 
 impl RowEncoder<'_> {
+    /// Makes the `tokenizers` crate reserve its scratch memory from `budget`. Our own engines need too little to count.
+    pub fn with_scratch_memory(mut self, budget: Option<&Budget>) -> Self {
+        if let EngineEncoder::Hf { memory, .. } = &mut self.0 {
+            *memory = budget.cloned();
+        }
+        self
+    }
+
     /// Appends the ids of one row, without special tokens. After an error, which means that the run should stop, `ids`
     /// may hold some of the row.
     pub fn encode(&mut self, text: &str, ids: &mut Vec<u32>) -> Result<RowOutcome> {
         Ok(match &mut self.0 {
             EngineEncoder::Native(encoder) => RowOutcome::Encoded { unknown_bytes: encoder.encode(text, ids)? },
-            EngineEncoder::Hf(engine, cancel) => match engine.encode(text, cancel)? {
-                Ok(row_ids) => {
-                    ids.extend(row_ids);
-                    RowOutcome::Encoded { unknown_bytes: 0 }
-                }
-                Err(cause) => RowOutcome::Unencodable(cause),
-            },
+            EngineEncoder::Hf { engine, memory, cancel } => engine.encode(text, ids, memory.as_ref(), cancel)?,
         })
     }
 }

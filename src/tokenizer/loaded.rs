@@ -162,6 +162,14 @@ impl Tokenizer {
         ("native", family)
     }
 
+    /// Why the `tokenizers` crate runs this tokenizer, if it does.
+    pub fn fallback_reason(&self) -> Option<&str> {
+        match &self.engine {
+            TokenizerEngine::Hf(engine) => Some(engine.reason()),
+            TokenizerEngine::Native(_) => None,
+        }
+    }
+
     /// Builds now the tables that encoding on the CPU would build on first use.
     pub fn build_cpu_tables(&self) {
         if let TokenizerEngine::Native(engine) = &self.engine {
@@ -183,7 +191,7 @@ impl Tokenizer {
     pub fn encoder<'a>(&'a self, cache_limit: usize, cancel: &'a Cancel) -> RowEncoder<'a> {
         RowEncoder(match &self.engine {
             TokenizerEngine::Native(engine) => EngineEncoder::Native(Box::new(engine.encoder(cache_limit, cancel))),
-            TokenizerEngine::Hf(engine) => EngineEncoder::Hf(engine, cancel),
+            TokenizerEngine::Hf(engine) => EngineEncoder::Hf { engine, memory: None, cancel },
         })
     }
 

@@ -1,4 +1,14 @@
 //! The Hugging Face `tokenizers` crate as an engine, for every `tokenizer.json` that our own engines do not cover.
+//!
+//! The crate needs a hundred bytes or more for each byte of text. So a long row is encoded in segments, between [`cuts`]
+//! that cannot change its ids, and each segment reserves its [`scratch`] memory first.
+
+mod cut_rule;
+mod cuts;
+mod regex;
+mod scratch;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -7,26 +17,33 @@ use std::time::Duration;
 
 use tokenizers::DecoderWrapper;
 
+use self::cuts::Cuts;
+use super::encoder::RowOutcome;
 use super::token_text;
 use crate::cancel::Cancel;
 use crate::error::{BoxedError, Error, Result};
+use crate::memory::{Budget, Reservation, return_freed_memory};
 use crate::panics::catch_panic;
 
 /// About what the crate keeps for each thread: a cache of 10,000 words, whose size cannot be set from here.
 pub const CACHE_BYTES: usize = 2 << 20;
 
-/// The crate encodes a row of this size in a fraction of a second. A longer row gets a thread of its own.
-const MAX_INLINE_ROW_BYTES: usize = 512 << 10;
+/// A row is cut at the first place after this many bytes. Such a segment needs about 4 MiB, and at most 11.
+const SEGMENT_BYTES: usize = 32 << 10;
+
+/// The crate encodes text of this size in a fraction of a second. A longer segment gets a thread of its own.
+const MAX_INLINE_BYTES: usize = 512 << 10;
 
 /// How often the wait for that thread checks the stop flag.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub struct HfEngine {
     tokenizer: Arc<tokenizers::Tokenizer>,
+    cuts: Cuts,
     reason: String,
 }
 
-/// A row's ids, or why the crate cannot encode it.
+/// A text's ids, or why the crate cannot encode it.
 type RowIds = Result<Vec<u32>, String>;
 
 impl HfEngine {
@@ -36,7 +53,7 @@ impl HfEngine {
         let mut tokenizer = loaded.map_err(|cause| format!("`tokenizers` fails on it: {cause}"))??;
         tokenizer.with_padding(None).with_truncation(None)?;
         tokenizer.set_encode_special_tokens(!match_special);
-        Ok(Self { tokenizer: Arc::new(tokenizer), reason })
+        Ok(Self { cuts: Cuts::new(&tokenizer), tokenizer: Arc::new(tokenizer), reason })
     }
 
     pub fn reason(&self) -> &str {
@@ -53,19 +70,54 @@ impl HfEngine {
         self.tokenizer.token_to_id(text)
     }
 
-    /// Encodes one row. The crate refuses text that needs an unknown token which the vocabulary lacks.
-    ///
-    /// Nothing can interrupt the crate within a row. So a long row is encoded on a detached thread, and after a request
-    /// to stop this call returns without it. That thread owns its copy of the text, and touches no file.
-    pub fn encode(&self, text: &str, cancel: &Cancel) -> Result<RowIds> {
-        cancel.check()?;
-        if text.len() <= MAX_INLINE_ROW_BYTES {
-            return Ok(encode_row(&self.tokenizer, text));
+    /// Appends the ids of one row. The crate refuses text that needs an unknown token which the vocabulary lacks.
+    pub fn encode(
+        &self,
+        text: &str,
+        ids: &mut Vec<u32>,
+        memory: Option<&Budget>,
+        cancel: &Cancel,
+    ) -> Result<RowOutcome> {
+        let row_start = ids.len();
+        // A later segment starts with a little of the one before, whose ids are left out.
+        let (mut start, mut repeated_ids) = (0, 0);
+        let failure = loop {
+            cancel.check()?;
+            let cut = self.cuts.find(&self.tokenizer, text, start + SEGMENT_BYTES);
+            let segment = &text[start..cut.as_ref().map_or(text.len(), |cut| cut.end)];
+            let reserved =
+                memory.map_or(Ok(Ok(None)), |memory| scratch::reserve(&self.tokenizer, segment, memory, cancel));
+            let reservation = match reserved? {
+                Ok(reservation) => reservation,
+                Err(cause) => break RowOutcome::NeedsMemory(cause),
+            };
+            match self.encode_segment(segment, reservation, cancel)? {
+                Ok(segment_ids) => ids.extend(segment_ids.iter().skip(repeated_ids)),
+                Err(cause) => break RowOutcome::Unencodable(cause),
+            }
+            let Some(cut) = cut else { return Ok(RowOutcome::Encoded { unknown_bytes: 0 }) };
+            (start, repeated_ids) = (cut.next_start, cut.repeated_ids);
+        };
+        ids.truncate(row_start);
+        Ok(failure)
+    }
+
+    /// Nothing can interrupt the crate. So a long segment is encoded on a detached thread, and after a request to stop
+    /// this call returns without it. That thread owns its copy of the text, and touches no file.
+    fn encode_segment(&self, text: &str, reservation: Option<Reservation>, cancel: &Cancel) -> Result<RowIds> {
+        if text.len() <= MAX_INLINE_BYTES {
+            return Ok(encode_whole(&self.tokenizer, text));
         }
         let (sender, receiver) = mpsc::channel();
         let (tokenizer, copy) = (Arc::clone(&self.tokenizer), text.to_owned());
-        // Sending fails only if the caller has stopped waiting.
-        let encode = move || drop(sender.send(encode_row(&tokenizer, &copy)));
+        let encode = move || {
+            let ids = encode_whole(&tokenizer, &copy);
+            // The next thread to reserve this memory cannot reuse what the allocator keeps for this one.
+            return_freed_memory();
+            drop(reservation);
+            // Sending fails only if the caller has stopped waiting.
+            drop(sender.send(ids));
+        };
         let started = thread::Builder::new().name("tokenizers".into()).spawn(encode);
         started.map_err(|error| Error::io("start", "a thread for a long row", error))?;
         tracing::debug!(bytes = text.len(), "the `tokenizers` crate is encoding a long row on its own thread");
@@ -89,7 +141,7 @@ impl HfEngine {
     }
 }
 
-fn encode_row(tokenizer: &tokenizers::Tokenizer, text: &str) -> RowIds {
+fn encode_whole(tokenizer: &tokenizers::Tokenizer, text: &str) -> RowIds {
     let encoding = catch_panic(|| tokenizer.encode_fast(text, false))?.map_err(|error| error.to_string())?;
     Ok(encoding.get_ids().to_vec())
 }

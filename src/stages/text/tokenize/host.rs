@@ -23,7 +23,8 @@ impl Stage for Tokenize {
     fn run(&self, batch: &mut Batch) -> Result<()> {
         let mut ids = self.id_buffers.take();
         let cancel = batch.cancel().clone();
-        let layout = self.encode_rows(batch, self.tokenizer.encoder(batch.cache_bytes(), &cancel), &mut ids)?;
+        let encoder = self.tokenizer.encoder(batch.cache_bytes(), &cancel).with_scratch_memory(batch.scratch_memory());
+        let layout = self.encode_rows(batch, encoder, &mut ids)?;
         self.columns.put_count(batch, &layout)?;
         // The tokenizer's cache comes first in the thread's memory.
         let keep_bytes = batch.cache_bytes().saturating_sub(self.tokenizer.cache_bytes(batch.cache_bytes()));
@@ -47,6 +48,15 @@ impl Stage for Tokenize {
 
     fn wanted_cache_bytes(&self) -> usize {
         self.tokenizer.cache_bytes(usize::MAX) + id_buffers::MAX_KEPT_BYTES
+    }
+
+    fn wants_scratch_memory(&self) -> bool {
+        self.tokenizer.fallback_reason().is_some()
+    }
+
+    fn warning(&self) -> Option<String> {
+        let reason = self.tokenizer.fallback_reason()?;
+        Some(format!("`tokenize` falls back to the `tokenizers` crate, on the CPU and many times slower: {reason}"))
     }
 
     fn details(&self) -> Vec<(&'static str, String)> {
@@ -77,6 +87,11 @@ impl Tokenize {
                 RowOutcome::Unencodable(cause) => {
                     batch.mark_bad(row, "untokenizable", format!("the tokenizer cannot encode it: {cause}"));
                     layout.push_null();
+                }
+                // This is not a bad row, because which rows are written must not depend on `--memory`.
+                RowOutcome::NeedsMemory(cause) => {
+                    let origin = batch.origin();
+                    return Err(Error::input(&origin.file, format!("{}: {cause}", origin.place(row))));
                 }
             }
         }
