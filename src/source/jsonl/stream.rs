@@ -87,8 +87,8 @@ fn zstd_window(mut head: &[u8]) -> Option<u64> {
     Some(content_size.map_or(window, |size| size.min(window)))
 }
 
-/// The memory that the first xz block in `head` needs, which is mostly its dictionary. The `liblzma` crate does not give
-/// the figure. But a decoder that has stopped at its limit refuses any new limit below it, so it can be searched for.
+/// The memory that the first xz block in `head` needs, which is mostly its dictionary. The `liblzma` crate does not
+/// give the figure. But a decoder that has stopped at its limit refuses any lower one, so it can be searched for.
 fn xz_decoder_bytes(head: &[u8]) -> io::Result<usize> {
     let mut decoder = xz::Stream::new_stream_decoder(1, xz::CONCATENATED)?;
     // Damage is left for the real decoder to report.

@@ -34,6 +34,10 @@ const SEGMENT_BYTES: usize = 32 << 10;
 /// The crate encodes text of this size in a fraction of a second. A longer segment gets a thread of its own.
 const MAX_INLINE_BYTES: usize = 512 << 10;
 
+/// The allocator keeps freed memory for the thread that used it. More than an ordinary segment needs is returned to the
+/// system, because another thread will reserve it next.
+const MAX_KEPT_BYTES: usize = 16 << 20;
+
 /// How often the wait for that thread checks the stop flag.
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
@@ -106,18 +110,12 @@ impl HfEngine {
     /// this call returns without it. That thread owns its copy of the text, and touches no file.
     fn encode_segment(&self, text: &str, reservation: Option<Reservation>, cancel: &Cancel) -> Result<RowIds> {
         if text.len() <= MAX_INLINE_BYTES {
-            return Ok(encode_whole(&self.tokenizer, text));
+            return Ok(encode_within(&self.tokenizer, text, reservation));
         }
         let (sender, receiver) = mpsc::channel();
         let (tokenizer, copy) = (Arc::clone(&self.tokenizer), text.to_owned());
-        let encode = move || {
-            let ids = encode_whole(&tokenizer, &copy);
-            // The next thread to reserve this memory cannot reuse what the allocator keeps for this one.
-            return_freed_memory();
-            drop(reservation);
-            // Sending fails only if the caller has stopped waiting.
-            drop(sender.send(ids));
-        };
+        // Sending fails only if the caller has stopped waiting.
+        let encode = move || drop(sender.send(encode_within(&tokenizer, &copy, reservation)));
         let started = thread::Builder::new().name("tokenizers".into()).spawn(encode);
         started.map_err(|error| Error::io("start", "a thread for a long row", error))?;
         tracing::debug!(bytes = text.len(), "the `tokenizers` crate is encoding a long row on its own thread");
@@ -139,6 +137,15 @@ impl HfEngine {
         };
         self.tokenizer.get_vocab(true).iter().map(|(token, &id)| (id, decode(token))).collect()
     }
+}
+
+/// Encodes `text`, and then gives up the memory that was reserved for it.
+fn encode_within(tokenizer: &tokenizers::Tokenizer, text: &str, reservation: Option<Reservation>) -> RowIds {
+    let ids = encode_whole(tokenizer, text);
+    if reservation.as_ref().is_some_and(|reservation| reservation.bytes() > MAX_KEPT_BYTES) {
+        return_freed_memory();
+    }
+    ids
 }
 
 fn encode_whole(tokenizer: &tokenizers::Tokenizer, text: &str) -> RowIds {

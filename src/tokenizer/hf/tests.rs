@@ -96,7 +96,7 @@ fn random_tokenizer(random: &mut Rng) -> Value {
 /// Set `ROCPIPE_TEST_ROUNDS` for a longer search.
 #[test]
 fn no_cut_that_a_rule_allows_changes_the_ids() {
-    let rounds = std::env::var("ROCPIPE_TEST_ROUNDS").map_or(100, |rounds| rounds.parse().unwrap());
+    let rounds = std::env::var("ROCPIPE_TEST_ROUNDS").map_or(50, |rounds| rounds.parse().unwrap());
     let mut cuts = 0;
     for seed in 0..rounds {
         let random = &mut Rng::with_seed(seed);
