@@ -4,14 +4,17 @@
 //! that the plan needs to a [`builder`] for each column, so parsing uses all cores. The types come from the plan, which
 //! [`infer`]red them from the values that were [`observed`] in a [`sample`] of each input.
 
+mod block;
 mod builder;
 mod decode;
+mod framing;
 mod infer;
 mod lines;
 mod observed;
 mod parse;
 mod sample;
 mod select;
+mod scanner;
 mod stream;
 mod utf16;
 
