@@ -21,6 +21,8 @@ pub enum Error {
     Row { file: String, place: String, cause: String },
     /// The system or an object store refused. `action` reads as in "cannot {action} {path}".
     Io { action: &'static str, path: String, cause: Cause },
+    /// A server that a pipeline needs is down or busy, so the same command may work later.
+    Unavailable(Message),
     /// An output, or a record of one, that cannot be encoded or is not as it should be.
     Output(Message),
     /// A GPU library is missing or one of its calls failed.
@@ -55,6 +57,10 @@ pub struct Message {
 impl Error {
     pub fn usage(text: impl Into<String>) -> Self {
         Self::Usage(Message::new(text))
+    }
+
+    pub fn unavailable(text: impl Into<String>) -> Self {
+        Self::Unavailable(Message::new(text))
     }
 
     pub fn output(text: impl Into<String>) -> Self {
@@ -104,6 +110,7 @@ impl Error {
     fn edit(mut self, change: impl FnOnce(&mut Message)) -> Self {
         match &mut self {
             Self::Usage(message)
+            | Self::Unavailable(message)
             | Self::Output(message)
             | Self::Device(message)
             | Self::Mismatch(message)
@@ -140,6 +147,7 @@ impl Display for Error {
         match self {
             Self::Pipeline(report) => f.write_str(report),
             Self::Usage(message)
+            | Self::Unavailable(message)
             | Self::Output(message)
             | Self::Device(message)
             | Self::Mismatch(message)
@@ -171,6 +179,7 @@ impl StdError for Error {
         match self {
             Self::Input { cause, .. } | Self::Io { cause, .. } => Some(&**cause),
             Self::Usage(message)
+            | Self::Unavailable(message)
             | Self::Output(message)
             | Self::Device(message)
             | Self::Mismatch(message)

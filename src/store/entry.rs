@@ -6,9 +6,11 @@ use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use super::hub::HubPath;
 use super::location::Location;
 
-/// A cheap stand-in for a file's contents: its size and nanosecond mtime, or on S3 its ETag.
+/// A cheap stand-in for a file's contents: its size and nanosecond mtime, on S3 its ETag, and on the Hub its
+/// content hash.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Identity(pub(super) Box<str>);
@@ -26,7 +28,7 @@ pub struct Entry {
     pub size: u64,
     pub identity: Identity,
     pub(super) modified: SystemTime,
-    /// 0 on S3.
+    /// 0 unless the file is local.
     pub(super) inode: u64,
 }
 
@@ -34,6 +36,12 @@ impl Entry {
     pub(super) fn local(location: Location, metadata: &Metadata) -> Self {
         let modified = metadata.modified().unwrap_or_else(|_| SystemTime::now());
         Self { location, size: metadata.len(), identity: Identity::local(metadata), modified, inode: metadata.ino() }
+    }
+
+    /// `file` must have its commit.
+    pub(super) fn on_hub(file: HubPath, size: u64, content_id: &str) -> Self {
+        let (location, identity) = (Location::Hub(file), Identity(content_id.into()));
+        Self { location, size, identity, modified: SystemTime::UNIX_EPOCH, inode: 0 }
     }
 
     /// Whether the file was not written again between the two listings. Equal identities do not show that: equal bytes

@@ -2,14 +2,17 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use glob::Pattern;
 
 use super::entry::Entry;
-use super::failure::unless_missing;
+use super::failure::{io_error, unless_missing};
+use super::hub::{self, HubPath};
 use super::location::{Location, or_current};
+use super::s3;
 use super::s3_key::S3Key;
 use crate::cancel::Cancel;
 use crate::error::{BoxedError, Error, Result};
@@ -44,6 +47,7 @@ pub fn find(base: &Path, as_written: &str, options: &FindOptions) -> Result<Foun
     let mut found = match Location::parse(as_written)? {
         Location::Local(_) => find_local(base, as_written, options)?,
         Location::S3(key) => find_in_bucket(&key.with_cancel(options.cancel), options)?,
+        Location::Hub(path) => find_on_hub(&path.with_cancel(options.cancel), options)?,
     };
     found.files.sort_by(|a, b| a.0.cmp(&b.0));
     found.unreadable.sort_by(|a, b| a.0.cmp(&b.0));
@@ -76,7 +80,7 @@ fn find_local(base: &Path, as_written: &str, options: &FindOptions) -> Result<Fo
         Some(metadata) if metadata.is_dir() => {
             let except = options.except.iter().filter_map(|folder| match folder {
                 Location::Local(path) => fs::metadata(or_current(path)).ok().map(|m| (m.dev(), m.ino())),
-                Location::S3(_) => None,
+                Location::S3(_) | Location::Hub(_) => None,
             });
             let not_to_enter = except.collect();
             FolderWalk { options, glob: &glob, not_to_enter, found: &mut found }.folder(&root, "", &metadata)?;
@@ -88,22 +92,71 @@ fn find_local(base: &Path, as_written: &str, options: &FindOptions) -> Result<Fo
 }
 
 fn find_in_bucket(key: &S3Key, options: &FindOptions) -> Result<FoundFiles> {
-    let components: Vec<_> = key.path.split('/').collect();
-    let (fixed, patterns) = components.split_at(components.iter().take_while(|c| !is_pattern(c)).count());
-    // An empty object may be just a folder marker, so it counts as a file only if its name is wanted.
-    let named = if key.path.is_empty() { None } else { Location::S3(key.clone()).lookup()? };
-    if let Some(file) = named.filter(|file| file.size > 0 || options.wants(&key.path)) {
-        return Ok(FoundFiles::single(file));
+    // A policy that grants `PREFIX/*` refuses a request for `PREFIX` itself. So a refusal counts only if the path turns
+    // out to be no folder either.
+    let failed = |error| io_error("look up", &Location::S3(key.clone()), error);
+    let refusal = match if key.path.is_empty() { Ok(None) } else { s3::head(key) } {
+        // An empty object may be just a folder marker, so it counts as a file only if its name is wanted.
+        Ok(Some(file)) if file.size > 0 || options.wants(&key.path) => return Ok(FoundFiles::single(file)),
+        Ok(_) => None,
+        Err(error) if error.kind() == ErrorKind::PermissionDenied => Some(error),
+        Err(error) => return Err(failed(error)),
+    };
+    let (folder, glob) = split_remote(&key.path)?;
+    let root = Location::S3(key.with_path(folder));
+    let listing = root.list(options.cancel)?;
+    if let Some(error) = refusal.filter(|_| listing.is_empty() && glob.0.is_empty()) {
+        return Err(failed(error));
     }
-    let glob = Glob::new(patterns.iter().copied())?;
-    let mut found = FoundFiles::empty(Location::S3(key.with_path(fixed.join("/"))));
-    for (name, file) in found.root.list(options.cancel)? {
+    Ok(select(root, listing, &glob, options))
+}
+
+fn find_on_hub(written: &HubPath, options: &FindOptions) -> Result<FoundFiles> {
+    let (folder, glob) = split_remote(&written.path)?;
+    let failed = |error: io::Error| match error.kind() {
+        ErrorKind::InvalidInput | ErrorKind::PermissionDenied => {
+            Error::usage(format!("cannot list {written}")).caused_by(error)
+        }
+        _ => io_error("list", &Location::Hub(written.clone()), error),
+    };
+    let (path, pin) = hub::pin(written, options.pins).map_err(failed)?;
+    // A name such as `data[1].jsonl` is taken literally if it exists.
+    let named = if path.path.contains(['*', '?']) { None } else { hub::head(&path).map_err(failed)? };
+    let found = match named {
+        Some(file) => FoundFiles::single(file),
+        None => {
+            let root = path.with_path(folder);
+            let listing = hub::list(&root).map_err(failed)?;
+            select(Location::Hub(root), listing, &glob, options)
+        }
+    };
+    Ok(FoundFiles { pins: BTreeMap::from([pin]), ..found })
+}
+
+/// Splits a path in a bucket or a repository into its fixed prefix and its glob.
+fn split_remote(path: &str) -> Result<(String, Glob)> {
+    let components: Vec<_> = path.split('/').collect();
+    let (fixed, patterns) = components.split_at(components.iter().take_while(|c| !is_pattern(c)).count());
+    Ok((fixed.join("/"), Glob::new(patterns.iter().copied())?))
+}
+
+/// Applies a glob to `listing`, which has all the files below `root`.
+fn select(root: Location, listing: Vec<(String, Entry)>, glob: &Glob, options: &FindOptions) -> FoundFiles {
+    let mut found = FoundFiles::empty(root);
+    for (name, file) in listing {
         if !glob.selects(&name, false) || options.except.iter().any(|folder| file.location.is_within(folder)) {
             continue;
         }
-        if options.wants(&name) { found.files.push((name, file)) } else { found.ignored.push(name) }
+        if !options.wants(&name) {
+            found.ignored.push(name);
+        } else if matches!(&file.location, Location::S3(key) if !s3::can_request(key)) {
+            let cause = "its key has an empty component, `.`, `..` or a control character; rename it";
+            found.unreadable.push((name, Error::input(&file.location, cause)));
+        } else {
+            found.files.push((name, file));
+        }
     }
-    Ok(found)
+    found
 }
 
 fn is_pattern(component: &str) -> bool {

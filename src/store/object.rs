@@ -10,6 +10,7 @@ use bytes::Bytes;
 
 use super::entry::Entry;
 use super::failure::input_error;
+use super::hub::{self, RangeReader};
 use super::location::Location;
 use super::s3;
 use super::s3_key::S3Key;
@@ -23,14 +24,14 @@ impl Entry {
     /// Looks up an input file that must exist.
     pub fn of(location: &Location) -> Result<Self> {
         let failed = |error| input_error(location, error);
+        let absent = || Error::input(location, "it does not exist");
         match location {
             Location::Local(path) => match fs::metadata(path).map_err(failed)? {
                 metadata if metadata.is_file() => Ok(Self::local(location.clone(), &metadata)),
                 _ => Err(Error::input(location, "it is not a regular file")),
             },
-            Location::S3(key) => {
-                s3::head(key).map_err(failed)?.ok_or_else(|| Error::input(location, "it does not exist"))
-            }
+            Location::S3(key) => s3::head(key).map_err(failed)?.ok_or_else(absent),
+            Location::Hub(path) => hub::head(path).map_err(failed)?.ok_or_else(absent),
         }
     }
 
@@ -38,6 +39,7 @@ impl Entry {
         let backend = match &self.location {
             Location::Local(path) => File::open(path).map(Backend::Local),
             Location::S3(key) => Ok(Backend::S3(key.clone())),
+            Location::Hub(path) => RangeReader::open(path, self.size).map(Backend::Hub),
         };
         let backend = backend.map_err(|error| input_error(&self.location, error))?;
         Ok(Arc::new(Object { entry: self.clone(), backend }))
@@ -45,6 +47,10 @@ impl Entry {
 
     /// Whether the file still has the identity that it was listed with.
     pub fn is_unchanged(&self) -> Result<bool> {
+        // An entry on the Hub is of one commit, which cannot change.
+        if matches!(self.location, Location::Hub(_)) {
+            return Ok(true);
+        }
         Ok(self.location.lookup()?.is_some_and(|now| now.identity == self.identity))
     }
 
@@ -58,6 +64,7 @@ impl Entry {
 enum Backend {
     Local(File),
     S3(S3Key),
+    Hub(RangeReader),
 }
 
 /// An open file. Every failure to read it is an [`Error::Input`].
@@ -74,7 +81,7 @@ impl Object {
 
     /// Whether each read costs a network round trip, so that reads should be few and large.
     pub fn is_remote(&self) -> bool {
-        matches!(self.backend, Backend::S3(_))
+        !matches!(self.backend, Backend::Local(_))
     }
 
     /// Fills all of `into`.
@@ -83,6 +90,7 @@ impl Object {
         let read = match &self.backend {
             Backend::Local(file) => file.read_exact_at(into, offset),
             Backend::S3(key) => s3::read_into(key, &self.entry.identity, offset, into),
+            Backend::Hub(reader) => reader.read_into(offset, into),
         };
         read.map_err(|error| self.read_error(error))
     }
@@ -100,6 +108,9 @@ impl Object {
         if let Backend::S3(key) = &self.backend {
             let streamed = s3::stream(&key.with_cancel(cancel), &self.entry.identity, self.len(), consume);
             return streamed.map_err(|error| self.read_error(error));
+        }
+        if let Backend::Hub(reader) = &self.backend {
+            return reader.stream(cancel, consume).map_err(|error| self.read_error(error));
         }
         let mut buffer = vec![0; STREAM_BLOCK_BYTES.min(self.len()) as usize];
         for offset in (0..self.len()).step_by(STREAM_BLOCK_BYTES as usize) {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::slash_path;
 use crate::cancel::Cancel;
 
 /// An object, or a prefix that stands for a folder.
@@ -34,14 +35,12 @@ impl S3Key {
     }
 
     pub fn join(&self, name: &str) -> Self {
-        let components: Vec<_> = self.path.split('/').chain(name.split('/')).filter(|c| !c.is_empty()).collect();
-        self.with_path(components.join("/"))
+        self.with_path(slash_path::join(&self.path, name))
     }
 
     /// The path below `folder`, or `None` if this key is not in it.
     pub fn relative_to(&self, folder: &Self) -> Option<&str> {
-        let rest = self.path.strip_prefix(&folder.path).filter(|_| self.bucket == folder.bucket)?;
-        if rest.is_empty() || folder.path.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
+        slash_path::below(&folder.path, &self.path).filter(|_| self.bucket == folder.bucket)
     }
 }
 

@@ -12,7 +12,7 @@ use super::entry::{Entry, Identity};
 use super::failure::io_error;
 use super::if_present::IfPresent;
 use super::local::{self, LocalTempFile};
-use super::location::Location;
+use super::location::{HUB_IS_READ_ONLY, Location};
 use super::s3::{self, MultipartUpload, UploadLimit};
 use super::temp_name;
 use crate::cancel::Cancel;
@@ -50,6 +50,7 @@ impl TempFolder {
         let backend = match location.clone() {
             Location::Local(path) => LocalTempFile::create(path).map(TempBackend::Local),
             Location::S3(pointer) => MultipartUpload::begin(target, &pointer, limit).map(TempBackend::S3),
+            Location::Hub(_) => Err(std::io::Error::other(HUB_IS_READ_ONLY)),
         };
         let backend = backend.map_err(|error| io_error("write", target, error))?;
         LIVE_FILES.lock().insert(name.clone(), location);
@@ -108,7 +109,7 @@ impl TempFolder {
     pub fn scratch_folder(&self) -> PathBuf {
         match &self.location {
             Location::Local(path) => path.clone(),
-            Location::S3(_) => std::env::temp_dir(),
+            Location::S3(_) | Location::Hub(_) => std::env::temp_dir(),
         }
     }
 }

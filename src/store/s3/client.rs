@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
-use std::pin::pin;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::Duration;
 
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
@@ -11,9 +10,8 @@ use object_store::client::{HttpError, HttpErrorKind};
 use object_store::path::Path;
 use object_store::{ClientConfigKey, Error, RetryConfig};
 use parking_lot::Mutex;
-use tokio::runtime::Runtime;
 
-use crate::cancel::Cancel;
+use super::listing::KeyEscaping;
 use crate::store::s3_key::S3Key;
 
 /// The library's default of 30 s covers a whole request, and is too short for 8 MiB on a crowded link.
@@ -22,9 +20,6 @@ const REQUEST_TIMEOUT: &str = "5m";
 /// The library retries an error status, but not every broken connection. We can, because our requests are idempotent.
 const RECONNECTS: u32 = 6;
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
-
-/// How often a thread that waits for a request checks for a cancellation.
-const CANCEL_POLL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// Variables whose values never appear in a message, even if a server repeats them.
 const SECRETS: &[&str] =
@@ -35,6 +30,11 @@ pub type Bucket = Arc<AmazonS3>;
 /// The client for the key's bucket, and the key as the library names it.
 pub fn connect(key: &S3Key) -> io::Result<(Bucket, Path)> {
     Ok((bucket(&key.bucket)?, Path::parse(&key.path).map_err(io::Error::other)?))
+}
+
+/// Whether the library can name the key in a request. It cannot name `a//b` or `a/../b`, which S3 allows.
+pub fn can_request(key: &S3Key) -> bool {
+    Path::parse(&key.path).is_ok_and(|path| path.as_ref() == key.path)
 }
 
 fn bucket(name: &str) -> io::Result<Bucket> {
@@ -50,7 +50,8 @@ fn bucket(name: &str) -> io::Result<Bucket> {
 
 fn settings() -> io::Result<AmazonS3Builder> {
     let variable = |name| std::env::var(name).ok();
-    let mut builder = AmazonS3Builder::from_env();
+    // We delete one object at a time, and not every server has the bulk request that the library would use for it.
+    let mut builder = AmazonS3Builder::from_env().with_disable_bulk_delete(true).with_http_connector(KeyEscaping);
     if variable("AWS_TIMEOUT").is_none() {
         builder = builder.with_config(AmazonS3ConfigKey::Client(ClientConfigKey::Timeout), REQUEST_TIMEOUT);
     }
@@ -69,25 +70,6 @@ fn settings() -> io::Result<AmazonS3Builder> {
         builder = builder.with_retry(RetryConfig { max_retries: attempts.saturating_sub(1), ..RetryConfig::default() });
     }
     Ok(builder)
-}
-
-pub fn runtime() -> io::Result<&'static Runtime> {
-    static RUNTIME: OnceLock<io::Result<Runtime>> = OnceLock::new();
-    let start = || tokio::runtime::Builder::new_multi_thread().thread_name("s3").enable_all().build();
-    RUNTIME.get_or_init(start).as_ref().map_err(io::Error::other)
-}
-
-/// Blocks until `request` is done, or drops it once `cancel` is requested.
-pub fn wait<T>(cancel: &Cancel, request: impl Future<Output = io::Result<T>>) -> io::Result<T> {
-    runtime()?.block_on(async {
-        let mut request = pin!(request);
-        loop {
-            cancel.check().map_err(io::Error::other)?;
-            if let Ok(outcome) = tokio::time::timeout(CANCEL_POLL_INTERVAL, &mut request).await {
-                return outcome;
-            }
-        }
-    })
 }
 
 /// Repeats `request` after a broken connection.
@@ -120,14 +102,20 @@ impl Backoff {
     }
 }
 
+fn causes(error: &Error) -> impl Iterator<Item = &(dyn std::error::Error + 'static)> {
+    std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source())
+}
+
 fn is_broken_connection(error: &Error) -> bool {
-    let mut causes = std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-    causes.find_map(|cause| cause.downcast_ref::<HttpError>()).is_some_and(|http| http.kind() != HttpErrorKind::Connect)
+    let http = causes(error).find_map(|cause| cause.downcast_ref::<HttpError>());
+    http.is_some_and(|http| http.kind() != HttpErrorKind::Connect)
 }
 
 /// Keeps only the redacted text. The library's error is not kept as a source, because it may quote a secret.
 fn to_io_error(error: Error) -> io::Error {
-    let (kind, hint) = match error {
+    // When the library resumes a cut answer by itself, it wraps that request's error in a generic one.
+    let mut wrapped = causes(&error).filter_map(|cause| cause.downcast_ref::<Error>());
+    let (kind, hint) = match wrapped.find(|error| !matches!(error, Error::Generic { .. })).unwrap_or(&error) {
         Error::NotFound { .. } => (ErrorKind::NotFound, ""),
         Error::AlreadyExists { .. } => (ErrorKind::AlreadyExists, ""),
         Error::Precondition { .. } => (ErrorKind::UnexpectedEof, ""),
@@ -151,6 +139,12 @@ fn redact(message: &str, secrets: impl Iterator<Item = String>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn an_object_that_vanishes_before_a_read_is_resumed_is_missing() {
+        let missing = Error::NotFound { path: "key".into(), source: "404".into() };
+        assert_eq!(to_io_error(Error::Generic { store: "S3", source: missing.into() }).kind(), ErrorKind::NotFound);
+    }
 
     #[test]
     fn messages_keep_the_code_and_lose_the_secrets() {

@@ -4,38 +4,38 @@ use std::collections::HashSet;
 use std::io::{self, ErrorKind};
 use std::ops::Range;
 
-use futures::{StreamExt, TryStreamExt};
+use futures::TryStreamExt;
 use object_store::path::Path;
 use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt, PutMode, PutPayload};
 
-use super::client::{Backoff, Bucket, connect, retrying, wait};
+use super::client::{Backoff, Bucket, connect, retrying};
+use super::listing;
 use crate::store::entry::{Entry, Identity};
 use crate::store::failure::unless_missing;
 use crate::store::if_present::IfPresent;
 use crate::store::location::Location;
+use crate::store::remote::{fill_in_parallel, wait};
 use crate::store::s3_key::S3Key;
-
-/// AWS advises ranges of 8 to 16 MB, several at a time, because one connection carries under 100 MB/s.
-const RANGE_BYTES: usize = 8 << 20;
-const RANGES_AT_ONCE: usize = 8;
 
 /// Streamed ranges are fetched one after another and are not held, so longer ones only save round trips.
 const STREAMED_RANGE_BYTES: u64 = 32 << 20;
 
 pub fn head(key: &S3Key) -> io::Result<Option<Entry>> {
     let (bucket, path) = connect(key)?;
-    let object = unless_missing(wait(&key.cancel, retrying(|| bucket.head(&path))))?;
+    let object = unless_absent(&bucket, key, wait(&key.cancel, retrying(|| bucket.head(&path))))?;
     object.map(|object| entry(key.clone(), &object)).transpose()
 }
 
 pub fn list(folder: &S3Key) -> io::Result<Vec<(String, Entry)>> {
-    let (bucket, prefix) = connect(folder)?;
-    let objects = wait(&folder.cancel, list_objects(&bucket, &prefix))?;
-    // An empty object whose key ends in a slash marks a folder. The library drops that slash, so it looks like a file.
-    let folders: HashSet<&str> = objects.iter().flat_map(|object| ancestors(object.location.as_ref())).collect();
+    let (bucket, _) = connect(folder)?;
+    let prefix = if folder.path.is_empty() { String::new() } else { format!("{}/", folder.path) };
+    let objects = wait(&folder.cancel, listing::all(&bucket, &prefix))?;
+    // A folder may be marked by an object whose key ends in a slash, or by an empty one of the folder's own name.
+    let folders: HashSet<&str> = objects.iter().flat_map(|(path, _)| ancestors(path)).collect();
+    let is_marker = |path: &str, size| path.ends_with('/') || (size == 0 && folders.contains(path));
     let mut files = Vec::with_capacity(objects.len());
-    for object in objects.iter().filter(|object| object.size > 0 || !folders.contains(object.location.as_ref())) {
-        let key = folder.with_path(object.location.as_ref());
+    for (path, object) in objects.iter().filter(|(path, object)| !is_marker(path, object.size)) {
+        let key = folder.with_path(path);
         if let Some(name) = key.relative_to(folder).filter(|name| !name.is_empty()) {
             files.push((name.to_owned(), entry(key, object)?));
         }
@@ -45,22 +45,25 @@ pub fn list(folder: &S3Key) -> io::Result<Vec<(String, Entry)>> {
 
 pub fn get(key: &S3Key) -> io::Result<Option<Vec<u8>>> {
     let (bucket, path) = connect(key)?;
-    unless_missing(wait(&key.cancel, retrying(|| async { bucket.get(&path).await?.bytes().await.map(Vec::from) })))
+    let request = retrying(|| async { bucket.get(&path).await?.bytes().await.map(Vec::from) });
+    unless_absent(&bucket, key, wait(&key.cancel, request))
+}
+
+/// Turns "no such object" into `None`. S3 answers 403 for an absent object unless the caller may list the whole bucket,
+/// so after a refusal a listing of just that key decides.
+fn unless_absent<T>(bucket: &Bucket, key: &S3Key, answer: io::Result<T>) -> io::Result<Option<T>> {
+    let is_refused = answer.as_ref().is_err_and(|error| error.kind() == ErrorKind::PermissionDenied);
+    if is_refused && matches!(wait(&key.cancel, listing::has(bucket, &key.path)), Ok(false)) {
+        return Ok(None);
+    }
+    unless_missing(answer)
 }
 
 /// Fills `into` by parallel range requests. Fails with `UnexpectedEof` if the object no longer has `identity`.
 pub fn read_into(key: &S3Key, identity: &Identity, offset: u64, into: &mut [u8]) -> io::Result<()> {
     let (bucket, path) = connect(key)?;
-    let ranges = into.chunks_mut(RANGE_BYTES).zip((offset..).step_by(RANGE_BYTES));
-    let reads = futures::stream::iter(ranges).map(async |(into, start)| {
-        let (range, mut filled) = (start..start + into.len() as u64, 0);
-        let copy = |bytes: &[u8]| {
-            into[filled..filled + bytes.len()].copy_from_slice(bytes);
-            filled += bytes.len();
-        };
-        stream_range(&bucket, &path, identity, range, copy).await
-    });
-    wait(&key.cancel, reads.buffer_unordered(RANGES_AT_ONCE).try_collect())
+    let fetch = |range, consume| stream_range(&bucket, &path, identity, range, consume);
+    wait(&key.cancel, fill_in_parallel(offset, into, fetch))
 }
 
 /// Passes all `size` bytes to `consume` as they arrive. Fails as [`read_into`] does.
@@ -92,28 +95,6 @@ pub fn delete(key: &S3Key) -> io::Result<()> {
 pub fn identity(e_tag: Option<&str>) -> io::Result<Identity> {
     let e_tag = e_tag.ok_or_else(|| io::Error::other("the server gave no ETag"))?;
     Ok(Identity(e_tag.trim_matches('"').into()))
-}
-
-/// Lists page by page. After a broken connection it continues from the last object received.
-async fn list_objects(bucket: &Bucket, prefix: &Path) -> io::Result<Vec<ObjectMeta>> {
-    let (mut objects, mut backoff) = (Vec::<ObjectMeta>::new(), Backoff::default());
-    let mut pages = bucket.list(Some(prefix));
-    loop {
-        match pages.try_next().await {
-            Ok(None) => return Ok(objects),
-            Ok(Some(object)) => {
-                objects.push(object);
-                backoff = Backoff::default();
-            }
-            Err(error) => {
-                backoff.pause_or_fail(error).await?;
-                pages = match objects.last() {
-                    Some(last) => bucket.list_with_offset(Some(prefix), &last.location),
-                    None => bucket.list(Some(prefix)),
-                };
-            }
-        }
-    }
 }
 
 /// Passes exactly the bytes of `range` to `consume`. After a broken connection it asks for those that are left.

@@ -10,18 +10,22 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::task::JoinHandle;
 
-use super::client::{connect, retrying, runtime, wait};
+use super::client::{connect, retrying};
 use super::requests::{self, identity};
 use crate::cancel::Cancel;
 use crate::store::entry::Identity;
 use crate::store::failure::unless_missing;
 use crate::store::if_present::IfPresent;
 use crate::store::location::Location;
+use crate::store::remote::{runtime, wait};
 use crate::store::s3_key::S3Key;
 
-/// S3 allows 10,000 upload parts. They start at this size and double after each thousand, which reaches its 5 TB limit.
+/// Cloudflare R2 needs all upload parts but the last to have one size, so they keep this one for 62.5 GiB. S3 allows
+/// only 10,000, so the rest double in steps up to its limit for one, which makes room for 2.5 TiB.
 pub const FIRST_UPLOAD_PART_BYTES: usize = 8 << 20;
-const UPLOAD_PARTS_PER_SIZE: usize = 1000;
+const EQUAL_UPLOAD_PARTS: usize = 8000;
+const UPLOAD_PARTS_PER_LATER_SIZE: usize = 200;
+const MAX_UPLOAD_PART_BYTES: usize = 5 << 30;
 
 const POINTER_VERSION: u32 = 1;
 
@@ -100,7 +104,7 @@ impl MultipartUpload {
 
     pub fn write(&mut self, mut bytes: &[u8]) -> io::Result<()> {
         while !bytes.is_empty() {
-            let full = FIRST_UPLOAD_PART_BYTES << (self.started() / UPLOAD_PARTS_PER_SIZE);
+            let full = upload_part_bytes(self.started());
             let (now, later) = bytes.split_at(bytes.len().min(full - self.buffer.len()));
             self.buffer.reserve_exact(full - self.buffer.len());
             self.buffer.extend_from_slice(now);
@@ -173,6 +177,11 @@ impl Drop for MultipartUpload {
     }
 }
 
+fn upload_part_bytes(index: usize) -> usize {
+    let doublings = (index + 1).saturating_sub(EQUAL_UPLOAD_PARTS).div_ceil(UPLOAD_PARTS_PER_LATER_SIZE);
+    FIRST_UPLOAD_PART_BYTES.saturating_mul(2usize.saturating_pow(doublings as u32)).min(MAX_UPLOAD_PART_BYTES)
+}
+
 /// Aborts the upload that the [`UploadPointer`] at `pointer` names, if there is one.
 pub fn abort_upload_named_in(pointer: &S3Key) -> io::Result<()> {
     let Some(text) = requests::get(pointer)? else { return Ok(()) };
@@ -185,4 +194,17 @@ pub fn abort_upload_named_in(pointer: &S3Key) -> io::Result<()> {
 fn abort(target: &S3Key, id: &String) -> io::Result<()> {
     let (bucket, path) = connect(target)?;
     unless_missing(wait(&target.cancel, retrying(|| bucket.abort_multipart(&path, id)))).map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn upload_parts_are_equal_for_62_gibibytes_and_then_grow_within_the_limits_of_s3() {
+        let sizes: Vec<usize> = (0..10_000).map(upload_part_bytes).collect();
+        assert_eq!(sizes.iter().take_while(|&&size| size == sizes[0]).sum::<usize>() >> 30, 62);
+        assert!(sizes.iter().all(|size| (5 << 20..=5 << 30).contains(size)));
+        assert!(sizes.iter().sum::<usize>() > 2560 << 30);
+    }
 }

@@ -1,25 +1,28 @@
-//! Finds the file that a tokenizer's name means: a file, a model folder, or a repository on the Hugging Face Hub.
+//! Finds the file that a tokenizer's name means: a file or a model folder, here or on the Hugging Face Hub.
 
 use std::collections::BTreeMap;
+use std::io;
 use std::path::Path;
 
-use super::hub::{self, FILE_NAME};
-use crate::error::BoxedError;
+use crate::store::{ModelFile, ModelPath};
+
+/// The tokenizer's file in a model folder or a Hub repository.
+const FILE_NAME: &str = "tokenizer.json";
 
 pub struct TokenizerFile {
     /// The file as messages name it.
     pub name: String,
-    /// An absolute path or a Hub name, by which the file can be found again.
+    /// An absolute path, a Hub name or an `hf://` URL, by which the file can be found again.
     pub location: String,
     pub bytes: Vec<u8>,
-    /// For a Hub name, the commit that it resolved to.
+    /// For a file on the Hub, the commit that it is from.
     pub commit: Option<String>,
 }
 
 /// What could not be read, and why.
 pub struct TokenizerFileError {
     pub title: String,
-    pub cause: BoxedError,
+    pub cause: io::Error,
 }
 
 impl TokenizerFile {
@@ -32,27 +35,24 @@ impl TokenizerFile {
         revision: Option<&str>,
         pins: &mut BTreeMap<String, String>,
     ) -> Result<Self, TokenizerFileError> {
-        if !path.exists() && hub::is_model_name(name) {
-            let revision = revision.unwrap_or("main");
-            let pin = format!("hub:{name}@{revision}");
-            let fetched = hub::fetch(name, pins.get(&pin).map_or(revision, String::as_str));
-            let (commit, bytes) = fetched.map_err(|cause| TokenizerFileError {
-                title: format!("cannot get `{name}` from the Hugging Face Hub, and there is no such file"),
-                cause,
-            })?;
-            pins.insert(pin, commit.clone());
-            return Ok(Self {
-                name: format!("{name}/{FILE_NAME}"),
-                location: name.into(),
-                bytes,
-                commit: Some(commit),
-            });
+        let is_file_name = [".json", ".dat", ".tiktoken", ".model"].iter().any(|suffix| name.ends_with(suffix));
+        if let Some(model) = ModelPath::of_hub_name(name).filter(|_| !is_file_name && !path.exists()) {
+            let fetched = model.with_revision(revision).and_then(|model| model.join(FILE_NAME).read(pins));
+            let title = format!("cannot get `{name}` from the Hugging Face Hub, and there is no such file");
+            let ModelFile { bytes, commit } = fetched.map_err(|cause| TokenizerFileError { title, cause })?;
+            return Ok(Self { name: format!("{name}/{FILE_NAME}"), location: name.into(), bytes, commit });
         }
-        let path = if path.is_dir() { path.join(FILE_NAME) } else { path.to_owned() };
-        let name = path.display().to_string();
-        match std::fs::read(&path).and_then(|bytes| Ok((std::path::absolute(&path)?, bytes))) {
-            Ok((absolute, bytes)) => Ok(Self { name, location: absolute.display().to_string(), bytes, commit: None }),
-            Err(error) => Err(TokenizerFileError { title: format!("cannot read {name}"), cause: error.into() }),
-        }
+        let named = ModelPath::parse(name, path.to_owned()).and_then(|named| named.with_revision(revision));
+        let named = named.map_err(|cause| TokenizerFileError { title: "this URL cannot be used".into(), cause })?;
+        let path = if named.is_folder() { named.join(FILE_NAME) } else { named };
+        let mut read = || {
+            let file = path.read(pins)?;
+            let location = match &path {
+                ModelPath::Local(path) => std::path::absolute(path)?.display().to_string(),
+                ModelPath::Hub { .. } => path.exact_name(&file),
+            };
+            Ok(Self { name: path.to_string(), location, bytes: file.bytes, commit: file.commit })
+        };
+        read().map_err(|cause| TokenizerFileError { title: format!("cannot read {path}"), cause })
     }
 }

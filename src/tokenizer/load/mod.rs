@@ -2,7 +2,6 @@
 
 mod crayon;
 mod file;
-mod hub;
 mod json;
 mod tiktoken;
 
@@ -15,6 +14,7 @@ use super::loaded::Tokenizer;
 use super::patterns::Pattern;
 use super::trie::{self, Trie};
 use crate::error::{BoxedError, Error, Result};
+use crate::store::is_outage;
 
 #[derive(Clone, Copy)]
 pub struct ParseOptions {
@@ -48,8 +48,10 @@ pub fn parse(name: &str, file: &[u8], options: ParseOptions) -> Result<Tokenizer
 
 /// The text that each token stands for, by id. `name` is a path or a Hub name.
 pub fn decoded_vocabulary(name: &str) -> Result<Vec<Vec<u8>>> {
-    let file = TokenizerFile::read(name, Path::new(name), None, &mut BTreeMap::new())
-        .map_err(|error| Error::usage(error.title).caused_by(error.cause))?;
+    let file = TokenizerFile::read(name, Path::new(name), None, &mut BTreeMap::new()).map_err(|error| {
+        let kind = if is_outage(&error.cause) { Error::unavailable } else { Error::usage };
+        kind(error.title).caused_by(error.cause)
+    })?;
     // Ranks load only with a pattern. Nothing is encoded here, so any pattern will do.
     let options = ParseOptions { match_special: false, pattern: Some(Pattern::Gpt2) };
     let tokenizer = parse(&file.name, &file.bytes, options)

@@ -25,3 +25,10 @@ pub fn home() -> PathBuf {
         || path_variable("XDG_CACHE_HOME").unwrap_or_else(|| std::env::home_dir().unwrap_or_default().join(".cache"));
     path_variable("HF_HOME").unwrap_or_else(|| caches().join("huggingface"))
 }
+
+/// The access token: that of a variable, or else the one that `hf auth login` saved.
+pub fn token() -> Option<String> {
+    let saved = || std::fs::read_to_string(path_variable("HF_TOKEN_PATH").unwrap_or_else(|| home().join("token"))).ok();
+    let token = variable("HF_TOKEN").or_else(|| variable("HUGGING_FACE_HUB_TOKEN")).or_else(saved)?;
+    Some(token.trim().to_owned()).filter(|token| !token.is_empty())
+}

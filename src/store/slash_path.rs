@@ -1,0 +1,17 @@
+//! Paths within a bucket or a repository. They have no slash at either end, and the top folder's is empty.
+
+/// `name` may have several components. Empty ones are dropped.
+pub fn join(folder: &str, name: &str) -> String {
+    folder.split('/').chain(name.split('/')).filter(|component| !component.is_empty()).collect::<Vec<_>>().join("/")
+}
+
+/// The part of `path` that is below `folder`, or `None` if it is not in it.
+pub fn below<'a>(folder: &str, path: &'a str) -> Option<&'a str> {
+    let rest = path.strip_prefix(folder)?;
+    if rest.is_empty() || folder.is_empty() { Some(rest) } else { rest.strip_prefix('/') }
+}
+
+/// The containing folder and the last component.
+pub fn split(path: &str) -> (&str, &str) {
+    path.rsplit_once('/').unwrap_or(("", path))
+}
