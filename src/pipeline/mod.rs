@@ -167,7 +167,7 @@ fn output_location(output: &Table, given: Option<&str>) -> Option<Location> {
     let as_written = given.map(str::to_owned).or_else(|| output.unrecorded("path"))?;
     let location = match given {
         _ if as_written.is_empty() => Err(Error::usage("name a folder")),
-        _ if Location::is_url(&as_written) => Location::parse(&as_written),
+        _ if Location::is_url(&as_written) => Location::parse_output(&as_written),
         Some(_) => Ok(Location::Local(as_written.into())),
         None => Ok(Location::Local(output.document().resolve(&as_written))),
     };
