@@ -1,6 +1,6 @@
 //! A pipeline file's text, with the mistakes and settings found while reading it.
 
-use std::cell::RefCell;
+use std::cell::{RefCell, RefMut};
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 use toml::de::DeTable;
 
+use super::Pins;
 use crate::error::{Error, Result, printable};
 
 /// The settings that affect results, by dotted key, such as `stage.1.eos`. A file is represented by the hash of its
@@ -40,6 +41,9 @@ pub struct TomlDocument<'a> {
     mistakes: RefCell<Vec<Mistake>>,
     settings: RefCell<Settings>,
     equivalent_settings: RefCell<EquivalentSettings>,
+    pins: RefCell<Pins>,
+    /// An error for each of `mistakes` that is only due to an outage.
+    outages: RefCell<Vec<Error>>,
 }
 
 impl<'a> TomlDocument<'a> {
@@ -52,6 +56,8 @@ impl<'a> TomlDocument<'a> {
             mistakes: RefCell::default(),
             settings: RefCell::default(),
             equivalent_settings: RefCell::default(),
+            pins: RefCell::default(),
+            outages: RefCell::default(),
         };
         match DeTable::parse(text) {
             Ok(root) => document.root = root.into_inner(),
@@ -74,9 +80,23 @@ impl<'a> TomlDocument<'a> {
         }
     }
 
+    /// Notes that the last mistake is due to an outage. If all are, [`Self::check`] does not blame the file.
+    pub(super) fn blame_outage(&self, error: Error) {
+        self.outages.borrow_mut().push(error);
+    }
+
+    /// The versions that earlier runs pinned. A stage uses the ones that are here, and adds those that it resolves.
+    pub fn pins(&self) -> RefMut<'_, Pins> {
+        self.pins.borrow_mut()
+    }
+
     /// Fails with every mistake so far, in the order of the file.
     pub fn check(&self) -> Result<()> {
         let mut mistakes = self.mistakes.borrow_mut();
+        let outages = self.outages.borrow();
+        if let Some(first) = outages.first().filter(|_| outages.len() >= mistakes.len()) {
+            return Err(first.clone());
+        }
         mistakes.sort_by_key(|mistake| mistake.span.start);
         let reports: Vec<String> = mistakes.iter().map(|mistake| self.render(mistake)).collect();
         if reports.is_empty() { Ok(()) } else { Err(Error::Pipeline(reports.join("\n\n"))) }

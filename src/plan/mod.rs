@@ -6,6 +6,7 @@
 
 mod column;
 mod document;
+mod files;
 mod scope;
 mod stage;
 mod table;

@@ -28,8 +28,6 @@ pub struct Scope<'a> {
     unbuilt: Vec<String>,
     reads: Vec<ColumnId>,
     writes: Vec<ColumnId>,
-    /// The versions that earlier runs pinned. A stage uses the ones that are here, and adds those that it resolves.
-    pub pins: Pins,
 }
 
 /// Finds a token's id from its text.
@@ -136,6 +134,7 @@ impl Scope<'_> {
 /// For the code that builds a plan.
 impl<'a> Scope<'a> {
     pub fn new(document: &'a TomlDocument<'a>, schema: Option<SchemaRef>, file: String, pins: Pins) -> Self {
+        *document.pins() = pins;
         Self {
             document,
             schema,
@@ -147,7 +146,6 @@ impl<'a> Scope<'a> {
             unbuilt: Vec::new(),
             reads: Vec::new(),
             writes: Vec::new(),
-            pins,
         }
     }
 
@@ -174,7 +172,7 @@ impl<'a> Scope<'a> {
     }
 
     pub fn finish(self) -> (Vec<ColumnInfo>, Vec<InputColumn>, Pins) {
-        (self.columns, self.inputs, self.pins)
+        (self.columns, self.inputs, self.document.pins().clone())
     }
 
     fn stage_outputs(&self) -> impl Iterator<Item = ColumnId> {

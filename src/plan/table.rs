@@ -128,16 +128,6 @@ impl<'a> Table<'a> {
         Some(self.document.resolve(&self.required_item(key)?.unrecorded::<String>()?))
     }
 
-    /// Reads the file that the required `key` names, and records its contents.
-    pub fn read(&self, key: &str) -> Option<(PathBuf, Vec<u8>)> {
-        let path = self.path(key)?;
-        let bytes = std::fs::read(&path)
-            .map_err(|error| self.mistake(key, format!("cannot read {}", path.display()), error.to_string()))
-            .ok()?;
-        self.record_content(key, &bytes);
-        Some((path, bytes))
-    }
-
     pub fn record_content(&self, key: &str, bytes: &[u8]) {
         self.record(key, content_hash(bytes));
     }

@@ -23,7 +23,7 @@ pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
     let text = Scope::name(table, "input").and_then(|name| scope.text(&name));
     let output = Scope::name(table, "output");
     let count_name = table.item("count").and_then(|item| item.located());
-    let options = options::read(table, &mut scope.pins);
+    let options = options::read(table);
 
     // The columns are defined even after a mistake, so that later tables are still checked.
     let vocabulary = options.as_ref().map_or(MAX_VOCAB_SIZE as usize, TokenizeOptions::vocab_size);

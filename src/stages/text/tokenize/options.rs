@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::plan::{Pins, Table, suggestion};
+use crate::plan::{Table, suggestion};
 use crate::tokenizer::{
     self, MAX_VOCAB_SIZE, PATTERN_NAMES, ParseOptions, PostProcessor, Tokenizer, TokenizerFile, TokenizerFormat,
 };
@@ -40,14 +40,14 @@ impl TokenizeOptions {
 }
 
 /// Reports every mistake that it can find, and returns `None` if one of them leaves no usable tokenizer.
-pub fn read(table: &Table, pins: &mut Pins) -> Option<TokenizeOptions> {
+pub fn read(table: &Table) -> Option<TokenizeOptions> {
     let match_special = table.choice("special_text", &[("plain", false), ("match", true)]);
     let pattern = table.optional::<String>("pattern").map(|name| table.pick("pattern", &name, &PATTERN_NAMES));
     let [bos, eos, unk] = ["bos", "eos", "unk"].map(|key| TokenName::read(table, key));
     let add_special_tokens = table.or("add_special_tokens", false);
     let max_tokens = table.optional::<usize>("max_tokens");
 
-    let file = read_file(table, pins)?;
+    let file = read_file(table)?;
     let options = ParseOptions { match_special, pattern: pattern.map_or(Some(None), |known| known.map(Some))? };
     let mut tokenizer = match tokenizer::parse(&file.name, &file.bytes, options) {
         Ok(tokenizer) => tokenizer,
@@ -86,16 +86,24 @@ pub fn read(table: &Table, pins: &mut Pins) -> Option<TokenizeOptions> {
     Some(TokenizeOptions { tokenizer, post_processor, location: file.location, commit: file.commit })
 }
 
-fn read_file(table: &Table, pins: &mut Pins) -> Option<TokenizerFile> {
+fn read_file(table: &Table) -> Option<TokenizerFile> {
     // The settings record the file's contents in place of these two keys.
     let revision = table.unrecorded::<String>("revision");
     let name = table.required_item("tokenizer")?.unrecorded::<String>()?;
-    match TokenizerFile::read(&name, &table.document().resolve(&name), revision.as_deref(), pins) {
+    match TokenizerFile::read(
+        &name,
+        &table.document().resolve(&name),
+        revision.as_deref(),
+        &mut table.document().pins(),
+    ) {
         Ok(file) => {
             table.record_content("tokenizer", &file.bytes);
             Some(file)
         }
-        Err(error) => mistake(table, "tokenizer", error.title, error.cause.to_string()),
+        Err(error) => {
+            table.unreadable("tokenizer", error.title, error.cause);
+            None
+        }
     }
 }
 
