@@ -1,11 +1,13 @@
 //! Loads the embedding table of `embed`, from a weights file or from a Model2Vec folder, which has settings of its own.
 
 use std::collections::HashSet;
-use std::path::{Path, PathBuf};
+use std::io::ErrorKind;
+use std::path::Path;
 
 use serde_json::Value;
 
 use crate::plan::Table;
+use crate::store::{ModelFile, ModelPath};
 use crate::tensor::weights::{self, TensorFile};
 use crate::tensor::{HostValues, Number};
 
@@ -35,7 +37,8 @@ pub struct Model2VecRules {
 }
 
 pub struct ModelTokenizer {
-    pub path: PathBuf,
+    /// A path or URL, as a `tokenize` stage takes it.
+    pub name: String,
     /// Before it tokenizes, Model2Vec cuts text to this many characters for each token that it will keep.
     pub median_token_chars: usize,
 }
@@ -51,11 +54,12 @@ pub struct EmbeddingTable {
 
 impl EmbeddingTable {
     pub fn load(table: &Table) -> Option<(Self, Model2VecRules)> {
-        let path = table.path("table")?;
-        if !path.is_dir() {
+        let path = table.model_path("table")?;
+        if !path.is_folder() {
             return Some((weights::load(table, "table", None, Self::read)?, Model2VecRules::default()));
         }
-        weights::report(table, "table", &path, load_model(table, &path))
+        let files = read_model(table, &path)?;
+        weights::report(table, "table", Path::new(&path.to_string()), load_model(table, files))
     }
 
     fn read(file: &TensorFile) -> Result<Self, String> {
@@ -89,28 +93,48 @@ impl EmbeddingTable {
     }
 }
 
-fn load_model(table: &Table, folder: &Path) -> Result<(EmbeddingTable, Model2VecRules), String> {
-    let mut paths = LAYOUTS.into_iter().map(|(config, inner)| {
-        [folder.join(config), folder.join(inner).join("model.safetensors"), folder.join(inner).join("tokenizer.json")]
-    });
-    let [config, tensors, tokenizer] = paths
-        .find(|paths| paths.iter().all(|path| path.is_file()))
-        .ok_or("a Model2Vec folder has config.json, model.safetensors and tokenizer.json")?;
+/// A model's configuration, tokenizer and tensors.
+type ModelFiles = [(ModelPath, ModelFile); 3];
 
-    let config = read_json(&config)?;
+/// Reads the first of the [`LAYOUTS`] that `folder` has all the files of.
+fn read_model(table: &Table, folder: &ModelPath) -> Option<ModelFiles> {
+    let read = |path: ModelPath| match path.read(&mut table.document().pins()) {
+        Ok(file) => Ok((path, file)),
+        Err(error) => Err((path.to_string(), error)),
+    };
+    for (config, inner) in LAYOUTS {
+        let inner = folder.join(inner);
+        let paths = [folder.join(config), inner.join("tokenizer.json"), inner.join("model.safetensors")];
+        match paths.into_iter().map(&read).collect::<Result<Vec<_>, _>>() {
+            Ok(files) => return files.try_into().ok(),
+            Err((_, error)) if error.kind() == ErrorKind::NotFound => {}
+            Err((path, error)) => {
+                table.unreadable("table", format!("cannot read {path}"), error);
+                return None;
+            }
+        }
+    }
+    let hint = "a Model2Vec folder has config.json, model.safetensors and tokenizer.json";
+    table.mistake("table", format!("cannot use {folder}"), hint);
+    None
+}
+
+fn load_model(table: &Table, files: ModelFiles) -> Result<(EmbeddingTable, Model2VecRules), String> {
+    let [config, tokenizer, (_, ModelFile { bytes, .. })] = files;
+    let config = parse_json(&config)?;
     let max_tokens = match config.get("max_length") {
         None => Some(DEFAULT_MAX_LENGTH),
         Some(Value::Null) => None,
         Some(other) => Some(other.as_u64().filter(|&max| max > 0).ok_or("its `max_length` is not a positive number")?),
     };
-    let description = read_json(&tokenizer)?;
+    let description = parse_json(&tokenizer)?;
+    let name = tokenizer.0.exact_name(&tokenizer.1);
     let rules = Model2VecRules {
         unknown: unknown_id(&description["model"]),
         max_tokens: max_tokens.map(|max| max.min(u32::MAX.into()) as usize),
         normalize: config["normalize"] == true,
-        tokenizer: Some(ModelTokenizer { path: tokenizer, median_token_chars: median_token_chars(&description) }),
+        tokenizer: Some(ModelTokenizer { name, median_token_chars: median_token_chars(&description) }),
     };
-    let bytes = read(&tensors)?;
     table.record_content("table", &bytes);
     table.record("table_rules", serde_json::json!([rules.unknown, rules.max_tokens, rules.normalize]));
 
@@ -121,12 +145,8 @@ fn load_model(table: &Table, folder: &Path) -> Result<(EmbeddingTable, Model2Vec
     Ok((vectors, rules))
 }
 
-fn read(path: &Path) -> Result<Vec<u8>, String> {
-    std::fs::read(path).map_err(|error| format!("cannot read {}: {error}", path.display()))
-}
-
-fn read_json(path: &Path) -> Result<Value, String> {
-    serde_json::from_slice(&read(path)?).map_err(|error| format!("{} is damaged: {error}", path.display()))
+fn parse_json((path, file): &(ModelPath, ModelFile)) -> Result<Value, String> {
+    serde_json::from_slice(&file.bytes).map_err(|error| format!("{path} is damaged: {error}"))
 }
 
 /// The unknown token's id. A Unigram model's file gives the id itself, and the others give the token's text.

@@ -26,7 +26,7 @@ const IDS: ColumnId = ColumnId(1);
 
 /// The model's `tokenize` stage, and how many ids it has.
 pub fn tokenizer(table: &Table, model: &ModelTokenizer) -> Option<(Box<dyn Stage>, usize)> {
-    let path = toml::Value::from(model.path.to_string_lossy().as_ref());
+    let path = toml::Value::from(model.name.as_str());
     let keys = format!("input = 'text'\noutput = 'ids'\nspecial_text = 'match'\ntokenizer = {path}");
     let built = TomlDocument::parse(Path::new("model"), &keys).and_then(|document| {
         let schema = Schema::new(vec![Field::new("text", DataType::Utf8, true)]);
@@ -40,7 +40,7 @@ pub fn tokenizer(table: &Table, model: &ModelTokenizer) -> Option<(Box<dyn Stage
         Ok(Some((stage, ColumnKind::Tokens { vocabulary }))) => Some((stage, vocabulary)),
         _ => {
             let hint = "a `tokenize` stage that names this file will say what is wrong with it";
-            table.mistake("table", format!("cannot load {}", model.path.display()), hint);
+            table.mistake("table", format!("cannot load {}", model.name), hint);
             None
         }
     }
