@@ -3,6 +3,7 @@
 
 mod proxy;
 mod server;
+mod variants;
 
 use std::collections::HashMap;
 use std::fs;

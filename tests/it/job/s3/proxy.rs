@@ -18,6 +18,10 @@ pub enum Fault {
     CutAnswer,
     /// The server never hears of the request, and no answer comes for as long as the client waits.
     Stall,
+    /// This status, and the server never hears of the request.
+    Status(u16),
+    /// The first text becomes the second, which is as long, wherever the answer has it.
+    Replace(&'static str, &'static str),
 }
 
 /// The faults that a retry overcomes.
@@ -74,6 +78,9 @@ fn relay(mut client: TcpStream, server: u16, choose: &Mutex<Choose>, log: &Mutex
         Some(Fault::Refuse) => {
             answer.extend(b"HTTP/1.1 503 Slow Down\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")
         }
+        Some(Fault::Status(status)) => {
+            write!(answer, "HTTP/1.1 {status} No\r\nContent-Length: 0\r\nConnection: close\r\n\r\n")?
+        }
         Some(Fault::CutRequest) => {}
         Some(Fault::Stall) => _ = reader.read_to_end(&mut Vec::new())?,
         _ => {
@@ -86,6 +93,11 @@ fn relay(mut client: TcpStream, server: u16, choose: &Mutex<Choose>, log: &Mutex
     match fault {
         Some(Fault::LoseAnswer) => answer.clear(),
         Some(Fault::CutAnswer) => answer.truncate(body_start.midpoint(answer.len())),
+        Some(Fault::Replace(from, to)) => {
+            for at in memchr::memmem::find_iter(&answer.clone(), from) {
+                answer[at..at + from.len()].copy_from_slice(to.as_bytes());
+            }
+        }
         _ => {}
     }
     log.lock().push(Exchange { request, fault, answer_bytes: answer.len() });
