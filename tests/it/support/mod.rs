@@ -2,6 +2,7 @@
 
 mod command;
 pub mod data;
+pub mod hub;
 mod scratch;
 
 use std::path::PathBuf;
