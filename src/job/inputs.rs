@@ -46,7 +46,7 @@ impl InputFiles {
             [] if discovery::is_pattern(&path.as_written) => "this glob matches nothing".to_owned(),
             [] if location(path)?.lookup()?.is_some() => "the folder has no files, hidden ones aside".to_owned(),
             [] => "there is no such file or folder".to_owned(),
-            ignored => format!("names must end in .parquet, .jsonl or .arrow; found {}", abbreviated(ignored)),
+            ignored => format!("names must end in .parquet, .jsonl, .json or .arrow; found {}", with_refusal(ignored)),
         };
         Err(pipeline.input_mistake(index, &format!("no input files in {}", location(path)?), &hint))
     }
@@ -55,7 +55,7 @@ impl InputFiles {
     pub fn warning(&self) -> Option<String> {
         let lists = [("not read, because of their suffix", &self.ignored), (UNLISTED, &self.unlisted)];
         let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
-        lists.map(|(why, names)| format!("{why}: {}", abbreviated(names))).reduce(|a, b| format!("{a}; {b}"))
+        lists.map(|(why, names)| format!("{why}: {}", with_refusal(names))).reduce(|a, b| format!("{a}; {b}"))
     }
 
     /// Lists the files of all input paths, leaving out the pipeline's own output. `pins` are those of earlier runs.
@@ -118,6 +118,12 @@ impl InputFiles {
         let identities = self.files.iter().map(|(name, file)| (name, file.as_ref().ok().map(|entry| &entry.identity)));
         digest(serde_json::to_vec(&identities.collect::<Vec<_>>()).expect("strings always encode as JSON"))
     }
+}
+
+/// The names, and the way out for the first that is in a format that we know and do not read.
+fn with_refusal(names: &[String]) -> String {
+    let refusal = names.iter().find_map(|name| Some(format!(" ({name}: {})", source::refusal_by_name(name)?)));
+    abbreviated(names) + &refusal.unwrap_or_default()
 }
 
 /// An input's name without its suffixes. A file that the user named directly may have no suffix that we know.

@@ -89,7 +89,7 @@ impl<'a> Widening<'a> {
             true if completion::was_complete(folder, &planned.claim)? => "the dataset was complete".to_owned(),
             true => return Ok(()),
         };
-        let refusal = Error::usage(drift.with_file())
+        let refusal = Error::output(drift.with_file())
             .with_line(format!("The output's schema would have to change: {}.", schema_changes::describe(changes)))
             .with_line(format!("That means writing every file in {} again, and {why}.", folder.root))
             .with_line("Pass --overwrite to do so, or give the new inputs another output. To keep the schema, add:");

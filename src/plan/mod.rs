@@ -6,6 +6,7 @@
 
 mod column;
 mod document;
+mod files;
 mod input_rules;
 mod scope;
 mod stage;

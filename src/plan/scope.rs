@@ -35,8 +35,6 @@ pub struct Scope<'a> {
     unbuilt: Vec<String>,
     reads: Vec<ColumnId>,
     writes: Vec<ColumnId>,
-    /// The versions that earlier runs pinned. A stage uses the ones that are here, and adds those that it resolves.
-    pub pins: Pins,
 }
 
 /// The columns that have been looked up or defined. They become the plan's fields of the same names.
@@ -168,6 +166,7 @@ impl Scope<'_> {
 impl<'a> Scope<'a> {
     pub fn new(document: &'a TomlDocument<'a>, schema: Option<SchemaRef>, file: String, pins: Pins) -> Self {
         let fields = schema.iter().flat_map(|schema| schema.fields());
+        *document.pins() = pins;
         Self {
             document,
             positions: fields.map(|field| field.name().clone()).zip(0..).collect(),
@@ -182,7 +181,6 @@ impl<'a> Scope<'a> {
             unbuilt: Vec::new(),
             reads: Vec::new(),
             writes: Vec::new(),
-            pins,
         }
     }
 
@@ -211,7 +209,7 @@ impl<'a> Scope<'a> {
     }
 
     pub fn finish(self) -> (ScopeColumns, Pins) {
-        (self.used, self.pins)
+        (self.used, self.document.pins().clone())
     }
 
     fn stage_outputs(&self) -> impl Iterator<Item = ColumnId> {

@@ -27,7 +27,7 @@ use std::sync::Arc;
 
 use arrow_schema::SchemaRef;
 
-pub use self::format::{may_be_metadata, output_stem};
+pub use self::format::{may_be_metadata, output_stem, refusal_by_name};
 pub use self::pages::self_test_cases;
 pub use self::parquet::RowGroups;
 pub use self::partition::partition_fields;

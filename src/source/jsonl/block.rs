@@ -15,22 +15,32 @@ pub(super) const VALUE_BYTES: usize = 8;
 /// DOS tools end a file with this.
 pub(super) const END_OF_FILE_MARK: u8 = 0x1a;
 
+/// The most values that a list of so many bytes may make. Only objects that lack most of their struct's keys reach it.
+pub(super) fn max_list_values(text_bytes: usize) -> usize {
+    text_bytes.max(1 << 20)
+}
+
 /// What a line adds to a block's decoded size, beside its text.
 #[derive(Clone, Copy)]
 pub(super) struct LineOverhead {
     pub fixed_bytes: usize,
-    /// Whether lists are decoded. An item may take two bytes of text and [`VALUE_BYTES`] in a column.
-    pub has_lists: bool,
+    /// The most values that an item of any list takes in the columns, or 0 if no list is decoded.
+    pub widest_item: usize,
 }
 
 impl LineOverhead {
-    pub const MINIMAL: Self = Self { fixed_bytes: ROW_OVERHEAD as usize, has_lists: false };
+    pub const MINIMAL: Self = Self { fixed_bytes: ROW_OVERHEAD as usize, widest_item: 0 };
 
-    /// Commas give an upper bound on the number of values. A long line's values count even if no column takes them,
-    /// because the parser holds them all at once.
+    /// An item may take two bytes of text, so commas give an upper bound on the number of items. An object takes a value
+    /// for each field of its struct, whether or not it has the key.
     fn of(self, line: &[u8]) -> usize {
-        let counts_values = self.has_lists || line.len() > LONG_LINE;
-        self.fixed_bytes + if counts_values { memchr::memchr_iter(b',', line).count() * VALUE_BYTES } else { 0 }
+        let count = |byte| memchr::memchr_iter(byte, line).count();
+        let values = match self.widest_item {
+            0 => 0,
+            1 => count(b','),
+            width => count(b',') + (count(b'{') * width).min(max_list_values(line.len())),
+        };
+        self.fixed_bytes + values * VALUE_BYTES
     }
 }
 

@@ -8,12 +8,9 @@ use arrow_buffer::{NullBufferBuilder, OffsetBuffer};
 use arrow_schema::{DataType, Field};
 use foldhash::HashMap;
 
+use super::block::max_list_values;
 use super::parse::{self, Json, unescape};
 use crate::batch::import::{FieldUse, RowError, is_json, json_field, list_item, type_name, without_dictionary};
-
-/// A struct stores a value for each field, even if an object lacks the key. One list may make this many values, or one
-/// for each byte of its text.
-const MAX_LIST_VALUES: usize = 1 << 20;
 
 /// A value that a builder could not take.
 pub(super) struct ValueError {
@@ -129,7 +126,7 @@ impl<'a> ColumnBuilder<'a> {
                 Some(())
             }
             (Values::List { rows, items, values_per_item }, Json::Array(array)) => {
-                let most = MAX_LIST_VALUES.max(array.len()) / *values_per_item;
+                let most = max_list_values(array.len()) / *values_per_item;
                 let (mut values, mut len) = (parse::items(array), 0);
                 let appended = values.by_ref().take(most).inspect(|_| len += 1).map(|item| items.append(item));
                 let appended = appended.fold(Ok(()), ValueError::worse);

@@ -92,8 +92,8 @@ impl LineDecoder {
     /// What decoding a line takes beside its text. Every column gets a value, even if the line lacks its key.
     pub fn line_overhead(&self) -> LineOverhead {
         let fixed_bytes = self.fields.iter().map(builder::width).sum::<usize>() * VALUE_BYTES;
-        let has_lists = self.fields.iter().map(widest_item).max().unwrap_or(0) > 0;
-        LineOverhead { fixed_bytes: fixed_bytes.max(LineOverhead::MINIMAL.fixed_bytes), has_lists }
+        let widest_item = self.fields.iter().map(widest_item).max().unwrap_or(0);
+        LineOverhead { fixed_bytes: fixed_bytes.max(LineOverhead::MINIMAL.fixed_bytes), widest_item }
     }
 
     pub fn decode(&self, block: &LineBlock, batch: &mut Batch) -> Result<()> {

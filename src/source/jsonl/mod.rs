@@ -13,8 +13,8 @@ mod lines;
 mod observed;
 mod parse;
 mod sample;
-mod select;
 mod scanner;
+mod select;
 mod stream;
 mod utf16;
 

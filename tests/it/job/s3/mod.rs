@@ -4,6 +4,7 @@
 mod proxy;
 mod server;
 mod tables;
+mod variants;
 
 use std::collections::HashMap;
 use std::fs;
