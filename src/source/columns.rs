@@ -8,6 +8,7 @@ use arrow_array::{Array, ArrayRef, RecordBatch, make_array, new_null_array};
 use arrow_buffer::NullBuffer;
 use arrow_schema::{DataType, Field, FieldRef, Fields};
 
+use super::categories::Categories;
 use super::file::InputFile;
 use crate::batch::import::{self, Conversion, Drift, FieldIndex, type_name};
 use crate::batch::{Batch, DType};
@@ -62,9 +63,12 @@ pub(super) struct FoundColumn {
     pub field: FieldRef,
 }
 
-/// For each of the plan's inputs, where a Parquet or Arrow file has it. One that is only written may be missing, and
-/// is then null.
-pub(super) struct FileColumns(pub Vec<Option<FoundColumn>>);
+/// The plan's inputs in a Parquet or Arrow file.
+pub(super) struct FileColumns {
+    /// One for each input. One that is only written may be missing, and is then null.
+    pub found: Vec<Option<FoundColumn>>,
+    categories: Categories,
+}
 
 impl FileColumns {
     /// Checks that a file with these `stored` fields can give the plan what it needs.
@@ -92,7 +96,7 @@ impl FileColumns {
         let new = new.map(|name| (vec![name.clone()], format!("it has {}", unexpected_column(name)), true));
         // A file that cannot be read in any case is no reason to widen a type.
         match conflicts.chain(new).min_by_key(|(_, _, would_fit)| *would_fit) {
-            None => Ok(Self(found)),
+            None => Ok(Self { found, categories: Categories::default() }),
             Some((path, cause, true)) if rules.can_widen => Err(Drift::error(&input.name, path, cause)),
             Some((_, cause, _)) => Err(input.error(cause)),
         }
@@ -103,10 +107,17 @@ impl FileColumns {
         let index = FieldIndex::new(rows.schema_ref().fields());
         inputs.iter().try_for_each(|&input| {
             let column = &plan.inputs[input];
-            let Some(found) = &self.0[input] else { return put_null(column, plan, batch) };
+            let Some(found) = &self.found[input] else { return put_null(column, plan, batch) };
             let array = index.position(&found.name).and_then(|top| array_at(rows.column(top), &column.path[1..]));
             let array = array.ok_or_else(|| Error::internal(format!("column {:?} was not read", column.path)))?;
-            put(&found.field, &array, column, plan, batch)
+            put(&found.field, &array, column, plan, batch)?;
+            if plan.input_rules.can_widen && matches!(plan.column(column.id).kind, ColumnKind::Arrow(_)) {
+                let file = &batch.origin().file;
+                let fits =
+                    self.categories.add(input, &batch.arrow(column.id)?).map_err(|error| Error::input(file, error))?;
+                fits.then_some(()).ok_or_else(|| Drift::too_many_categories(file, column.path.clone()))?;
+            }
+            Ok(())
         })
     }
 }

@@ -8,6 +8,7 @@
 //! the schema that a plan is made for.
 
 mod allocation;
+mod categories;
 mod columns;
 mod file;
 mod format;

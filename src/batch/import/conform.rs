@@ -102,11 +102,10 @@ impl Conversion<'_> {
         }
         convert_rows(good_rows).map_err(|misfit| {
             let path = [self.path, &misfit.path].concat();
-            if !matches!(misfit.cause, ArrowError::DictionaryKeyOverflowError) {
-                return column_error(batch, &path.join("."), misfit.cause);
+            match misfit.cause {
+                ArrowError::DictionaryKeyOverflowError => Drift::too_many_categories(&batch.origin().file, path),
+                other => column_error(batch, &path.join("."), other),
             }
-            let cause = format!("column `{}` has more categories than its dictionary's keys can count", path.join("."));
-            Drift::error(&batch.origin().file, path, cause)
         })
     }
 

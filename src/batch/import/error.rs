@@ -75,6 +75,11 @@ impl Drift {
         Error::input(file, Self { path, file: printable(file), message: printable(message.as_ref()) })
     }
 
+    pub fn too_many_categories(file: &str, path: Vec<String>) -> Error {
+        let message = format!("column `{}` has more categories than its dictionary's keys can count", path.join("."));
+        Self::error(file, path, message)
+    }
+
     pub fn with_file(&self) -> String {
         format!("{}: {}", self.file, self.message)
     }

@@ -17,6 +17,7 @@ use arrow_schema::{DataType, Field, Fields, Schema};
 use arrow_select::concat::concat_batches;
 
 use self::messages::MessageReader;
+use super::categories::has_dictionary;
 use super::columns::FileColumns;
 use super::file::InputFile;
 use super::reader::{LoadOptions, RESERVED_PER_DECODED_BYTE, ROW_OVERHEAD, RawBatch, Reader};
@@ -34,7 +35,7 @@ pub(super) fn schema(input: &InputFile) -> Result<Schema> {
 pub(super) fn open(input: &InputFile, plan: &Arc<Plan>) -> Result<Box<dyn Reader>> {
     let (Schema { fields, .. }, messages) = MessageReader::open(input)?;
     let columns = FileColumns::find(input, &fields, plan)?;
-    let needed: BTreeSet<usize> = columns.0.iter().flatten().map(|found| found.index).collect();
+    let needed: BTreeSet<usize> = columns.found.iter().flatten().map(|found| found.index).collect();
     let has_dictionary = needed.iter().any(|&index| has_dictionary(&fields[index]));
     let lenient = |field: &Field| field.clone().with_data_type(import::map_types(field.data_type(), &as_binary));
     let schema = Schema::new(fields.iter().map(|field| lenient(field)).collect::<Fields>());
@@ -53,11 +54,6 @@ fn as_binary(data_type: DataType) -> DataType {
         DataType::Utf8View => DataType::BinaryView,
         other => other,
     }
-}
-
-fn has_dictionary(field: &Field) -> bool {
-    matches!(field.data_type(), DataType::Dictionary(..))
-        || import::children(field.data_type()).into_iter().any(has_dictionary)
 }
 
 struct IpcFile {

@@ -49,7 +49,7 @@ impl RawBatch for ParquetBatch {
         }
         let mut declined = Vec::new();
         for index in 0..plan.inputs.len() {
-            if columns.0[index].is_none() {
+            if columns.found[index].is_none() {
                 columns::put_null(&plan.inputs[index], plan, &mut batch)?;
             } else if !self.load_directly(index, options, &mut batch)? {
                 declined.push(index);
@@ -77,7 +77,7 @@ impl ParquetBatch {
     fn page_ranges(&self, index: usize) -> Option<Vec<PageRange<'_>>> {
         let Projection { columns, plan, .. } = self.projection.as_ref();
         let column = &plan.inputs[index];
-        let field = columns.0[index].as_ref()?.field.as_ref();
+        let field = columns.found[index].as_ref()?.field.as_ref();
         let pinned = plan.input_rules.use_of(&column.path).pin(field);
         let is_plain = match &plan.column(column.id).kind {
             _ if import::type_name(&pinned) != import::type_name(field) => false,

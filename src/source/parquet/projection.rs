@@ -52,7 +52,7 @@ impl Projection {
             Some(found) => leaves_at(&footer.fields[found.index], &column.path[1..], first_leaves[found.index]),
             None => 0..0,
         };
-        let input_leaves: Vec<_> = plan.inputs.iter().zip(&columns.0).map(leaves).collect();
+        let input_leaves: Vec<_> = plan.inputs.iter().zip(&columns.found).map(leaves).collect();
         let mut leaf_indices: Vec<usize> = input_leaves.iter().cloned().flatten().collect();
         leaf_indices.sort_unstable();
         leaf_indices.dedup();
@@ -111,7 +111,7 @@ impl Projection {
     pub fn row_overhead(&self, row_group: usize) -> u64 {
         let dense_bytes = |(index, column): (usize, &InputColumn)| {
             let ColumnKind::Tensor(_) = self.plan.column(column.id).kind else { return None };
-            let field = &self.columns.0[index].as_ref()?.field;
+            let field = &self.columns.found[index].as_ref()?.field;
             let size = self.positions(index).start + import::spark_size_field(field)?;
             let Statistics::Int32(sizes) = self.leaf(row_group, size).column.statistics()? else { return None };
             Some(u64::try_from(*sizes.max_opt()?).ok()? * size_of::<f64>() as u64)

@@ -111,7 +111,7 @@ fn types_follow_the_values() {
 #[test]
 fn bad_lines_are_named_by_their_numbers() {
     let bad: &[u8] =
-        b"{\"id\":4,\"text\":\"cut\n\n[1]\n{\"id\":\"x\"}\n{\"text\":\"\xff\"}\n{\"text\":\"\\ud800\"}\n{\"text\":5}\n";
+        b"{\"id\":4,\"text\":\"cut\n\n[1]\n{\"text\":[]}\n{\"text\":\"\xff\"}\n{\"text\":\"\\ud800\"}\n{\"text\":5}\n";
     let loaded =
         TestFile::new("a.jsonl", [CLEAN.as_bytes(), bad, CLEAN.as_bytes()].concat()).read_as_first_input(id_and_text());
     let reasons =
@@ -125,7 +125,7 @@ fn a_file_that_is_not_what_the_plan_needs_is_refused_whole() {
     let plan = TestFile::new("a.jsonl", CLEAN).plan(id_and_text());
     let compressed = gzip(CLEAN.as_bytes());
     let cases: [(&[u8], &str); 6] = [
-        (br#"{"id":"a","text":"b"}"#, "on line 1, column `id` has a string where a signed 64-bit integer is expected"),
+        (br#"{"id":"a","text":"b"}"#, "on line 1, column `id` has the string \"a\", but its type is int64"),
         (br#"{"id":1,"content":"b"}"#, "it has no column `text`; its columns are id, content"),
         (b"id,text\n1,a", "line 1: it is not valid JSON: expected a value at column 1, found `i`"),
         (b"<!DOCTYPE html>", "HTML page"),

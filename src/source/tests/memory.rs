@@ -86,7 +86,9 @@ fn a_file_that_starts_with_odd_lines_is_judged_by_the_larger_sample() {
     let lines = |odd, good| "{\"text\":1}\n".repeat(odd) + &"{\"text\":\"a\"}\n".repeat(good);
     let loaded = TestFile::new("b.jsonl", lines(7000, 7000)).read(&text_plan(), ONE_BATCH).unwrap();
     assert_eq!(loaded.bad_rows().len(), 7000);
-    assert!(TestFile::new("b.jsonl", lines(7001, 7000)).error_text(&text_plan()).contains("conflicts with the first"));
+    assert!(
+        TestFile::new("b.jsonl", lines(7001, 7000)).error_text(&text_plan()).contains("most of its lines do not fit")
+    );
 }
 
 #[test]

@@ -68,6 +68,8 @@ fn a_later_files_type_is_converted_only_if_no_value_can_change() {
     for (found, planned, rows) in [
         ("Int32", "Int64", "1 null"),
         ("UInt8", "Float32", "255"),
+        ("Int64", "Float64", "-9007199254740992"),
+        ("Decimal128(4, 1)", "Decimal128(9, 2)", "1.5"),
         ("Null", "List(Int64)", "null null"),
         ("LargeList(LargeUtf8, field: 'element')", "List(Utf8)", r#"["a", null] null []"#),
         (
@@ -82,7 +84,6 @@ fn a_later_files_type_is_converted_only_if_no_value_can_change() {
     }
     for (found, planned) in [
         ("Int64", "Int32"),
-        ("Int64", "Float64"),
         ("Int8", "UInt64"),
         ("Float64", "Float32"),
         ("Utf8", "Int64"),
@@ -90,8 +91,10 @@ fn a_later_files_type_is_converted_only_if_no_value_can_change() {
         (r#"Struct("a": Int8, "b": Int8)"#, r#"Struct("a": Int8)"#),
     ] {
         let error_text = file(found, "null").error_text(&plan(planned, "null"));
-        assert!(error_text.contains("column `x` conflicts with the first input"), "{error_text}");
+        assert!(error_text.contains("column `x` holds") && error_text.contains("but its type is"), "{error_text}");
     }
     let with_null = file("List(Int32)", "[1] [null]").read(&plan("List(non-null Int32)", "[1]"), ONE_BATCH).unwrap();
     assert_eq!(with_null.bad_rows(), ["row 1 wrong_type"]);
+    let rounded = file("Int64", "9007199254740993 1").read(&plan("Float64", "1"), ONE_BATCH).unwrap();
+    assert_eq!(rounded.bad_rows(), ["row 0 wrong_type"]);
 }

@@ -87,7 +87,9 @@ fn unreadable_files_and_bad_rows() {
     let job = Job::new();
     job.pipeline("fail", "");
     job.0.write(&format!("{NAME}/{NAME}2.jsonl"), format!("{{\"{IN_TOML}\": \"a\"}}\n{{\"{IN_TOML} key\": 1}}\n"));
-    assert_escaped(job.command("run").fails(1));
+    job.command("run").succeeds();
+    job.0.write(&format!("{NAME}/{NAME}3.jsonl"), format!("{{\"{IN_TOML}\": \"a\", \"{IN_TOML} key\": \"\u{85}\"}}\n"));
+    assert_escaped(job.command("run").fails(1).says(&["would have to change"]));
 }
 
 #[test]

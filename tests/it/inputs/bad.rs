@@ -63,7 +63,7 @@ fn invalid_utf8_stops_the_run_at_its_row_or_is_dropped_and_listed() {
 #[test]
 fn a_broken_line_is_named_and_its_control_characters_are_spelled_out() {
     let scratch = Scratch::new();
-    scratch.write("in/a.jsonl", format!("{CLEAN_LINES}\n{{\"id\":4,\x1b[2J}}\n{{\"id\":\"five\"}}\n{{\"id\":6}}\n"));
+    scratch.write("in/a.jsonl", format!("{CLEAN_LINES}\n{{\"id\":4,\x1b[2J}}\n{{\"text\":5}}\n{{\"id\":6}}\n"));
     let failed = scratch.run(&pipeline("", "")).fails(1).says(&["a.jsonl, line 6: it is not valid JSON", r"\u{1b}"]);
     assert!(!failed.stderr.contains('\x1b'));
 

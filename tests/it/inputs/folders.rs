@@ -60,7 +60,9 @@ fn a_column_that_only_a_later_file_has_is_never_silently_lost() {
             true => drop(scratch.write("in/b.jsonl", r#"{"id":0,"text":"a","url":"b"}"#)),
             false => scratch.write_parquet("in/b.parquet", &wider),
         }
-        scratch.run(&pipeline("", "")).fails(1).says(&["in/b.", "a column `url`", "list `columns`"]);
+        scratch.run(&pipeline("", "")).succeeds();
+        let urls = ["a", "b"].map(|part| scratch.read_parquet(format!("out/data/{part}.parquet"))["url"].clone());
+        assert_eq!(urls, [strings([None::<&str>; 4]), strings([Some("b")])]);
         let report = scratch.run(&pipeline("", "columns = ['id', 'ids']")).afresh().succeeds().json();
         assert_eq!(report["rows_out"], 5);
     }

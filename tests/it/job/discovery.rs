@@ -10,7 +10,7 @@ use arrow_array::BinaryArray;
 use serde_json::json;
 
 use super::fixture::Job;
-use crate::support::data::{row_numbers, strings, table};
+use crate::support::data::{row_numbers, table};
 
 #[test]
 fn a_folder_is_searched_to_any_depth_and_the_output_mirrors_it() {
@@ -128,18 +128,14 @@ fn a_large_input_is_split_and_an_empty_one_is_kept() {
 fn skip_reports_unreadable_files_and_finishes_the_others() {
     let job = Job::with_files(2);
     job.write("corpus/a-cut.parquet", "PAR1");
-    job.write_parquet(
-        "corpus/other-types.parquet",
-        &table(vec![("id", strings([Some("x")])), ("text", strings([Some("y")]))]),
-    );
+    job.write("corpus/page.parquet", "<html>");
     symlink("nowhere", job.path("corpus/broken.parquet")).unwrap();
     fs::copy(job.path("corpus/f0.parquet"), job.path(OsStr::from_bytes(b"corpus/\xff.parquet"))).unwrap();
     job.run("").fails(1).says(&["a-cut.parquet"]);
     assert!(job.outputs().is_empty());
 
     job.pipeline("on_error = 'skip'", "", "");
-    let report =
-        job.run("").fails(1).says(&["a-cut.parquet", "other-types.parquet", "broken.parquet", "not UTF-8"]).json();
+    let report = job.run("").fails(1).says(&["a-cut.parquet", "page.parquet", "broken.parquet", "not UTF-8"]).json();
     assert_eq!((report["unreadable"].as_array().unwrap().len(), &report["complete"]), (4, &json!(false)));
     assert_eq!(job.ids(), Vec::from_iter(0..20));
     assert_eq!(job.manifest()["pending"].as_array().unwrap().len(), 4);

@@ -16,3 +16,4 @@ mod signals;
 mod slurm;
 mod upstream;
 mod verify;
+mod widening;

@@ -73,7 +73,7 @@ fn listing_the_columns_lets_a_run_go_on_past_an_input_with_an_extra_one() {
     job.run("").succeeds();
     let extra = table(vec![("id", row_numbers(1)), ("text", strings([Some("x")])), ("url", strings([Some("y")]))]);
     job.write_parquet("corpus/b.parquet", &extra);
-    job.run("").fails(1).says(&["b.parquet", "`url`", "list `columns`"]);
+    job.run("").fails(1).says(&["b.parquet", "`url`", r#"columns = ["id", "text"]"#]);
     job.pipeline("", "", "columns = ['id', 'text']");
     assert_eq!(job.counts(""), (1, 1));
 

@@ -76,6 +76,17 @@ impl Case {
         }
     }
 
+    /// Version 0.1 dropped a row whose `id` was a string, where the schema is now widened. Pinning the type asks for the
+    /// old result. Returns whether the case needed that.
+    pub fn pin_types_that_now_widen(&self) -> bool {
+        let is_needed = self.frozen.ends_with("0.1.0/bad-rows");
+        if is_needed {
+            let pinned = self.text("pipeline.toml").replace("[input]", "[input]\ntypes = { id = 'int64' }");
+            fs::write(self.path("pipeline.toml"), pinned).unwrap();
+        }
+        is_needed
+    }
+
     /// The release's complete output. In the case of a killed run, that is not the one in `out/`.
     pub fn finished(&self) -> &'static str {
         if self.path("finished").exists() { "finished" } else { "out" }

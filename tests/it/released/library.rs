@@ -59,6 +59,7 @@ const _: () = {
 #[test]
 fn the_report_has_what_the_released_command_printed() {
     let case = case("bad-rows");
+    case.pin_types_that_now_widen();
     let (report, released) = (run(&case).unwrap(), case.json("run.json"));
     assert_same_data(&case, "released", "out");
 

@@ -109,12 +109,15 @@ fn a_pipeline_gives_what_it_gave() {
     for case in cases() {
         fs::rename(case.path(case.finished()), case.path("released")).unwrap();
         _ = fs::remove_dir_all(case.path("out"));
+        let has_other_settings = case.pin_types_that_now_widen();
 
         let plan = case.rocpipe("check pipeline.toml --device cpu --json").succeeds().json();
         assert_compatible("check.json", &case.json("check.json"), &plan);
         assert_compatible("run.json", &case.json("run.json"), &case.rocpipe(RUN).succeeds().json());
         assert_same_data(&case, "released", "out");
-        assert_same_state(&case, "released", "out");
+        if !has_other_settings {
+            assert_same_state(&case, "released", "out");
+        }
         assert_verifies(&case, "");
     }
 }
