@@ -8,7 +8,7 @@ use crate::inspect::pipeline_template;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The input: a file, folder, glob or s3:// URL
+    /// The input: a file, folder, glob, or s3:// or hf:// URL
     path: String,
     /// The file or Hub name to tokenize text with [default: GPT-2, from the Hub]
     #[arg(long)]

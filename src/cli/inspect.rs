@@ -12,7 +12,7 @@ use crate::render::Page;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An input or an output: a file, folder, glob or s3:// URL
+    /// An input or an output: a file, folder, glob, or s3:// or hf:// URL
     path: String,
     /// Also write the report as one self-contained page
     #[arg(long, value_name = "FILE")]

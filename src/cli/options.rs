@@ -29,7 +29,7 @@ pub struct PipelineOptions {
     /// Batches on each GPU at once [default: 8]
     #[arg(long, value_name = "N")]
     slots: Option<NonZeroUsize>,
-    /// Read this file, folder, glob or s3:// URL instead of the pipeline's; may be repeated
+    /// Read this file, folder, glob, or s3:// or hf:// URL instead of the pipeline's; may be repeated
     #[arg(long, value_name = "PATH")]
     input: Vec<String>,
     /// Write to this folder or s3:// URL instead of the pipeline's

@@ -13,7 +13,7 @@ use crate::cancel::Cancel;
 use crate::discovery::{self, Unfinished};
 use crate::error::{Error, Result};
 use crate::gpu::HostPool;
-use crate::job::Manifest;
+use crate::job::{self, Manifest};
 use crate::plan::{ColumnInfo, ColumnKind, InputColumn, Pins, Plan};
 use crate::source::{self, LoadOptions};
 use crate::store::{self, FindOptions, Location};
@@ -25,7 +25,7 @@ pub struct Dataset {
     pub unreadable: Vec<Error>,
     /// Files that their folder's table of contents does not list.
     unlisted: Vec<String>,
-    /// The schema of the first file that can be read.
+    /// The schema that holds all the files that can be read.
     pub schema: SchemaRef,
 }
 
@@ -48,6 +48,12 @@ impl Dataset {
                 Err(error) => unreadable.push(error),
             }
         }
+        let entries: Vec<_> =
+            files.iter().filter(|file| file.megatron_index.is_none()).map(|file| &file.entry).collect();
+        let schema_of = |first: &DatasetFile| match first.megatron_index {
+            Some(_) => Ok(megatron::schema()),
+            None => job::schema_of_all(&first.entry, &entries, &Cancel::default()),
+        };
         let schema = files.iter().find_map(|file| schema_of(file).ok());
         match (schema, files.first()) {
             (Some(schema), _) => Ok(Self { root: found.root, files, unreadable, unlisted: found.unlisted, schema }),
@@ -109,10 +115,6 @@ impl Dataset {
     }
 }
 
-fn schema_of(file: &DatasetFile) -> Result<SchemaRef> {
-    if file.megatron_index.is_some() { Ok(megatron::schema()) } else { source::schema(&file.entry) }
-}
-
 fn nothing_found(path: &str) -> Error {
-    Error::usage(format!("no data files at {path}; give a file, a folder, a glob or an s3:// URL"))
+    Error::usage(format!("no data files at {path}; give a file, a folder, a glob, or an s3:// or hf:// URL"))
 }

@@ -62,4 +62,5 @@ pub use planning::plan;
 pub use report::Report;
 pub use run::{RunFailure, run};
 pub use shard::Shard;
+pub use survey::schema_of_all;
 pub use verify::{VerifyReport, verify};

@@ -149,7 +149,7 @@ impl<'a> Planner<'a> {
     /// Finds the schema that holds the first input and `files`. How far a field may be widened depends on what the
     /// pipeline does with it, so a draft is planned first. Also returns the output schema of that draft.
     fn survey(&mut self, files: &[&Entry], depth: Depth, cancel: &Cancel) -> Result<(SchemaSource, SchemaRef)> {
-        let any_column = self.pipeline.rules_for_any_column();
+        let any_column = InputRules::for_any_column(self.pipeline.renames().clone());
         let (mut draft, first) = SchemaSource::first_readable(self.inputs, &any_column, self.pipeline.on_error())?;
         let first_suffices = self.check(&draft).is_ok();
         if !first_suffices {

@@ -1,15 +1,26 @@
 //! Reads the types of many inputs at once, for the schema that a pipeline is planned for.
 
+use arrow_schema::SchemaRef;
+
 use super::parallel;
 use crate::batch::import::FieldUse;
 use crate::cancel::Cancel;
 use crate::error::Result;
-use crate::plan::{InputRules, Plan};
+use crate::plan::{InputRules, Plan, Renames};
 use crate::source::{Depth, FileTypes, Survey};
 use crate::store::Entry;
 
 /// The types of so many files are held at once. They are added in order, so the schema does not depend on timing.
 const FILES_AT_ONCE: usize = 128;
+
+/// The schema in which a pipeline with no stages would write `first` and `files`. It fails if `first` cannot be read.
+pub fn schema_of_all(first: &Entry, files: &[&Entry], cancel: &Cancel) -> Result<SchemaRef> {
+    let (rules, uses) = (InputRules::for_any_column(Renames::default()), FieldUse::WRITTEN);
+    let (first, mut survey) = (FileTypes::read(first, &rules, Depth::LongSample)?, Survey::default());
+    survey.add(&first, uses);
+    for_each(files, &rules, Depth::ShortSample, cancel, |types| survey.add(&types, uses))?;
+    Ok(survey.schema(Some(&first.schema(uses)), uses))
+}
 
 /// Adds the files that suit `plan` to `survey`.
 pub fn add_for_plan(survey: &mut Survey, files: &[&Entry], plan: &Plan, depth: Depth, cancel: &Cancel) -> Result<()> {

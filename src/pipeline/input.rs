@@ -33,7 +33,7 @@ pub(super) fn paths(input: &Table) -> Option<Vec<InputPath>> {
     let one = |item: &Item| Some((item.unrecorded::<String>()?, item.span()));
     let as_written: Vec<_> = items.iter().map(one).collect::<Option<_>>()?;
     if as_written.is_empty() || as_written.iter().any(|(path, _)| path.is_empty()) {
-        input.mistake("path", "the input path is empty", "name a file, folder, glob or s3:// URL");
+        input.mistake("path", "the input path is empty", "name a file, folder, glob, or s3:// or hf:// URL");
         return None;
     }
     let folder = input.document().folder();

@@ -84,9 +84,8 @@ impl PipelineFile {
         self.on_error
     }
 
-    /// The rules for reading an input's types before there is a plan, which could then need any column.
-    pub fn rules_for_any_column(&self) -> InputRules {
-        InputRules { renames: self.renames.clone(), takes_new_columns: true, ..InputRules::default() }
+    pub fn renames(&self) -> &Renames {
+        &self.renames
     }
 
     /// The error for an input path that matches no file. It also lists the pipeline's other mistakes.

@@ -28,6 +28,11 @@ pub struct InputRules {
 }
 
 impl InputRules {
+    /// The rules for reading a file's types before there is a plan, which could then need any column.
+    pub fn for_any_column(renames: Renames) -> Self {
+        Self { renames, takes_new_columns: true, ..Self::default() }
+    }
+
     pub fn note_uses(&mut self, columns: &[ColumnInfo], inputs: &[InputColumn], stages: &[PlannedStage]) {
         for input in inputs {
             let (uses, is_arrow) =

@@ -15,7 +15,10 @@ use crate::batch::import;
 
 /// The values so far in one part, by the input's index and the position of the dictionary within that column.
 #[derive(Default)]
-pub(super) struct Categories(Mutex<HashMap<(usize, usize), HashSet<Box<[u8]>>>>);
+pub(super) struct Categories(Mutex<HashMap<(usize, usize), Values>>);
+
+/// Each in Arrow's row format, which can be hashed whatever its type.
+type Values = HashSet<Box<[u8]>>;
 
 impl Categories {
     /// Adds the values of one batch's column, and returns whether its keys can still count them all.

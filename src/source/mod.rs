@@ -26,8 +26,6 @@ mod throttle;
 
 use std::sync::Arc;
 
-use arrow_schema::SchemaRef;
-
 pub use self::format::{may_be_metadata, output_stem, refusal_by_name};
 pub use self::pages::self_test_cases;
 pub use self::parquet::RowGroups;
@@ -38,16 +36,9 @@ pub use self::survey::{Depth, FileTypes, Survey};
 use self::file::InputFile;
 use self::format::Format;
 use self::partition::Partition;
-use crate::batch::import::FieldUse;
 use crate::error::Result;
-use crate::plan::{InputRules, Plan};
+use crate::plan::Plan;
 use crate::store::Entry;
-
-/// The columns of one file, as an output would carry them.
-pub fn schema(file: &Entry) -> Result<SchemaRef> {
-    let every_column = InputRules { takes_new_columns: true, ..InputRules::default() };
-    Ok(FileTypes::read(file, &every_column, Depth::LongSample)?.schema(FieldUse::WRITTEN))
-}
 
 /// Checks that the file has the plan's columns, in types that fit. Only its metadata or first lines are read.
 pub fn check_fit(file: &Entry, plan: &Arc<Plan>) -> Result<()> {

@@ -14,11 +14,11 @@ use arrow_schema::{Field, Schema};
 use parquet::arrow::ArrowWriter;
 use parquet::file::properties::WriterProperties;
 
-use super::{LoadOptions, open, schema, split};
+use super::{Depth, FileTypes, LoadOptions, open, split};
 use crate::batch::{Batch, ColumnId, DeclaredTensor, Element, import};
 use crate::error::Result;
 use crate::gpu::HostPool;
-use crate::plan::{ColumnInfo, ColumnKind, InputColumn, Plan};
+use crate::plan::{ColumnInfo, ColumnKind, InputColumn, InputRules, Plan};
 use crate::store::{Entry, Location};
 
 const ONE_BATCH: usize = 1 << 24;
@@ -92,6 +92,11 @@ impl TestFile {
     fn error_text(&self, plan: &Arc<Plan>) -> String {
         self.read(plan, ONE_BATCH).err().expect("the file is refused").to_string()
     }
+}
+
+fn schema(file: &Entry) -> Result<arrow_schema::SchemaRef> {
+    let types = FileTypes::read(file, &InputRules::for_any_column(Default::default()), Depth::LongSample)?;
+    Ok(types.schema(import::FieldUse::WRITTEN))
 }
 
 struct Loaded(Vec<Batch>);

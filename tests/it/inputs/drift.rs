@@ -201,12 +201,14 @@ fn keys_that_are_data_become_json_text_unless_the_pipeline_names_one() {
 }
 
 #[test]
-fn a_preview_widens_as_a_run_does() {
+fn preview_and_inspect_widen_as_a_run_does() {
     let scratch = Scratch::new();
     write_json(&scratch, &format!("{} 2.5 | \"a\"", "1 |".repeat(99)));
     scratch.write("pipeline.toml", pipeline("", ""));
     let report = scratch.rocpipe(&["preview", "pipeline.toml", "--json", "--device", "cpu"]).succeeds().json();
     assert_eq!((&report["rows_out"], &report["rows_dropped"]), (&json!(101), &json!({})));
+    let report = scratch.rocpipe(&["inspect", "in", "--json"]).succeeds().json();
+    assert_eq!((&report["rows"], &report["columns"][1]["type"]), (&json!(101), &json!("json")));
 }
 
 #[test]

@@ -68,7 +68,7 @@ impl Matrix {
         let mut matrix = Self::default();
         for file in files {
             let bytes = file.open().and_then(|object| object.read(0..file.size)).map_err(|error| error.to_string())?;
-            matrix.append(bytes.into(), column).map_err(|cause| format!("{}: {cause}", file.location))?;
+            matrix.append(bytes, column).map_err(|cause| format!("{}: {cause}", file.location))?;
         }
         if matrix.values.is_empty() {
             return Err("it has no Parquet, .npy or safetensors file with a vector in it".to_owned());
