@@ -19,11 +19,9 @@ import pyarrow.parquet as pq
 
 from measure import measure
 
-ROWS = 2000
 
-
-def parquet_columns(columns: int, folder: Path) -> None:
-    values = pa.array(np.arange(ROWS))
+def parquet_columns(columns: int, rows: int, folder: Path) -> None:
+    values = pa.array(np.arange(rows))
     pq.write_table(pa.table({f"c{index}": values for index in range(columns)}), folder / "a.parquet")
 
 
@@ -33,7 +31,7 @@ def write_lines(rows: Iterable[object], folder: Path) -> None:
 
 
 def json_keys(keys: int, folder: Path) -> None:
-    write_lines(({f"c{index}": row for index in range(keys)} for row in range(5 * ROWS)), folder)
+    write_lines(({f"c{index}": row for index in range(keys)} for row in range(10_000)), folder)
 
 
 def sparse(keys: int, folder: Path) -> None:
@@ -50,8 +48,10 @@ def one_line(item: str, count: int, folder: Path) -> None:
 
 # Each input's writer and `--memory`.
 INPUTS: dict[str, tuple[Callable[[Path], None], str]] = {
-    "500 Parquet columns": (partial(parquet_columns, 500), "256MiB"),
-    "5000 Parquet columns": (partial(parquet_columns, 5000), "256MiB"),
+    "500 Parquet columns": (partial(parquet_columns, 500, 2000), "256MiB"),
+    "5000 Parquet columns": (partial(parquet_columns, 5000, 2000), "256MiB"),
+    "500 longer columns": (partial(parquet_columns, 500, 10_000), "3GiB"),
+    "5000 longer columns": (partial(parquet_columns, 5000, 10_000), "3GiB"),
     "100 JSON keys": (partial(json_keys, 100), "256MiB"),
     "1000 JSON keys": (partial(json_keys, 1000), "256MiB"),
     "1000 sparse keys": (partial(sparse, 1000), "256MiB"),

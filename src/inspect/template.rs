@@ -87,8 +87,7 @@ impl ColumnProfile<'_> {
 }
 
 fn input(path: &str, columns: &[ColumnProfile]) -> String {
-    let line =
-        |column: &ColumnProfile| printable(&format!("#   {}: {}", column.field.name(), type_name(column.field)));
+    let line = |column: &ColumnProfile| printable(&format!("#   {}: {}", column.field.name(), type_name(column.field)));
     format!(
         r#"# Save this in the current folder, as pipeline.toml, say: its paths are relative to it.
 # `rocpipe check pipeline.toml` shows the plan, and `rocpipe run pipeline.toml` runs it.

@@ -151,6 +151,8 @@ impl<'a> Planner<'a> {
     fn survey(&mut self, files: &[&Entry], depth: Depth, cancel: &Cancel) -> Result<(SchemaSource, SchemaRef)> {
         let any_column = InputRules::for_any_column(self.pipeline.renames().clone());
         let (mut draft, first) = SchemaSource::first_readable(self.inputs, &any_column, self.pipeline.on_error())?;
+        let first_location = self.inputs.entry(&draft.name).map(|file| &file.location);
+        let files = &Vec::from_iter(files.iter().copied().filter(|file| Some(&file.location) != first_location));
         let first_suffices = self.check(&draft).is_ok();
         if !first_suffices {
             // The pipeline may name a column that only later files have, or have values in.

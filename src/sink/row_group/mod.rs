@@ -48,13 +48,15 @@ impl RowGroupEncoder {
         let schema = Schema::new(fields.iter().map(|output| schema::portable(&output.field)).collect::<Vec<_>>());
         let converter = ArrowSchemaConverter::new().schema_root("schema");
         let descriptor = catch_panic(|| converter.convert(&schema)).map_err(cannot_encode)?.map_err(cannot_encode)?;
-        let mut columns = Vec::new();
+        let (mut columns, mut first_leaf) = (Vec::new(), 0);
         for (index, output) in fields.iter().enumerate() {
             let has_own_pages = output.representation != Representation::Arrow || schema::is_float_list(&output.field);
             let codec = codec.unwrap_or(if has_own_pages { Codec::None } else { Codec::Snappy });
             let vocabulary =
                 if let Representation::Flat { vocabulary, .. } = output.representation { vocabulary } else { None };
-            let leaf = (0..descriptor.num_columns()).find(|&leaf| descriptor.get_column_root_idx(leaf) == index);
+            let leaf =
+                (first_leaf..descriptor.num_columns()).find(|&leaf| descriptor.get_column_root_idx(leaf) == index);
+            first_leaf = leaf.unwrap_or(first_leaf);
             let pages = leaf
                 .filter(|_| has_own_pages)
                 .map(|leaf| PageEncoder::new(&output.field, descriptor.column(leaf), vocabulary, codec));

@@ -10,7 +10,8 @@ use foldhash::HashMap;
 
 use super::block::max_list_values;
 use super::parse::{self, Json, unescape};
-use crate::batch::import::{FieldUse, RowError, is_json, json_field, list_item, type_name, without_dictionary};
+use crate::batch::import::{Drift, FieldUse, RowError, is_json, json_field, list_item, type_name, without_dictionary};
+use crate::error::Error;
 
 /// A value that a builder could not take.
 pub(super) struct ValueError {
@@ -33,6 +34,11 @@ impl ValueError {
     pub fn sentence(&self) -> String {
         let Self { path, error: RowError { detail, .. }, .. } = self;
         if path.is_empty() { detail.clone() } else { format!("column `{}` {detail}", path.join(".")) }
+    }
+
+    pub fn into_drift(self, file: &str, line: u64) -> Error {
+        let message = format!("on line {line}, {}", self.sentence());
+        Drift::error(file, self.path, message)
     }
 
     /// The one of two outcomes to report. A row that is bad in any case is no reason to widen a type.

@@ -1,6 +1,5 @@
 //! Decodes lines into the plan's columns.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Field, Fields};
@@ -8,85 +7,30 @@ use arrow_schema::{DataType, Field, Fields};
 use super::builder::{self, Appended, ColumnBuilder, ValueError};
 use super::lines::{LineBlock, LineOverhead, VALUE_BYTES};
 use super::parse::{self, Json, Member};
-use super::sample::{self, LineSample};
+use super::sample::LineSample;
 use super::select::{Selected, Selector};
-use crate::batch::import::{self, Drift, FieldUse, RowError};
+use crate::batch::import::{self, FieldUse, RowError};
 use crate::batch::{Batch, DType, TensorType};
-use crate::error::{Error, Result, printable};
+use crate::error::{Result, printable};
 use crate::plan::{ColumnKind, InputColumn, Plan};
 use crate::source::columns;
-use crate::source::file::InputFile;
-
-/// While a sample is checked, the builders are emptied after this many lines. Each line adds a value to every column,
-/// so sparse lines would otherwise take many times their size.
-const CHECKED_LINES_KEPT: usize = 64;
 
 pub(super) struct LineDecoder {
-    plan: Arc<Plan>,
+    pub plan: Arc<Plan>,
     selector: Selector,
     /// The Arrow field that each of the plan's inputs is built as.
     fields: Vec<Field>,
 }
 
 impl LineDecoder {
-    /// A decoder for the file that starts with `sample`. The file is refused if most lines of the sample are bad for their
-    /// types or keys. Fewer such lines are bad rows.
-    pub fn for_file(plan: &Arc<Plan>, sample: &mut LineSample) -> Result<Self> {
-        let (input, rows) = (sample.input, sample.observe(&plan.input_rules)?);
-        let sampled = rows.fields(None, FieldUse::UNKNOWN);
+    /// A decoder for the file that starts with `sample`.
+    pub fn new(plan: &Arc<Plan>, sample: &mut LineSample) -> Result<Self> {
+        let sampled = match plan.inputs.iter().any(|column| column.declared.shape.is_some()) {
+            true => sample.observe(&plan.input_rules)?.fields(None, FieldUse::UNKNOWN),
+            false => Fields::empty(),
+        };
         let fields = plan.inputs.iter().map(|column| read_as(column, plan, &sampled)).collect();
-        let decoder = Self { plan: plan.clone(), selector: Selector::new(plan), fields };
-        if !rows.is_empty() && !plan.computed_on().all(|column| rows.has(&column.path)) {
-            decoder.find_stage_columns(input)?;
-        }
-
-        let (mut builders, mut kept_bytes) = (Vec::new(), 0);
-        let (mut objects, mut conflicts, mut first_conflict, mut first_drift) = (0, 0, None, None);
-        sample.for_each_line(|number, line| {
-            let Ok(members) = parse::line(line) else { return ControlFlow::Continue(()) };
-            if objects % CHECKED_LINES_KEPT == 0 || kept_bytes > sample::BLOCK_BYTES {
-                (builders, kept_bytes) = (decoder.builders(), 0);
-            }
-            objects += 1;
-            kept_bytes += line.map_or(0, <[u8]>::len);
-            match decoder.append(&members, &mut builders) {
-                Err(error) if decoder.is_drift(&error) => _ = first_drift.get_or_insert((number, error)),
-                Err(error) if error.error.reason != "invalid_utf8" => {
-                    conflicts += 1;
-                    first_conflict.get_or_insert((number, error));
-                }
-                _ => {}
-            }
-            ControlFlow::Continue(())
-        })?;
-        drop(builders);
-        match (first_conflict, first_drift) {
-            (Some((number, error)), _) if conflicts * 2 > objects => {
-                Err(input.error(format!("most of its lines do not fit: on line {number}, {}", error.sentence())))
-            }
-            (_, Some((number, error))) => Err(drift(&input.name, number, *error)),
-            _ => Ok(decoder),
-        }
-    }
-
-    /// Reads on until each key that a stage reads has appeared. A file that never has one is refused, since the stage
-    /// would see nothing but nulls.
-    fn find_stage_columns(&self, input: &InputFile) -> Result<()> {
-        let uses = |column: &InputColumn| self.plan.input_rules.use_of(&column.path);
-        let mut missing: Vec<_> =
-            self.plan.inputs.iter().zip(0..).filter(|(column, _)| uses(column).is_computed_on()).collect();
-        let mut first_keys = None;
-        LineSample::new(input, usize::MAX).for_each_line(|_, line| {
-            if let Ok(members) = parse::line(line) {
-                first_keys.get_or_insert_with(|| Vec::from_iter(members.iter().map(|(key, _)| key.to_string())));
-                let selected = self.selector.select(&members, &self.plan.input_rules.renames);
-                missing.retain(|&(_, index)| !matches!(selected[index], Selected::Value(_)));
-            }
-            if missing.is_empty() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
-        })?;
-        let Some((column, _)) = missing.first() else { return Ok(()) };
-        Err(input
-            .error(columns::missing_column(&column.path.join("."), first_keys.iter().flatten().map(String::as_str))))
+        Ok(Self { plan: plan.clone(), selector: Selector::new(plan), fields })
     }
 
     /// What decoding a line takes beside its text. Every column gets a value, even if the line lacks its key.
@@ -101,7 +45,7 @@ impl LineDecoder {
         for (row, (number, line)) in block.lines().enumerate() {
             match parse::line(line).map(|members| self.append(&members, &mut builders)) {
                 Ok(Ok(())) => {}
-                Ok(Err(error)) if self.is_drift(&error) => return Err(drift(&batch.origin().file, number, *error)),
+                Ok(Err(error)) if self.is_drift(&error) => return Err(error.into_drift(&batch.origin().file, number)),
                 Ok(Err(error)) => batch.mark_bad(row, error.error.reason, printable(&error.sentence())),
                 Err(error) => {
                     builders.iter_mut().for_each(ColumnBuilder::append_null);
@@ -116,19 +60,23 @@ impl LineDecoder {
         Ok(())
     }
 
-    fn is_drift(&self, error: &ValueError) -> bool {
+    pub fn is_drift(&self, error: &ValueError) -> bool {
         error.is_drift && self.plan.input_rules.can_widen
     }
 
-    fn builders(&self) -> Vec<ColumnBuilder<'_>> {
+    pub fn select<'a>(&self, members: &[Member<'a>]) -> Vec<Selected<'a>> {
+        self.selector.select(members, &self.plan.input_rules.renames)
+    }
+
+    pub fn builders(&self) -> Vec<ColumnBuilder<'_>> {
         let uses = self.plan.inputs.iter().map(|column| self.plan.input_rules.use_of(&column.path));
         self.fields.iter().zip(uses).map(|(field, uses)| ColumnBuilder::new(field, uses)).collect()
     }
 
     /// Appends one value to every builder, even on an error.
-    fn append(&self, members: &[Member], builders: &mut [ColumnBuilder]) -> Appended {
+    pub fn append(&self, members: &[Member], builders: &mut [ColumnBuilder]) -> Appended {
         let rules = &self.plan.input_rules;
-        let selected = self.selector.select(members, &rules.renames);
+        let selected = self.select(members);
         let appended = self.plan.inputs.iter().zip(builders).zip(selected).map(|((column, builder), selected)| {
             let (value, depth) = match selected {
                 Selected::Absent => (builder.append(Json::Null), 0),
@@ -162,11 +110,6 @@ impl LineDecoder {
         let new = keys().map(|key| rules.renames.apply(key)).find(|key| rules.would_lose(key));
         new.map_or(Ok(()), |key| lost(format!("it has {}", columns::unexpected_column(key)), true))
     }
-}
-
-fn drift(file: &str, line: u64, error: ValueError) -> Error {
-    let message = format!("on line {line}, {}", error.sentence());
-    Drift::error(file, error.path, message)
 }
 
 /// The most values that one item of any list in `field` takes, or 0 if it has no lists.

@@ -7,6 +7,7 @@
 mod block;
 mod builder;
 mod decode;
+mod fit;
 mod framing;
 mod infer;
 mod lines;
@@ -59,7 +60,11 @@ pub(super) fn observe(input: &InputFile, rules: &InputRules, depth: Depth) -> Re
 pub(super) fn open(input: &InputFile, plan: &Arc<Plan>) -> Result<Box<dyn Reader>> {
     // A file is refused only if the larger sample does not fit either, so that a few odd lines at its start are bad
     // rows.
-    let fit = |bytes| LineDecoder::for_file(plan, &mut LineSample::new(input, bytes));
+    let fit = |bytes| {
+        let mut sample = LineSample::new(input, bytes);
+        let decoder = LineDecoder::new(plan, &mut sample)?;
+        fit::check(&decoder, &mut sample).map(|()| decoder)
+    };
     let decoder = Arc::new(
         fit(FIT_SAMPLE).or_else(|error| if Drift::of(&error).is_some() { Err(error) } else { fit(SCHEMA_SAMPLE) })?,
     );

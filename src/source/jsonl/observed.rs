@@ -16,6 +16,10 @@ const MAX_DEPTH: usize = 24;
 const MAX_BYTES: usize = 4 << 20;
 const KEY_BYTES: usize = 256;
 
+pub(super) fn too_many_keys() -> String {
+    format!("its lines have more than {MAX_KEYS} different keys")
+}
+
 /// The summary of some rows.
 #[derive(Default)]
 pub struct ObservedRows {
@@ -46,12 +50,7 @@ impl ObservedRows {
         }
     }
 
-    /// Whether any row had this key, and these keys within it.
-    pub fn has(&self, path: &[String]) -> bool {
-        path.iter().try_fold(&self.row, |parent, key| parent.keys.get(key)).is_some()
-    }
-
-    /// Like [`Self::has`], but also true if a limit has left out keys on the way.
+    /// Whether any row had this key and these keys within it, or a limit has left out keys on the way.
     pub fn may_have(&self, path: &[String]) -> bool {
         let found = path.iter().try_fold(&self.row, |parent, key| parent.keys.get(key).ok_or(parent.keys.has_more));
         found.err().unwrap_or(true)

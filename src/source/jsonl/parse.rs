@@ -184,17 +184,21 @@ impl<'a> Parser<'a> {
         self.rest().first().copied()
     }
 
+    /// Inlining turns the comparison of a constant word into a few instructions.
+    #[inline(always)]
     fn take(&mut self, word: &str) -> bool {
         let is_next = self.rest().starts_with(word.as_bytes());
         self.at += if is_next { word.len() } else { 0 };
         is_next
     }
 
+    #[inline(always)]
     fn take_token(&mut self, token: &str) -> bool {
         self.peek();
         self.take(token)
     }
 
+    #[cold]
     fn expected(&self, what: &str) -> RowError {
         let column = self.text[..self.at].chars().count() + 1;
         let found = self.text[self.at..].chars().next().map_or("the end of the line".into(), |c| format!("`{c}`"));
@@ -231,6 +235,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Parses the items between the current bracket and `close`.
+    #[inline(always)]
     fn list(&mut self, close: &str, mut item: impl FnMut(&mut Self) -> Result<(), RowError>) -> Result<(), RowError> {
         self.at += 1;
         let mut is_first = true;

@@ -5,7 +5,7 @@
 use std::ops::ControlFlow;
 
 use super::lines::{LineBlock, LineOverhead, LineReader};
-use super::observed::{MAX_KEYS, ObservedRows};
+use super::observed::{ObservedRows, too_many_keys};
 use super::parse;
 use crate::error::Result;
 use crate::limits::ROW_BYTES;
@@ -45,9 +45,7 @@ impl<'a> LineSample<'a> {
         })?;
         match first_error {
             Some(error) if rows.is_empty() => Err(self.input.error(error)),
-            _ if rows.row.keys.has_more => {
-                Err(self.input.error(format!("its lines have more than {MAX_KEYS} different keys")))
-            }
+            _ if rows.row.keys.has_more => Err(self.input.error(too_many_keys())),
             _ => Ok(rows),
         }
     }

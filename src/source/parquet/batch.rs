@@ -14,6 +14,9 @@ use crate::source::columns;
 use crate::source::pages::{self, PageRange};
 use crate::source::reader::{LoadOptions, RawBatch};
 
+/// The general decoder holds a decoded dictionary for each column that it reads, so a wide table is read in groups.
+const COLUMNS_AT_ONCE: usize = 256;
+
 /// Several whole row groups, or one slice of a row group.
 pub(super) struct ParquetBatch {
     pub projection: Arc<Projection>,
@@ -55,9 +58,9 @@ impl RawBatch for ParquetBatch {
                 declined.push(index);
             }
         }
-        if !declined.is_empty() {
-            let rows = general::read(&self.projection, &self.slices, &declined)?;
-            input.catch_damage(|| columns.put(&declined, &rows, plan, &mut batch))?;
+        for inputs in declined.chunks(COLUMNS_AT_ONCE) {
+            let rows = general::read(&self.projection, &self.slices, inputs)?;
+            input.catch_damage(|| columns.put(inputs, &rows, plan, &mut batch))?;
         }
         Ok(batch)
     }

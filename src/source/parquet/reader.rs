@@ -21,6 +21,10 @@ const MAX_GROUP_TARGETS: u64 = 2;
 /// page is decompressed once and shared by several batches.
 const MAX_PAGE_TARGETS: u64 = 8;
 
+/// A batch decodes each column's dictionary, and becomes a row group with an entry for each in the footer. So a batch of
+/// a wide table has one target size for every so many leaves, or those costs would grow with the square of its width.
+const LEAVES_PER_TARGET: usize = 256;
+
 pub(super) struct ParquetReader {
     projection: Arc<Projection>,
     /// The row groups that are not yet begun.
@@ -82,6 +86,11 @@ impl ParquetReader {
         Ok(slices)
     }
 
+    fn for_width(&self, target_bytes: usize) -> u64 {
+        let (target, times) = (target_bytes as u64, self.projection.leaf_indices.len() / LEAVES_PER_TARGET);
+        target.saturating_mul(times as u64).min(self.max_batch_bytes / 2).max(target)
+    }
+
     /// The size of the largest page that becomes one batch.
     fn max_page_bytes(&self, target: u64) -> u64 {
         target.saturating_mul(MAX_PAGE_TARGETS).min(self.max_batch_bytes)
@@ -137,7 +146,7 @@ impl ParquetReader {
 
 impl Reader for ParquetReader {
     fn next(&mut self, target_bytes: usize) -> Result<Option<Box<dyn RawBatch>>> {
-        let slices = self.slices(target_bytes as u64)?;
+        let slices = self.slices(self.for_width(target_bytes))?;
         if slices.is_empty() {
             return Ok(None);
         }
@@ -152,7 +161,7 @@ impl Reader for ParquetReader {
     fn held_bytes(&self, target_bytes: usize) -> usize {
         // The largest row group stands for the others, whose page headers would take too long to read.
         let largest = self.groups.clone().max_by_key(|&group| self.min_group_bytes(group));
-        let pages = largest.map_or(0, |group| self.held_page_bytes(group, target_bytes as u64));
+        let pages = largest.map_or(0, |group| self.held_page_bytes(group, self.for_width(target_bytes)));
         self.projection.footer.metadata.memory_size() + pages as usize
     }
 
