@@ -50,14 +50,19 @@ impl Claim {
         Self { number, fingerprint, settings, pins, overwrite, continues: false, output_schema, schema_source }
     }
 
-    /// The claim under which the same job goes on with another plan. It follows this one if that `is_stored`, and
-    /// otherwise takes its place. If the output changes, the finished files are to be removed.
-    pub fn revised(&self, checked: &CheckedPipeline, schema_source: SchemaSource, is_stored: bool) -> Self {
-        let claim = match self.differences(checked).is_empty() {
-            true => Self { pins: checked.plan.pins.clone(), schema_source, ..self.clone() },
-            false => Self::new(None, checked, schema_source, self.overwrite || is_stored || self.continues),
-        };
-        Self { number: self.number + u64::from(is_stored), continues: is_stored || self.continues, ..claim }
+    /// A copy of this stored claim that continues it under the next number.
+    pub fn next(&self) -> Self {
+        Self { number: self.number + 1, continues: true, ..self.clone() }
+    }
+
+    /// This claim, which is not stored yet, for another plan of the same job.
+    pub fn revised(&self, checked: &CheckedPipeline, schema_source: SchemaSource) -> Self {
+        if self.differences(checked).is_empty() {
+            return Self { pins: checked.plan.pins.clone(), schema_source, ..self.clone() };
+        }
+        // The files of the claim that it continues have the old schema, so they must go.
+        let overwrite = self.overwrite || self.continues;
+        Self { number: self.number, continues: self.continues, ..Self::new(None, checked, schema_source, overwrite) }
     }
 
     /// Whether another process has since continued the job under a later claim.

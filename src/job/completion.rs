@@ -9,7 +9,7 @@ use super::manifest::Manifest;
 use crate::error::Result;
 use crate::store::{IfPresent, Location};
 
-/// Call this before a manifest that says complete is replaced by one that does not.
+/// Call this before the manifest starts or stops saying complete.
 pub fn mark(folder: &OutputFolder, fingerprint: &str) -> Result<()> {
     folder.write_json(&location(folder, fingerprint), &serde_json::json!({}), IfPresent::Keep).map(drop)
 }

@@ -137,7 +137,8 @@ impl Manifest {
             }
         };
         self.last_run = last_run.or_else(|| stored.as_ref()?.last_run.clone());
-        if !self.complete && stored.as_ref().is_some_and(|stored| stored.complete) {
+        // Version 0.1 made no marks, so its datasets get theirs when they stop being complete.
+        if self.complete != stored.as_ref().is_some_and(|stored| stored.complete) {
             super::completion::mark(folder, &self.fingerprint)?;
         }
         let differs = stored.is_none_or(|stored| stored != *self);

@@ -15,8 +15,17 @@ pub fn try_map<T: Sync, R: Send>(
     cancel: &Cancel,
     call: impl Fn(&T) -> Result<R> + Sync,
 ) -> Result<Vec<R>> {
+    try_map_on((items.len() / MIN_ITEMS_PER_THREAD).min(MAX_THREADS), items, cancel, call)
+}
+
+/// [`try_map`] on a given number of threads.
+pub fn try_map_on<T: Sync, R: Send>(
+    threads: usize,
+    items: &[T],
+    cancel: &Cancel,
+    call: impl Fn(&T) -> Result<R> + Sync,
+) -> Result<Vec<R>> {
     let call = |item| cancel.check().and_then(|()| call(item));
-    let threads = (items.len() / MIN_ITEMS_PER_THREAD).min(MAX_THREADS);
     let results = if threads < 2 {
         items.iter().map(call).collect()
     } else {

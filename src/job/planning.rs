@@ -101,14 +101,13 @@ impl PlannedJob {
     fn continuing(claim: &Claim, checked: CheckedPipeline) -> Self {
         let has_new_claim = checked.plan.pins != claim.pins;
         let claim =
-            if has_new_claim { claim.revised(&checked, claim.schema_source.clone(), true) } else { claim.clone() };
+            if has_new_claim { claim.next().revised(&checked, claim.schema_source.clone()) } else { claim.clone() };
         Self { checked, claim, has_new_claim, conflicts: Vec::new(), warnings: Vec::new() }
     }
 
-    /// Makes readers treat a value that does not fit as a bad row, and returns the rules that they follow.
-    pub fn stop_widening(&mut self) -> Result<&mut InputRules> {
+    /// The rules that readers follow, which can be changed while none is open.
+    pub fn input_rules(&mut self) -> Result<&mut InputRules> {
         let plan = Arc::get_mut(&mut self.checked.plan).ok_or_else(|| Error::internal("the plan is in use"))?;
-        plan.input_rules.can_widen = false;
         Ok(&mut plan.input_rules)
     }
 }
@@ -167,7 +166,8 @@ impl<'a> Planner<'a> {
         survey::add_for_plan(&mut suiting, files, plan, depth, cancel)?;
 
         let (rules, drafted) = (&plan.input_rules, &draft.schema.0);
-        let mut schema = suiting.schema(first_suffices.then_some(drafted), rules.uses.root());
+        let first_schema = first_suffices.then(|| first.schema(rules.uses.root()));
+        let mut schema = suiting.schema(first_schema.as_deref(), rules.uses.root());
         if !first_suffices {
             // `rename` and `tensors` may name columns that are not read.
             let unread = drafted.fields().iter().filter(|field| !rules.needs(field.name())).cloned().collect();

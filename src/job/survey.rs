@@ -5,13 +5,17 @@ use arrow_schema::SchemaRef;
 use super::parallel;
 use crate::batch::import::FieldUse;
 use crate::cancel::Cancel;
+use crate::engine::cores;
 use crate::error::Result;
 use crate::plan::{InputRules, Plan, Renames};
 use crate::source::{Depth, FileTypes, Survey};
 use crate::store::Entry;
 
-/// The types of so many files are held at once. They are added in order, so the schema does not depend on timing.
-const FILES_AT_ONCE: usize = 128;
+/// So many files are read at once, and their types are added in order, so that the schema does not depend on timing.
+const FILES_AT_ONCE: usize = 64;
+
+/// A file whose types take more memory than this is read again by itself. It holds an object with the most keys allowed.
+const SMALL_TYPES_BYTES: usize = 768 << 10;
 
 /// The schema in which a pipeline with no stages would write `first` and `files`. It fails if `first` cannot be read.
 pub fn schema_of_all(first: &Entry, files: &[&Entry], cancel: &Cancel) -> Result<SchemaRef> {
@@ -47,8 +51,13 @@ fn for_each(
     mut add: impl FnMut(FileTypes),
 ) -> Result<()> {
     for files in files.chunks(FILES_AT_ONCE) {
-        let types = parallel::map(files, cancel, |file| FileTypes::read(file, rules, depth))?;
-        types.into_iter().flatten().for_each(&mut add);
+        // Reading a whole file takes a core, where reading a sample mostly waits.
+        let threads = if let Depth::Whole(_) = depth { cores().min(files.len()) } else { files.len() / 2 };
+        let read = |file: &&Entry| Ok(FileTypes::read_if_small(file, rules, depth, SMALL_TYPES_BYTES));
+        for (file, small) in files.iter().zip(parallel::try_map_on(threads, files, cancel, read)?) {
+            _ = small.and_then(|small| small.map_or_else(|| FileTypes::read(file, rules, depth), Ok)).map(&mut add);
+            cancel.check()?;
+        }
     }
     Ok(())
 }

@@ -216,8 +216,12 @@ fn build<'a>(document: &'a TomlDocument<'a>, mut schema: Option<InputSchema>, pi
     let stages: Vec<_> = stages.into_iter().collect::<Option<_>>()?;
     let (ScopeColumns { columns, inputs, partitions }, pins) = scope.finish();
     let takes_new_columns = !output.has("columns") && sink.takes_any_column();
-    let mut input_rules = InputRules { renames, uses, takes_new_columns, can_widen: true };
+    let mut input_rules = InputRules { renames, uses, takes_new_columns, reports_drift: true, ..InputRules::default() };
     input_rules.note_uses(&columns, &inputs, &stages);
+    input_rules.partitions = partitions.iter().map(|(_, field)| field.name().clone()).collect();
+    let written = sink.schema();
+    let written = written.fields().iter().map(|field| field.name().clone());
+    input_rules.made = written.filter(|name| input_rules.would_lose(name)).collect();
     let plan = Plan {
         columns,
         inputs,

@@ -1,6 +1,6 @@
 //! How readers match a file's columns to the plan.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{ColumnInfo, ColumnKind, InputColumn, PlannedStage};
 use crate::batch::import::{FieldUse, FieldUses};
@@ -24,7 +24,13 @@ pub struct InputRules {
     /// would then be lost.
     pub takes_new_columns: bool,
     /// Whether readers report a value that a wider type would hold as drift. Otherwise its row is bad.
-    pub can_widen: bool,
+    pub reports_drift: bool,
+    /// The fields for which no wider type was found. The empty path stands for new columns.
+    pub fixed: BTreeSet<Vec<String>>,
+    /// The names of the columns that stages or the output make, which no new column of an input can have.
+    pub made: BTreeSet<String>,
+    /// The partitions that the pipeline names. A column of such a name takes the partition's place.
+    pub partitions: BTreeSet<String>,
 }
 
 impl InputRules {
@@ -48,7 +54,12 @@ impl InputRules {
 
     /// Whether the top-level column of this name is read, or would be if the plan had it.
     pub fn needs(&self, name: &str) -> bool {
-        self.takes_new_columns || self.uses.root().child(name).is_named()
+        let is_new = self.takes_new_columns && !self.made.contains(name);
+        is_new || self.uses.root().child(name).is_named() || self.partitions.contains(name)
+    }
+
+    pub fn can_widen(&self, path: &[String]) -> bool {
+        self.reports_drift && !self.fixed.contains(path)
     }
 
     pub fn would_lose(&self, name: &str) -> bool {

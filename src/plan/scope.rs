@@ -155,6 +155,10 @@ impl Scope<'_> {
             .collect()
     }
 
+    pub fn has_input_columns(&self) -> bool {
+        !self.positions.is_empty()
+    }
+
     /// The input's fields that no stage reads, then every stage's outputs.
     pub fn default_outputs(&self) -> Vec<String> {
         let is_read = |name: &str| self.loaded.contains_key(&[name.to_owned()][..]);

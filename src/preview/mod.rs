@@ -94,7 +94,7 @@ impl Attempt<'_> {
         let &Self { pipeline, inputs, options, observer, cancel } = self;
         let plan = Arc::get_mut(&mut checked.plan).ok_or_else(|| Error::internal("a new plan is shared"))?;
         // Bad rows are to be shown, so they must not stop the engine.
-        (plan.on_error, plan.input_rules.can_widen) = (OnError::Skip, can_widen);
+        (plan.on_error, plan.input_rules.reports_drift) = (OnError::Skip, can_widen);
         let mut sample = Sample::choose(inputs, &checked.plan, options.rows, cancel)?;
         tracing::info!(spans = sample.spans.len(), is_everything = sample.is_everything, "chose the sample");
 

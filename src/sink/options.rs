@@ -98,12 +98,11 @@ fn plain_content(
         names.extend(scope.default_outputs().into_iter().map(|value| Located { value, span: table.span("columns") }));
     }
     if names.is_empty() && !provenance {
-        return report_if_first_mistake(
-            table,
-            "columns",
-            "the output has no columns",
-            "name some with `columns = […]`",
-        );
+        let hint = match scope.has_input_columns() {
+            true => "name some with `columns = […]`",
+            false => "the inputs have none either; are they empty?",
+        };
+        return report_if_first_mistake(table, "columns", "the output has no columns", hint);
     }
     if let Some(name) = names.iter().find(|name| provenance && is_provenance(&name.value)) {
         let title = format!("there is already a column `{}`", name.value);

@@ -93,11 +93,11 @@ impl FileColumns {
             Some((column.path.clone(), cause, import::conforms(&found, &import::merge(planned, &found, uses))))
         });
         let new = fields.iter().map(|field| field.name()).filter(|name| rules.would_lose(name));
-        let new = new.map(|name| (vec![name.clone()], format!("it has {}", unexpected_column(name)), true));
+        let new = new.map(|name| (Vec::new(), format!("it has {}", unexpected_column(name)), rules.needs(name)));
         // A file that cannot be read in any case is no reason to widen a type.
         match conflicts.chain(new).min_by_key(|(_, _, would_fit)| *would_fit) {
             None => Ok(Self { found, categories: Categories::default() }),
-            Some((path, cause, true)) if rules.can_widen => Err(Drift::error(&input.name, path, cause)),
+            Some((path, cause, true)) if rules.can_widen(&path) => Err(Drift::error(&input.name, path, cause)),
             Some((_, cause, _)) => Err(input.error(cause)),
         }
     }
@@ -111,7 +111,7 @@ impl FileColumns {
             let array = index.position(&found.name).and_then(|top| array_at(rows.column(top), &column.path[1..]));
             let array = array.ok_or_else(|| Error::internal(format!("column {:?} was not read", column.path)))?;
             put(&found.field, &array, column, plan, batch)?;
-            if plan.input_rules.can_widen && matches!(plan.column(column.id).kind, ColumnKind::Arrow(_)) {
+            if plan.input_rules.can_widen(&column.path) && matches!(plan.column(column.id).kind, ColumnKind::Arrow(_)) {
                 let file = &batch.origin().file;
                 let fits =
                     self.categories.add(input, &batch.arrow(column.id)?).map_err(|error| Error::input(file, error))?;
@@ -178,7 +178,7 @@ pub(super) fn put(found: &Field, array: &ArrayRef, column: &InputColumn, plan: &
     };
     match &info.kind {
         ColumnKind::Arrow(planned) => {
-            let can_widen = &|path: &[String]| rules.can_widen && rules.use_of(path).may_be_json();
+            let can_widen = &|path: &[String]| rules.can_widen(path) && rules.use_of(path).may_be_json();
             let array = Conversion { found: &pinned, planned, path, can_widen }.apply(array, batch)?;
             batch.put_arrow(column.id, array);
         }

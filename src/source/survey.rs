@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow_schema::{Fields, Schema, SchemaRef};
+use arrow_schema::{Field, FieldRef, Fields, Schema, SchemaRef};
 
 use super::file::InputFile;
 use super::format::Format;
 use super::jsonl::{self, ObservedRows};
 use super::{columns, ipc, parquet};
-use crate::batch::import::{FieldUse, merge_fields};
+use crate::batch::import::{self, FieldIndex, FieldUse, merge_fields};
 use crate::cancel::Cancel;
 use crate::error::Result;
 use crate::plan::{InputRules, Plan};
@@ -32,6 +32,16 @@ pub enum FileTypes {
 impl FileTypes {
     /// Leaves out the columns that `rules` do not need.
     pub fn read(file: &Entry, rules: &InputRules, depth: Depth) -> Result<Self> {
+        Self::read_within(file, rules, depth, usize::MAX)
+    }
+
+    /// `None` if the file has so many keys that their types take more than `max_bytes`.
+    pub fn read_if_small(file: &Entry, rules: &InputRules, depth: Depth, max_bytes: usize) -> Result<Option<Self>> {
+        let types = Self::read_within(file, rules, depth, max_bytes)?;
+        Ok(Some(types).filter(|types| !matches!(types, Self::Json(rows) if rows.is_full())))
+    }
+
+    fn read_within(file: &Entry, rules: &InputRules, depth: Depth, max_bytes: usize) -> Result<Self> {
         let input = InputFile::open(file)?;
         tracing::debug!(file = ?input.name, format = ?input.format, "reading a schema");
         let stored = |schema: Schema| {
@@ -41,7 +51,7 @@ impl FileTypes {
         input.catch_damage(|| match input.format {
             Format::Parquet => stored(parquet::schema(&input)?),
             Format::Ipc => stored(ipc::schema(&input)?),
-            Format::JsonLines => Ok(Self::Json(jsonl::observe(&input, rules, depth)?.into())),
+            Format::JsonLines => Ok(Self::Json(jsonl::observe(&input, rules, depth, max_bytes)?.into())),
         })
     }
 
@@ -83,7 +93,26 @@ impl Survey {
 
     /// The schema that holds the values of the files that were added. It keeps as much of `planned` as they allow.
     pub fn schema(&self, planned: Option<&Schema>, uses: FieldUse) -> SchemaRef {
-        let with_json = self.json.fields(planned.map(Schema::fields), uses);
-        Arc::new(Schema::new(merge_fields(&with_json, &self.stored, uses)))
+        let starting_from = |first| merge_fields(&self.json.fields(first, uses), &self.stored, uses);
+        let planned = planned.map(Schema::fields);
+        let merged = starting_from(planned);
+        if self.stored.is_empty() || self.json.is_empty() {
+            return Arc::new(Schema::new(merged));
+        }
+        // JSON gives strings for nulls and for dates. Where those conflict with a stored type, that may hold them.
+        let (from_stored, none) = (starting_from(Some(&self.stored)), Fields::empty());
+        let (from_stored, planned) = (FieldIndex::new(&from_stored), FieldIndex::new(planned.unwrap_or(&none)));
+        let better = |field: &FieldRef| {
+            let may_change = planned.get(field.name()).is_none_or(|planned| json_fields(planned) == 0);
+            let other = from_stored.get(field.name()).filter(|other| json_fields(other) < json_fields(field));
+            other.filter(|_| may_change).unwrap_or(field).clone()
+        };
+        Arc::new(Schema::new(merged.iter().map(better).collect::<Fields>()))
     }
+}
+
+/// How many fields in `field` are JSON text.
+fn json_fields(field: &Field) -> usize {
+    usize::from(import::is_json(field))
+        + import::children(field.data_type()).into_iter().map(json_fields).sum::<usize>()
 }

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, MapArray, StructArray, UInt32Array, make_array, new_null_array};
-use arrow_cast::{CastOptions, cast_with_options};
-use arrow_schema::{ArrowError, DataType, Field, FieldRef, Fields, TimeUnit};
+use arrow_schema::{ArrowError, DataType, Field, FieldRef, Fields};
 use arrow_select::take::take;
 
 use super::error::{Drift, RowError, column_error};
+use super::exact_cast::{UTC, cast, cast_exactly, parse_exactly};
 use super::json_text::{self, is_json};
 use super::text::{is_binary, is_string};
 use super::type_name::type_name;
@@ -194,24 +194,6 @@ fn encodable(data_type: DataType) -> DataType {
     }
 }
 
-const UTC: &str = "+00:00";
-
-/// Casts so that a value which does not fit is an error, instead of becoming null.
-fn cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef, ArrowError> {
-    cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })
-}
-
-/// Also refuses a value that the cast would round, unless it goes from one float type to another.
-fn cast_exactly(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, ArrowError> {
-    let (from, converted) = (array.data_type(), cast(array, to)?);
-    let is_exact = (from.is_floating() && to.is_floating()) || (from.is_integer() && to.is_integer());
-    if is_exact || !from.is_primitive() || is_string(to) || cast(&converted, from)?.to_data() == array.to_data() {
-        Ok(converted)
-    } else {
-        Err(ArrowError::CastError("it would be rounded".to_owned()))
-    }
-}
-
 /// Checks that bytes are UTF-8, and parses them if the planned type is not text.
 fn convert_strings(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, Misfit> {
     if is_binary(to) {
@@ -219,17 +201,7 @@ fn convert_strings(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, Misfit> 
     }
     let strings = cast(array, if is_string(to) { to } else { &DataType::LargeUtf8 });
     let strings = strings.map_err(|cause| Misfit { is_invalid_utf8: true, ..cause.into() })?;
-    // Parsing as a coarser unit would cut off a time without a word, so the finest usual one comes first.
-    let parse_time = |unit: TimeUnit, zone: Option<&str>| {
-        let zone = zone.map(Arc::from);
-        let parsed = cast(&strings, &DataType::Timestamp(unit.max(TimeUnit::Microsecond), zone))?;
-        cast_exactly(&parsed, to)
-    };
-    Ok(match to {
-        DataType::Timestamp(unit, zone) => parse_time(*unit, zone.as_ref().map(|_| UTC))?,
-        DataType::Date32 | DataType::Date64 => parse_time(TimeUnit::Second, None)?,
-        _ => cast(&strings, to)?,
-    })
+    Ok(if is_string(to) { strings } else { parse_exactly(&strings, to)? })
 }
 
 /// Changes the kind of list first, and then its items.

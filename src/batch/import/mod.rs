@@ -13,6 +13,7 @@
 
 mod conform;
 mod error;
+mod exact_cast;
 mod field_use;
 mod format;
 mod json_text;

@@ -128,7 +128,8 @@ fn check_listings(JobState { folder, planned, status, .. }: &JobState, report: &
 /// A committed part is recomputed with the schema that it has. Its input may have a column which the output lacks, if
 /// the pipeline listed its columns then, so that must not be refused either.
 fn keep_the_schema(state: &mut JobState) -> Result<()> {
-    state.planned.stop_widening()?.takes_new_columns = false;
+    let rules = state.planned.input_rules()?;
+    (rules.reports_drift, rules.takes_new_columns) = (false, false);
     Ok(())
 }
 

@@ -26,7 +26,7 @@ impl LineDecoder {
     /// A decoder for the file that starts with `sample`.
     pub fn new(plan: &Arc<Plan>, sample: &mut LineSample) -> Result<Self> {
         let sampled = match plan.inputs.iter().any(|column| column.declared.shape.is_some()) {
-            true => sample.observe(&plan.input_rules)?.fields(None, FieldUse::UNKNOWN),
+            true => sample.observe(&plan.input_rules, usize::MAX)?.fields(None, FieldUse::UNKNOWN),
             false => Fields::empty(),
         };
         let fields = plan.inputs.iter().map(|column| read_as(column, plan, &sampled)).collect();
@@ -61,7 +61,7 @@ impl LineDecoder {
     }
 
     pub fn is_drift(&self, error: &ValueError) -> bool {
-        error.is_drift && self.plan.input_rules.can_widen
+        error.is_drift && self.plan.input_rules.can_widen(&error.path)
     }
 
     pub fn select<'a>(&self, members: &[Member<'a>]) -> Vec<Selected<'a>> {
@@ -108,7 +108,7 @@ impl LineDecoder {
             }
         }
         let new = keys().map(|key| rules.renames.apply(key)).find(|key| rules.would_lose(key));
-        new.map_or(Ok(()), |key| lost(format!("it has {}", columns::unexpected_column(key)), true))
+        new.map_or(Ok(()), |key| lost(format!("it has {}", columns::unexpected_column(key)), rules.needs(key)))
     }
 }
 

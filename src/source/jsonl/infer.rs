@@ -12,7 +12,7 @@ use crate::batch::import::{self, FieldIndex, FieldUse, is_json, json_field, list
 
 /// A struct stores a value for each of its leaves in every row. So an object is kept as JSON text if it would have more
 /// leaves than this, while the average one has fewer than one in so many of the keys.
-const MAX_SPARSE_LEAVES: usize = 256;
+const MAX_SPARSE_LEAVES: usize = 512;
 const SPARSE_KEYS_PER_MEMBER: u64 = 16;
 
 impl ObservedRows {
@@ -90,8 +90,8 @@ fn number_type(values: &Observed, planned: Option<&DataType>, uses: FieldUse) ->
         }
     };
     let (integers, float) = ([&DataType::Int64, &DataType::UInt64], &DataType::Float64);
-    // Rounding a field that a stage reads would be wrong, so the reader refuses each number that would be rounded.
-    let last_resort = (!uses.may_be_json()).then(|| planned.filter(|planned| planned.is_floating()).unwrap_or(float));
+    // No type holds them all. A field that cannot become JSON text keeps its type, and the other numbers are bad rows.
+    let last_resort = (!uses.may_be_json()).then(|| planned.unwrap_or(float));
     let mut candidates = planned.into_iter().chain(numbers.has_float.then_some(float)).chain(integers).chain([float]);
     candidates.find(holds).or(last_resort).cloned()
 }
@@ -115,6 +115,7 @@ fn struct_type(values: &Observed, planned: Option<&DataType>, uses: FieldUse) ->
     let fields = struct_fields(keys, planned, uses);
     let is_sparse = keys.members * SPARSE_KEYS_PER_MEMBER < values.count(Kind::Object) * keys.seen.len() as u64;
     let leaves: usize = fields.iter().map(|field| import::leaf_count(field)).sum();
-    let has_data_for_keys = is_sparse && leaves > MAX_SPARSE_LEAVES && uses.may_be_json();
+    let leaves_before = planned.into_iter().flatten().map(|field| import::leaf_count(field)).sum();
+    let has_data_for_keys = is_sparse && leaves > leaves_before && leaves > MAX_SPARSE_LEAVES && uses.may_be_json();
     (!fields.is_empty() && !has_data_for_keys).then_some(DataType::Struct(fields))
 }

@@ -42,13 +42,13 @@ const SCHEMA_SAMPLE: usize = 16 << 20;
 /// How much of every input is read to widen those types, and to check that it fits the plan.
 const FIT_SAMPLE: usize = 256 << 10;
 
-pub(super) fn observe(input: &InputFile, rules: &InputRules, depth: Depth) -> Result<ObservedRows> {
+pub(super) fn observe(input: &InputFile, rules: &InputRules, depth: Depth, max_bytes: usize) -> Result<ObservedRows> {
     let cancel = match depth {
-        Depth::LongSample => return LineSample::new(input, SCHEMA_SAMPLE).observe(rules),
-        Depth::ShortSample => return LineSample::new(input, FIT_SAMPLE).observe(rules),
+        Depth::LongSample => return LineSample::new(input, SCHEMA_SAMPLE).observe(rules, max_bytes),
+        Depth::ShortSample => return LineSample::new(input, FIT_SAMPLE).observe(rules, max_bytes),
         Depth::Whole(cancel) => cancel,
     };
-    let mut rows = ObservedRows::default();
+    let mut rows = ObservedRows::within(max_bytes);
     // A run reports a damaged file when it gets there. The rows before the damage must fit, or it would not get there.
     _ = LineSample::new(input, usize::MAX).for_each_line(|_, line| {
         _ = parse::line(line).map(|members| rows.add(&members, rules));

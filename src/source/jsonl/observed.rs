@@ -13,8 +13,8 @@ const MAX_DEPTH: usize = 24;
 
 /// The memory that one summary may take, and about what a key takes of it beside its name. Keys that are data can nest,
 /// so the limit on each object does not bound their number.
-const MAX_BYTES: usize = 4 << 20;
-const KEY_BYTES: usize = 256;
+const MAX_BYTES: usize = 8 << 20;
+const KEY_BYTES: usize = 640;
 
 pub(super) fn too_many_keys() -> String {
     format!("its lines have more than {MAX_KEYS} different keys")
@@ -24,19 +24,40 @@ pub(super) fn too_many_keys() -> String {
 #[derive(Default)]
 pub struct ObservedRows {
     pub(super) row: Observed,
+    room: Room,
+}
+
+/// The memory that is left for further keys.
+struct Room {
     bytes: usize,
+    is_used_up: bool,
+}
+
+impl Default for Room {
+    fn default() -> Self {
+        Self { bytes: MAX_BYTES, is_used_up: false }
+    }
 }
 
 impl ObservedRows {
+    pub(super) fn within(max_bytes: usize) -> Self {
+        Self { row: Observed::default(), room: Room { bytes: max_bytes.min(MAX_BYTES), is_used_up: false } }
+    }
+
+    /// Whether keys were left out for lack of memory.
+    pub fn is_full(&self) -> bool {
+        self.room.is_used_up
+    }
+
     pub(super) fn add(&mut self, members: &[Member], rules: &InputRules) {
         self.row.counts[Kind::Object as usize] += 1;
         for (key, value) in members {
             let name = rules.renames.apply(key);
             // A row's own keys do not count towards the memory, so that no nested ones can crowd them out.
             if rules.needs(name)
-                && let Some(values) = self.row.keys.entry(name, 1, &mut 0)
+                && let Some(values) = self.row.keys.entry(name, 1, &mut Room::default())
             {
-                values.add(*value, 0, &mut self.bytes);
+                values.add(*value, 0, &mut self.room);
             }
         }
     }
@@ -44,8 +65,8 @@ impl ObservedRows {
     pub fn merge(&mut self, other: &Self) {
         self.row.counts[Kind::Object as usize] += other.row.count(Kind::Object);
         for (key, theirs) in &other.row.keys.seen {
-            if let Some(values) = self.row.keys.entry(key, 0, &mut 0) {
-                values.merge(theirs, &mut self.bytes);
+            if let Some(values) = self.row.keys.entry(key, 0, &mut Room::default()) {
+                values.merge(theirs, &mut self.room);
             }
         }
     }
@@ -96,7 +117,7 @@ impl Observed {
         self.nans == 0 && self.counts == [0; Kind::ALL.len()]
     }
 
-    fn add(&mut self, value: Json, depth: usize, bytes: &mut usize) {
+    fn add(&mut self, value: Json, depth: usize, room: &mut Room) {
         let kind = match value {
             Json::Null => return,
             _ if value == Json::NAN => return self.nans += 1,
@@ -111,14 +132,14 @@ impl Observed {
                 Kind::Object
             }
             Json::Array(array) => {
-                let items = self.items(bytes);
-                parse::items(array).for_each(|item| items.add(item, depth + 1, bytes));
+                let items = self.items(room);
+                parse::items(array).for_each(|item| items.add(item, depth + 1, room));
                 Kind::Array
             }
             Json::Object(object) => {
                 for (key, value) in parse::members(object) {
-                    if let Some(values) = self.keys.entry(&key, 1, bytes) {
-                        values.add(value, depth + 1, bytes);
+                    if let Some(values) = self.keys.entry(&key, 1, room) {
+                        values.add(value, depth + 1, room);
                     }
                 }
                 Kind::Object
@@ -127,25 +148,25 @@ impl Observed {
         self.counts[kind as usize] += 1;
     }
 
-    fn merge(&mut self, other: &Self, bytes: &mut usize) {
+    fn merge(&mut self, other: &Self, room: &mut Room) {
         self.counts.iter_mut().zip(other.counts).for_each(|(count, more)| *count += more);
         self.nans += other.nans;
         self.numbers.merge(&other.numbers);
         if let Some(items) = &other.items {
-            self.items(bytes).merge(items, bytes);
+            self.items(room).merge(items, room);
         }
         self.keys.members += other.keys.members;
         self.keys.has_more |= other.keys.has_more;
         for (key, theirs) in &other.keys.seen {
-            if let Some(values) = self.keys.entry(key, 0, bytes) {
-                values.merge(theirs, bytes);
+            if let Some(values) = self.keys.entry(key, 0, room) {
+                values.merge(theirs, room);
             }
         }
     }
 
-    fn items(&mut self, bytes: &mut usize) -> &mut Self {
+    fn items(&mut self, room: &mut Room) -> &mut Self {
         self.items.get_or_insert_with(|| {
-            *bytes += KEY_BYTES;
+            room.bytes = room.bytes.saturating_sub(KEY_BYTES);
             Box::default()
         })
     }
@@ -154,7 +175,7 @@ impl Observed {
 /// The keys of objects, in the order that they first appear.
 #[derive(Default)]
 pub(super) struct Keys {
-    pub seen: Vec<(String, Observed)>,
+    pub seen: Vec<(String, Box<Observed>)>,
     index: HashMap<String, usize>,
     /// The number of members in all the objects together.
     pub members: u64,
@@ -164,23 +185,24 @@ pub(super) struct Keys {
 
 impl Keys {
     pub fn get(&self, key: &str) -> Option<&Observed> {
-        self.index.get(key).map(|&index| &self.seen[index].1)
+        self.index.get(key).map(|&index| &*self.seen[index].1)
     }
 
-    fn entry(&mut self, key: &str, members: u64, bytes: &mut usize) -> Option<&mut Observed> {
+    fn entry(&mut self, key: &str, members: u64, room: &mut Room) -> Option<&mut Observed> {
         self.members += members;
         if let Some(&index) = self.index.get(key) {
             return Some(&mut self.seen[index].1);
         }
-        let with_key = *bytes + KEY_BYTES + 2 * key.len();
-        if self.seen.len() == MAX_KEYS || with_key > MAX_BYTES {
+        let bytes = KEY_BYTES + 2 * key.len();
+        room.is_used_up |= bytes > room.bytes;
+        if self.seen.len() == MAX_KEYS || bytes > room.bytes {
             self.has_more = true;
             return None;
         }
-        *bytes = with_key;
+        room.bytes -= bytes;
         self.index.insert(key.to_owned(), self.seen.len());
-        self.seen.push((key.to_owned(), Observed::default()));
-        self.seen.last_mut().map(|(_, values)| values)
+        self.seen.push((key.to_owned(), Box::default()));
+        self.seen.last_mut().map(|(_, values)| &mut **values)
     }
 }
 

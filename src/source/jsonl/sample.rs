@@ -34,8 +34,8 @@ impl<'a> LineSample<'a> {
     }
 
     /// Summarizes the values that `rules` need. The error says why the lines cannot be used.
-    pub fn observe(&mut self, rules: &InputRules) -> Result<ObservedRows> {
-        let (mut rows, mut first_error) = (ObservedRows::default(), None);
+    pub fn observe(&mut self, rules: &InputRules, max_bytes: usize) -> Result<ObservedRows> {
+        let (mut rows, mut first_error) = (ObservedRows::within(max_bytes), None);
         self.for_each_line(|number, line| {
             match parse::line(line) {
                 Ok(members) => rows.add(&members, rules),

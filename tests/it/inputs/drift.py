@@ -27,7 +27,7 @@ SCALARS = [
     lambda r: float(r.randint(-3, 3)),
     lambda r: r.choice([0.1, -2.5e-300, 1e300, 1e22, math.inf, r.random()]),
     lambda r: math.nan,
-    lambda r: r.choice(["", "a", "5", "null", '{"a": 1}', "é\n\"\\😀\x00", "2020-01-02"]),
+    lambda r: r.choice(["", "a", "5", "null", '{"a": 1}', 'é\n"\\😀\x00', "2020-01-02"]),
 ]
 CODECS = {"": bytes, ".gz": gzip.compress, ".xz": lambda text: lzma.compress(text, preset=0), ".bz2": bz2.compress}
 

@@ -97,6 +97,13 @@ fn json_after_parquet_is_read_as_the_stored_type_if_that_holds_it() {
         (("Date32", r#""2020-01-01""#), r#""2020-01-02""#, "Date32", r#"["2020-01-01","2020-01-02"]"#),
         (("Date32", r#""2020-01-01""#), r#""soon""#, "json", r#"["\"2020-01-01\"","\"soon\""]"#),
         (("Date32", "null"), r#""2020-01-02T03:04:05""#, "json", r#"[null,"\"2020-01-02T03:04:05\""]"#),
+        (("Date32", "null"), r#""2020-01-01T19:00:00-05:00""#, "json", r#"[null,"\"2020-01-01T19:00:00-05:00\""]"#),
+        (("Decimal128(9, 2)", "1"), r#""1.230""#, "Decimal128(9, 2)", "[1.00,1.23]"),
+        (("Decimal128(9, 2)", "1"), r#""1.239""#, "json", r#"["1.00","\"1.239\""]"#),
+        (("Time32(ms)", "null"), r#""01:02:03.4567""#, "json", r#"[null,"\"01:02:03.4567\""]"#),
+        (("Timestamp(s)", "null"), r#""2020-01-02 03:04:05Z""#, "Timestamp(s)", r#"[null,"2020-01-02T03:04:05"]"#),
+        (("Timestamp(s)", "null"), r#""2020-01-02T03:04:05.5""#, "json", r#"[null,"\"2020-01-02T03:04:05.5\""]"#),
+        (("Float32", "0.5"), "1e300", "json", r#"["0.5","1e300"]"#),
         (("Int8", "1"), "300", "Int64", "[1,300]"),
         (("Int8", "1"), r#""a""#, "json", r#"["1","\"a\""]"#),
         (("Null", "null"), "true", "Boolean", "[null,true]"),
@@ -107,6 +114,30 @@ fn json_after_parquet_is_read_as_the_stored_type_if_that_holds_it() {
         scratch.run(&pipeline("", "")).succeeds();
         assert_written(&scratch, "x", data_type, values);
     }
+}
+
+#[test]
+fn parquet_after_json_gives_the_type_for_nulls_and_dates() {
+    for (json, stored, values) in [
+        ("null", ("Int64", "1"), "[null,1]"),
+        ("[]", ("List(Int64)", "[1]"), "[[],[1]]"),
+        (r#""2020-01-01""#, ("Date32", r#""2020-01-02""#), r#"["2020-01-01","2020-01-02"]"#),
+    ] {
+        let scratch = Scratch::new();
+        write_json(&scratch, json);
+        write_stored(&scratch, "in/a.parquet", array(stored.0, stored.1));
+        scratch.run(&pipeline("", "")).succeeds();
+        assert_written(&scratch, "x", stored.0, values);
+    }
+}
+
+#[test]
+fn one_float_does_not_cost_a_filtered_column_its_large_integers() {
+    let scratch = Scratch::new();
+    write_json(&scratch, "1 | 1152921504606846977 1152921504606846979 NaN");
+    let filter = "on_error = 'skip'\n[[stage]]\nop = 'filter'\ncolumn = 'x'\nmin = 1";
+    scratch.run(&pipeline(filter, "columns = ['x']")).succeeds();
+    assert_written(&scratch, "x", "Int64", "[1,1152921504606846977,1152921504606846979]");
 }
 
 #[test]
@@ -193,7 +224,13 @@ fn keys_that_are_data_become_json_text_unless_the_pipeline_names_one() {
         assert_eq!(written(&scratch, "x").0 == "json", is_json, "{keys} keys");
     }
 
-    // So do the keys of a list whose struct would take many times the memory of its text.
+    // A struct that the first file fills stays one, however few of its keys later rows have.
+    write_json(&scratch, &format!("{} | {}", counts(600).replace("} {", ","), counts(600)));
+    scratch.run(&pipeline("", "")).afresh().succeeds();
+    assert!(written(&scratch, "x").0.starts_with("Struct"));
+    std::fs::remove_file(scratch.path("in/1.jsonl")).unwrap();
+
+    // A list is JSON text if its struct would take many times the memory of its text.
     let list = format!("[{}]", counts(200).replace(' ', ","));
     write_json(&scratch, &format!("{list} [{}{{}}]", "{},".repeat(6000)));
     scratch.run(&pipeline("", "")).afresh().succeeds();

@@ -1,15 +1,20 @@
-"""A row past a limit is refused under a cap that could not hold it twice."""
+"""A row past a limit is refused under a cap that could not hold it twice, and wide or sparse rows fit the budget."""
 
+import itertools
 import json
 import os
 import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from oracle import command, double, tokenize
 
 MIB = 1 << 20
+MEASURE = Path(__file__).parents[3] / "bench/measure.py"
 
 
 def run(arguments):
@@ -43,4 +48,42 @@ def rows_past_the_limits():
     refuses_one_row("wide.parquet", double("vector", "doubled"), "row 1")
 
 
+def lines_of_many_values():
+    def write(item, count):
+        line = '{"text": "a", "x": [' + f"{item}," * (count - 1) + item + "]}\n"
+        with pa.output_stream("values.jsonl.zst") as file:
+            file.write(f'{{"text": "before"}}\n{line}{{"text": "after"}}\n'.encode())
+
+    write("[]", 2**26)
+    refuses_one_row("values.jsonl.zst", tokenize("text"), "line 2")
+
+    write('{"a":1}', 4 * MIB)
+    code, _, messages = run([*command("values.jsonl.zst", []), "--threads", "2"])
+    assert code == 0, messages
+    assert pc.list_value_length(pq.read_table("out/data")["x"]).to_pylist() == [None, 4 * MIB, None]
+
+
+def keys_that_are_data():
+    """A run warns when it passes its budget."""
+    for keys, in_lists in itertools.product([250, 1000], [False, True]):
+        counts = [{f"w{index % keys}": 1} for index in range(150_000)]
+        rows = [counts[start : start + 100] for start in range(0, len(counts), 100)] if in_lists else counts
+        Path("sparse.jsonl").write_text("".join(json.dumps({"counts": row}) + "\n" for row in rows))
+        code, report, messages = run([*command("sparse.jsonl", []), "--threads", "2", "--memory", "256MiB"])
+        assert code == 0 and report["rows_out"] == len(rows) and "--memory" not in messages, messages
+
+
+def many_files_of_nested_keys():
+    Path("nested").mkdir()
+    for file in range(128):
+        rows = ({"counts": {f"w{row % 900}": {f"x{file}-{row}": {"n": 1}}}} for row in range(5000))
+        Path(f"nested/{file}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
+    arguments = [*command("nested", []), "--threads", "2", "--memory", "128MiB"]
+    timed = subprocess.run([sys.executable, "-S", MEASURE, *arguments], capture_output=True, text=True, check=True)
+    assert json.loads(timed.stdout)["peak_bytes"] < 1.1 * 128 * MIB, timed.stdout
+
+
 rows_past_the_limits()
+many_files_of_nested_keys()
+lines_of_many_values()
+keys_that_are_data()

@@ -8,6 +8,8 @@ use super::*;
 fn a_pinned_type_converts_what_it_can_hold_and_other_values_are_bad_rows() {
     for (pinned, stored, data_type, values) in [
         ("float64", ("Int64", "1 9007199254740993 null"), "Float64", "[1.0,null]"),
+        ("float64", ("Utf8", r#""0.5" "9007199254740993" null"#), "Float64", "[0.5,null]"),
+        ("float16", ("Float64", "0.5 70000.5 null"), "Float16", "[0.5,null]"),
         ("int8", ("Float64", "1.0 1.5 300.0"), "Int8", "[1]"),
         ("int64", ("Utf8", r#""12" "twelve" null"#), "Int64", "[12,null]"),
         ("string", ("Int64", "1 null 2"), "Utf8", r#"["1",null,"2"]"#),
@@ -126,4 +128,8 @@ fn a_column_or_a_stage_output_hides_a_partition_of_its_name() {
     scratch.write("in/ids=1/lang=en/a.jsonl", r#"{"text":"","lang":"fr"}"#);
     scratch.run(&pipeline("", "columns = ['lang', 'ids']")).succeeds();
     assert_eq!([written(&scratch, "lang").1, written(&scratch, "ids").1], [r#"["fr"]"#, "[[]]"]);
+
+    scratch.write("in/ids=0/lang=de/a.jsonl", r#"{"text":""}"#);
+    scratch.run(&pipeline("", "columns = ['lang']")).afresh().succeeds();
+    assert_eq!(written(&scratch, "lang").1, r#"[null,"fr"]"#);
 }

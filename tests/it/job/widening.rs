@@ -116,7 +116,14 @@ fn a_dataset_that_was_complete_is_rewritten_only_with_overwrite() {
     let before = job.snapshot();
     add(&job, "b", 3..6, "0.5");
 
-    // The first attempt leaves a manifest that says incomplete.
+    job.remove("out/_rocpipe/manifest.json");
+    job.run("").fails(1).says(&["was complete"]);
+
+    // A folder of version 0.1 has only its manifest to say so, and the first attempt changes that.
+    fs::rename(job.path("corpus/b.jsonl"), job.path("b.jsonl")).unwrap();
+    job.run("").succeeds();
+    fs::remove_dir_all(job.path("out/_rocpipe/completed")).unwrap();
+    fs::rename(job.path("b.jsonl"), job.path("corpus/b.jsonl")).unwrap();
     assert_eq!(job.run("").env("ROCPIPE_FAULT", "manifest:kill").finish().code, None);
     for input in ["on_error = 'skip'", ""] {
         job.pipeline(input, "", "");
@@ -157,8 +164,10 @@ fn a_file_whose_input_is_gone_is_not_given_up_for_a_wider_schema() {
     job.write("corpus/b.jsonl", "not JSON");
     job.pipeline("on_error = 'skip'", "", "");
     job.run("").fails(1);
-    job.remove("corpus/a.jsonl");
     add(&job, "b", 3..6, "0.5");
+    job.write("corpus/a.jsonl", "not JSON");
+    job.run("").fails(1).says(&["would be lost: a.parquet"]);
+    job.remove("corpus/a.jsonl");
     job.run("").fails(1).says(&["would be lost: a.parquet"]);
     assert_eq!(job.ids(), [0, 1, 2]);
 }
@@ -180,13 +189,18 @@ fn a_column_that_is_not_written_is_widened_without_redoing_any_file() {
 }
 
 #[test]
-fn a_value_that_no_schema_can_hold_is_a_bad_row() {
+fn a_value_that_no_schema_can_hold_is_a_bad_row_and_other_columns_are_still_widened() {
     let job = Job::new();
     job.tokenizing("");
-    job.write("corpus/a.jsonl", "{\"id\":0,\"text\":\"a\"}\n");
-    job.write(
-        "corpus/b.jsonl",
-        format!("{{\"id\":1,\"text\":\"a\"{}}}\n{{\"id\":2,\"input_ids\":1}}", " ".repeat(300_000)),
-    );
-    job.run("").fails(1).says(&["b.jsonl, line 2: it has a column `input_ids` that the output's schema lacks"]);
+    job.edit_pipeline("[input]", "[input]\non_error = 'skip'");
+    job.edit_pipeline("[output]", "[[stage]]\nop = 'filter'\ncolumn = 'n'\nmin = 0\n[output]");
+    let line = |id, more: &str| format!("{{\"id\":{id},\"text\":\"a\",\"n\":1152921504606846977,\"x\":1{more}}}\n");
+    job.write("corpus/a.jsonl", line(0, ""));
+    let late =
+        [line(1, &" ".repeat(300_000)), line(9, ",\"input_ids\":1"), line(9, ",\"n\":0.5"), line(2, ",\"x\":0.5")];
+    job.write("corpus/b.jsonl", late.concat());
+    job.write("corpus/c.jsonl", [line(3, ""), line(9, ",\"input_ids\":1")].concat());
+    assert_eq!(job.run("").succeeds().json()["rows_dropped"], json!({"unknown_key": 2, "wrong_type": 1}));
+    assert_eq!(type_of_x(&job), Some(DataType::Float64));
+    job.assert_complete(0..4);
 }
