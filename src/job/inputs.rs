@@ -53,9 +53,12 @@ impl InputFiles {
 
     /// Names the files that are left out.
     pub fn warning(&self) -> Option<String> {
-        let lists = [("not read, because of their suffix", &self.ignored), (UNLISTED, &self.unlisted)];
+        let lists = [
+            ("not read, because of their suffix", with_refusal(&self.ignored)),
+            (UNLISTED, abbreviated(&self.unlisted)),
+        ];
         let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
-        lists.map(|(why, names)| format!("{why}: {}", with_refusal(names))).reduce(|a, b| format!("{a}; {b}"))
+        lists.map(|(why, names)| format!("{why}: {names}")).reduce(|a, b| format!("{a}; {b}"))
     }
 
     /// Lists the files of all input paths, leaving out the pipeline's own output. `pins` are those of earlier runs.
@@ -120,9 +123,11 @@ impl InputFiles {
     }
 }
 
-/// The names, and the way out for the first that is in a format that we know and do not read.
+/// The names, and the way out for the first that has one.
 fn with_refusal(names: &[String]) -> String {
-    let refusal = names.iter().find_map(|name| Some(format!(" ({name}: {})", source::refusal_by_name(name)?)));
+    let notes = "beside other inputs it is taken for notes on the data; name it or use a glob to read it";
+    let why = |name: &str| source::refusal_by_name(name).or(source::may_be_metadata(name).then_some(notes));
+    let refusal = names.iter().find_map(|name| Some(format!(" ({name}: {})", why(name)?)));
     abbreviated(names) + &refusal.unwrap_or_default()
 }
 

@@ -53,14 +53,22 @@ pub fn describe(changes: &[Change]) -> String {
     abbreviated(&Vec::from_iter(changes.iter().map(describe)))
 }
 
-pub fn json_text_warning(changes: &[Change]) -> Option<String> {
-    let names = Vec::from_iter(changes.iter().map(|change| format!("`{}`", change.name)));
-    let warning = "written as JSON text, because no other type holds all their values (`types` under [input] pins one)";
-    (!names.is_empty()).then(|| format!("{warning}: {}", abbreviated(&names)))
+pub fn names(changes: &[Change]) -> String {
+    abbreviated(&Vec::from_iter(changes.iter().map(|change| format!("`{}`", change.name))))
 }
 
-/// The lines of a pipeline file with which an output keeps the schema `before`.
-pub fn lines_to_keep(before: &Schema, changes: &[Change]) -> Vec<String> {
+pub fn json_text_warning(changes: &[Change]) -> Option<String> {
+    let warning = "written as JSON text, because no other type holds all their values (`types` under [input] pins one)";
+    (!changes.is_empty()).then(|| format!("{warning}: {}", names(changes)))
+}
+
+/// The lines of a pipeline file with which an output keeps the schema `before`. `None` if there are no such lines: the
+/// null type holds no value, and a type's name does not tell what else may change, such as a dictionary's keys.
+pub fn lines_to_keep(before: &Schema, changes: &[Change]) -> Option<Vec<String>> {
+    let can_keep = |Change { before, after, .. }: &Change| {
+        before.as_ref().is_none_or(|before| !before.data_type().is_null() && type_name(before) != type_name(after))
+    };
+    changes.iter().all(can_keep).then_some(())?;
     let quoted = |text: &str| toml::Value::from(text).to_string();
     let pin = |(name, field): &(String, FieldRef)| format!("{} = {}", quoted(name), quoted(&type_name(field)));
     let mut pins: Vec<String> = changes.iter().filter_map(|change| change.to_pin.as_ref()).map(pin).collect();
@@ -71,5 +79,5 @@ pub fn lines_to_keep(before: &Schema, changes: &[Change]) -> Vec<String> {
         let names: Vec<String> = before.fields().iter().map(|field| quoted(field.name())).collect();
         format!("under [output], columns = [{}]", names.join(", "))
     });
-    types.into_iter().chain(columns).collect()
+    Some(types.into_iter().chain(columns).collect())
 }

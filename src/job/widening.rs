@@ -118,14 +118,19 @@ impl<'a> Widening<'a> {
             true => return Ok(()),
         };
         let refusal = Error::output(drift.with_file())
-            .with_line(format!("The output's schema would have to change: {}.", schema_changes::describe(changes)))
+            .with_line(format!("The output's schema would have to change for {}.", schema_changes::names(changes)))
             .with_line(format!("That means writing every file in {} again, and {why}.", folder.root))
-            .with_line("Pass --overwrite to do so, or give the new inputs another output. To keep the schema, add:");
-        let lines = schema_changes::lines_to_keep(&planned.checked.sink.schema(), changes);
+            .with_line("Pass --overwrite to do so, or give the new inputs another output.");
+        let Some(lines) = schema_changes::lines_to_keep(&planned.checked.sink.schema(), changes) else {
+            return Err(refusal);
+        };
+        let refusal = refusal.with_line("Or keep the schema, by adding:");
         let refusal = lines.iter().fold(refusal, |refusal, line| refusal.with_line(format!("  {line}")));
-        Err(refusal.with_line(
-            "A row whose value does not fit is then a bad row, a JSON file of mostly such rows is unreadable, and a column that is not listed is left out.",
-        ))
+        Err(refusal
+            .with_line(
+                "A row whose value does not fit is then a bad row, and a JSON file of mostly such rows is unreadable.",
+            )
+            .with_line("A column that is not listed is left out."))
     }
 
     fn warning(&self, changes: &[Change], finished: usize) -> String {

@@ -29,7 +29,8 @@ pub struct InputRules {
     pub fixed: BTreeSet<Vec<String>>,
     /// The names of the columns that stages or the output make, which no new column of an input can have.
     pub made: BTreeSet<String>,
-    /// The partitions that the pipeline names. A column of such a name takes the partition's place.
+    /// The partitions that the pipeline names. A column of such a name in a footer or a sample takes the partition's
+    /// place. One that turns up later is an error, because finished files have the partition's values.
     pub partitions: BTreeSet<String>,
 }
 
@@ -54,8 +55,12 @@ impl InputRules {
 
     /// Whether the top-level column of this name is read, or would be if the plan had it.
     pub fn needs(&self, name: &str) -> bool {
-        let is_new = self.takes_new_columns && !self.made.contains(name);
-        is_new || self.uses.root().child(name).is_named() || self.partitions.contains(name)
+        self.may_add(name) || self.uses.root().child(name).is_named() || self.partitions.contains(name)
+    }
+
+    /// Whether a wider schema could have a new column of this name.
+    pub fn may_add(&self, name: &str) -> bool {
+        self.takes_new_columns && !self.made.contains(name) && !self.partitions.contains(name)
     }
 
     pub fn can_widen(&self, path: &[String]) -> bool {
@@ -63,6 +68,6 @@ impl InputRules {
     }
 
     pub fn would_lose(&self, name: &str) -> bool {
-        self.takes_new_columns && !self.uses.root().child(name).is_named()
+        (self.takes_new_columns || self.partitions.contains(name)) && !self.uses.root().child(name).is_named()
     }
 }

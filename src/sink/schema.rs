@@ -120,6 +120,7 @@ pub fn is_float_list(field: &Field) -> bool {
 /// same way and more readers accept: several fail on a fixed-size list with a null row. An extension type is left as it
 /// is, because its storage type is part of its meaning.
 pub fn portable(field: &Field) -> Field {
+    let field = &import::without_marks(field);
     if has_extension(field) {
         return field.clone();
     }

@@ -14,7 +14,7 @@ use crate::batch::import::{self, Conversion, Drift, FieldIndex, type_name};
 use crate::batch::{Batch, DType};
 use crate::error::{Error, Result};
 use crate::limits::NESTING;
-use crate::plan::{ColumnKind, InputColumn, Plan, Renames};
+use crate::plan::{ColumnKind, InputColumn, InputRules, Plan, Renames};
 
 /// A file's columns as the pipeline sees them. They have their new names, and lack what would be untrue of an output:
 /// the writer's field ids, and non-null constraints, which the next file need not keep.
@@ -92,8 +92,9 @@ impl FileColumns {
             let cause = format!("column `{name}` holds {}, but its type is {}", type_name(&found), type_name(planned));
             Some((column.path.clone(), cause, import::conforms(&found, &import::merge(planned, &found, uses))))
         });
-        let new = fields.iter().map(|field| field.name()).filter(|name| rules.would_lose(name));
-        let new = new.map(|name| (Vec::new(), format!("it has {}", unexpected_column(name)), rules.needs(name)));
+        let new = fields.iter().filter(|field| !field.data_type().is_null()).map(|field| field.name());
+        let new = new.filter(|name| rules.would_lose(name));
+        let new = new.map(|name| (Vec::new(), unexpected_column(name, rules), rules.may_add(name)));
         // A file that cannot be read in any case is no reason to widen a type.
         match conflicts.chain(new).min_by_key(|(_, _, would_fit)| *would_fit) {
             None => Ok(Self { found, categories: Categories::default() }),
@@ -110,6 +111,16 @@ impl FileColumns {
             let Some(found) = &self.found[input] else { return put_null(column, plan, batch) };
             let array = index.position(&found.name).and_then(|top| array_at(rows.column(top), &column.path[1..]));
             let array = array.ok_or_else(|| Error::internal(format!("column {:?} was not read", column.path)))?;
+            if found.field.data_type().is_null() {
+                let cause =
+                    || format!("it is damaged: column `{}` has values, but its statistics say none", found.name);
+                let is_null = array.logical_null_count() == array.len();
+                return if is_null {
+                    put_null(column, plan, batch)
+                } else {
+                    Err(Error::input(&batch.origin().file, cause()))
+                };
+            }
             put(&found.field, &array, column, plan, batch)?;
             if plan.input_rules.can_widen(&column.path) && matches!(plan.column(column.id).kind, ColumnKind::Arrow(_)) {
                 let file = &batch.origin().file;
@@ -139,8 +150,13 @@ pub(super) fn missing_column<'a>(name: &str, names: impl Iterator<Item = &'a str
     format!("it has no column `{name}`; its columns are {}", Vec::from_iter(names).join(", "))
 }
 
-pub(super) fn unexpected_column(name: &str) -> String {
-    format!("a column `{name}` that the output's schema lacks")
+pub(super) fn unexpected_column(name: &str, rules: &InputRules) -> String {
+    match rules.partitions.contains(name) {
+        true => {
+            format!("it has a column `{name}`, but this output takes that from the partition; give it another output")
+        }
+        false => format!("it has a column `{name}` that the output's schema lacks"),
+    }
 }
 
 fn check_convertible(field: &Field, column: &InputColumn, kind: &ColumnKind) -> Result<(), String> {

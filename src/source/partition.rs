@@ -18,7 +18,7 @@ use crate::store::Location;
 /// The folder's value for rows whose value is null.
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 
-/// The partition columns of these files. One is int64 if that keeps the spelling of all its values, and else a string.
+/// The partition columns of these files. One is int64 if all its values are integers, and else a string.
 pub fn partition_fields<'a>(files: impl Iterator<Item = &'a Location>) -> Result<Fields> {
     let (mut all_integers, mut last_folder) = (BTreeMap::new(), None);
     for folder in files.map(Location::parent) {
@@ -26,8 +26,7 @@ pub fn partition_fields<'a>(files: impl Iterator<Item = &'a Location>) -> Result
             continue;
         }
         for (name, value) in values(&folder)? {
-            let is_integer =
-                value.is_none_or(|text| text.parse::<i64>().is_ok_and(|number| number.to_string() == text));
+            let is_integer = value.is_none_or(|text| text.parse::<i64>().is_ok());
             *all_integers.entry(name).or_insert(true) &= is_integer;
         }
         last_folder = Some(folder);

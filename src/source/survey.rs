@@ -25,7 +25,11 @@ pub enum Depth<'a> {
 
 /// The types in one file, under the names that the pipeline has for its columns.
 pub enum FileTypes {
-    Stored(Fields),
+    /// `with_values` has the null type for the columns that have none.
+    Stored {
+        declared: Fields,
+        with_values: Fields,
+    },
     Json(Box<ObservedRows>),
 }
 
@@ -44,13 +48,18 @@ impl FileTypes {
     fn read_within(file: &Entry, rules: &InputRules, depth: Depth, max_bytes: usize) -> Result<Self> {
         let input = InputFile::open(file)?;
         tracing::debug!(file = ?input.name, format = ?input.format, "reading a schema");
-        let stored = |schema: Schema| {
-            let fields = columns::renamed(&schema.fields, &rules.renames).map_err(|cause| input.error(cause))?;
-            Ok(Self::Stored(fields.iter().filter(|field| rules.needs(field.name())).cloned().collect()))
+        let needed = |fields: &Fields| -> Result<Fields> {
+            let fields = columns::renamed(fields, &rules.renames).map_err(|cause| input.error(cause))?;
+            Ok(fields.iter().filter(|field| rules.needs(field.name())).cloned().collect())
+        };
+        let stored = |declared: &Fields, with_values: &Fields| {
+            Ok(Self::Stored { declared: needed(declared)?, with_values: needed(with_values)? })
         };
         input.catch_damage(|| match input.format {
-            Format::Parquet => stored(parquet::schema(&input)?),
-            Format::Ipc => stored(ipc::schema(&input)?),
+            Format::Parquet => {
+                parquet::fields(&input).and_then(|[declared, with_values]| stored(&declared, &with_values))
+            }
+            Format::Ipc => ipc::schema(&input).and_then(|schema| stored(&schema.fields, &schema.fields)),
             Format::JsonLines => Ok(Self::Json(jsonl::observe(&input, rules, depth, max_bytes)?.into())),
         })
     }
@@ -58,16 +67,17 @@ impl FileTypes {
     /// Whether the file has what the stages read. One that has not will be refused, so its types do not count.
     pub fn suits(&self, plan: &Plan) -> bool {
         match self {
-            Self::Stored(fields) => columns::check_stage_columns(fields, plan).is_ok(),
+            Self::Stored { with_values, .. } => columns::check_stage_columns(with_values, plan).is_ok(),
             Self::Json(rows) => plan.computed_on().all(|column| rows.may_have(&column.path)),
         }
     }
 
     /// The schema of this file alone.
     pub fn schema(&self, uses: FieldUse) -> SchemaRef {
-        let mut survey = Survey::default();
-        survey.add(self, uses);
-        survey.schema(None, uses)
+        Arc::new(Schema::new(match self {
+            Self::Stored { declared, .. } => declared.clone(),
+            Self::Json(rows) => rows.fields(None, uses),
+        }))
     }
 }
 
@@ -82,8 +92,8 @@ pub struct Survey {
 impl Survey {
     pub fn add(&mut self, types: &FileTypes, uses: FieldUse) {
         match types {
-            FileTypes::Stored(fields) if *fields == self.last_stored => {}
-            FileTypes::Stored(fields) => {
+            FileTypes::Stored { with_values: fields, .. } if *fields == self.last_stored => {}
+            FileTypes::Stored { with_values: fields, .. } => {
                 self.stored = merge_fields(&self.stored, fields, uses);
                 self.last_stored = fields.clone();
             }
@@ -96,10 +106,10 @@ impl Survey {
         let starting_from = |first| merge_fields(&self.json.fields(first, uses), &self.stored, uses);
         let planned = planned.map(Schema::fields);
         let merged = starting_from(planned);
-        if self.stored.is_empty() || self.json.is_empty() {
+        if self.stored.is_empty() {
             return Arc::new(Schema::new(merged));
         }
-        // JSON gives strings for nulls and for dates. Where those conflict with a stored type, that may hold them.
+        // A planned type may come from nulls, or from dates in JSON. Where it conflicts with a stored one, that may do.
         let (from_stored, none) = (starting_from(Some(&self.stored)), Fields::empty());
         let (from_stored, planned) = (FieldIndex::new(&from_stored), FieldIndex::new(planned.unwrap_or(&none)));
         let better = |field: &FieldRef| {

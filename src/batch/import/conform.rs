@@ -165,6 +165,13 @@ fn convert_values(array: &ArrayRef, found: &Field, planned: &Field) -> Result<Ar
         (_, _, DataType::Dictionary(_, values)) => {
             Ok(cast(&convert(array, found, &planned.clone().with_data_type(values.as_ref().clone()))?, to)?)
         }
+        _ if needs_encoding
+            && json_text::takes_strings_as_json(planned)
+            && (is_string(stored) || is_binary(stored)) =>
+        {
+            let strings = convert_strings(array, &DataType::LargeUtf8)?;
+            Ok(cast(&json_text::quote_unless_json(strings.as_string()), to)?)
+        }
         _ if needs_encoding => {
             let plain = found.clone().with_data_type(map_types(stored, &encodable)).with_nullable(true);
             Ok(cast(&json_text::encode(&convert(array, found, &plain)?, plain)?, to)?)
@@ -173,6 +180,7 @@ fn convert_values(array: &ArrayRef, found: &Field, planned: &Field) -> Result<Ar
         (_, DataType::Map(from, _), DataType::Map(to, sorted)) => convert_map(array.as_map(), from, to, *sorted),
         _ => match list_item(stored).zip(list_item(to)) {
             Some(((from, _), (item, _))) => convert_list(array, from, to, item),
+            None if array.null_count() == array.len() => Ok(new_null_array(to, array.len())),
             None if is_string(stored) || is_string(to) && is_binary(stored) => convert_strings(array, to),
             None => Ok(cast_exactly(&cast(array, &encodable(array.data_type().clone()))?, to)?),
         },

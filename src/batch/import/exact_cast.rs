@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::Float64Type;
-use arrow_array::{Array, ArrayRef};
+use arrow_array::{Array, ArrayRef, BooleanArray};
 use arrow_cast::{CastOptions, cast_with_options};
 use arrow_schema::{ArrowError, DataType, TimeUnit};
 
@@ -18,9 +18,15 @@ pub(super) fn cast(array: &dyn Array, to: &DataType) -> Result<ArrayRef, ArrowEr
     cast_with_options(array, to, &CastOptions { safe: false, ..CastOptions::default() })
 }
 
-/// A float may be rounded to a narrower float, as long as it stays finite. No other value may change.
+/// A float may be rounded to a narrower float, as long as it stays finite. NaN is null in any other type,
+/// since it stands for a missing value. No other value may change.
 pub(super) fn cast_exactly(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, ArrowError> {
-    let (from, converted) = (array.data_type(), cast(array, to)?);
+    let from = array.data_type();
+    if from.is_numeric() && to.is_temporal() {
+        return Err(ArrowError::CastError("a number does not say what unit of time it counts".to_owned()));
+    }
+    let array = &if from.is_floating() && !to.is_floating() { without_nans(array)? } else { array.clone() };
+    let converted = cast(array, to)?;
     let is_exact = if from.is_floating() && to.is_floating() {
         infinities(array)? == infinities(&converted)?
     } else {
@@ -28,6 +34,11 @@ pub(super) fn cast_exactly(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, 
         cannot_round || cast(&converted, from)?.to_data() == array.to_data()
     };
     if is_exact { Ok(converted) } else { Err(changed()) }
+}
+
+fn without_nans(floats: &ArrayRef) -> Result<ArrayRef, ArrowError> {
+    let is_nan = BooleanArray::from_unary(cast(floats, &DataType::Float64)?.as_primitive::<Float64Type>(), f64::is_nan);
+    arrow_select::nullif::nullif(floats, &is_nan)
 }
 
 fn infinities(floats: &ArrayRef) -> Result<usize, ArrowError> {

@@ -7,21 +7,52 @@ use std::sync::Arc;
 use arrow_array::builder::StringBuilder;
 use arrow_array::cast::AsArray;
 use arrow_array::types::Float64Type;
-use arrow_array::{Array, ArrayRef, Float64Array};
+use arrow_array::{Array, ArrayRef, Float64Array, LargeStringArray};
 use arrow_json::writer::{Encoder, EncoderFactory, EncoderOptions, NullableEncoder, make_encoder};
 use arrow_schema::{ArrowError, DataType, Field, FieldRef};
+
+use super::types::{children, with_item};
 
 /// Arrow's extension type for strings that hold JSON. Parquet stores it as its JSON type.
 const EXTENSION: &str = "arrow.json";
 
+/// The key that marks a field which we made JSON text. Without it, the field had that type in an input.
+const ENCODES_STRINGS: &str = "rocpipe:encodes_strings";
+
 pub fn json_field(name: &str) -> Field {
-    let metadata = [("ARROW:extension:name", EXTENSION), ("ARROW:extension:metadata", "")];
+    let metadata = [("ARROW:extension:name", EXTENSION), ("ARROW:extension:metadata", ""), (ENCODES_STRINGS, "")];
     let metadata = HashMap::from(metadata.map(|(key, value)| (key.to_owned(), value.to_owned())));
     Field::new(name, DataType::Utf8, true).with_metadata(metadata)
 }
 
 pub fn is_json(field: &Field) -> bool {
     field.extension_type_name() == Some(EXTENSION)
+}
+
+/// Whether another file's strings for this field hold JSON already. pandas and Polars rewrite a JSON column that way.
+pub(super) fn takes_strings_as_json(field: &Field) -> bool {
+    is_json(field) && !field.metadata().contains_key(ENCODES_STRINGS)
+}
+
+/// `field` as an output declares it, without the marks that only readers need.
+pub fn without_marks(field: &Field) -> Field {
+    let within = match (field.data_type(), &children(field.data_type())[..]) {
+        (DataType::Struct(_), fields) => DataType::Struct(fields.iter().copied().map(without_marks).collect()),
+        (list, [item]) => with_item(list, without_marks(item).into()),
+        (other, _) => other.clone(),
+    };
+    let mut field = field.clone().with_data_type(within);
+    field.metadata_mut().remove(ENCODES_STRINGS);
+    field
+}
+
+/// Keeps the strings that are JSON, and quotes the others.
+pub(super) fn quote_unless_json(strings: &LargeStringArray) -> ArrayRef {
+    let quote = |text: &str| match serde_json::from_str::<serde::de::IgnoredAny>(text) {
+        Ok(_) => text.to_owned(),
+        Err(_) => serde_json::Value::from(text).to_string(),
+    };
+    Arc::new(strings.iter().map(|text| text.map(quote)).collect::<LargeStringArray>())
 }
 
 /// Each value's JSON text. Dates and times become ISO 8601 strings, and bytes become strings of hex digits.

@@ -29,7 +29,7 @@ pub use conform::{Conversion, conforms, without_dictionary};
 pub use error::{Drift, RowError, WithSource};
 pub use field_use::{FieldUse, FieldUses};
 pub use format::{is_plain_tensor, tensor_type};
-pub use json_text::{is_json, json_field};
+pub use json_text::{is_json, json_field, without_marks};
 pub use spark::spark_size_field;
 pub use tensor::tensor;
 pub use text::{byte_rows, is_text, text};

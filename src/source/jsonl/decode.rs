@@ -108,7 +108,7 @@ impl LineDecoder {
             }
         }
         let new = keys().map(|key| rules.renames.apply(key)).find(|key| rules.would_lose(key));
-        new.map_or(Ok(()), |key| lost(format!("it has {}", columns::unexpected_column(key)), rules.needs(key)))
+        new.map_or(Ok(()), |key| lost(columns::unexpected_column(key, rules), rules.may_add(key)))
     }
 }
 

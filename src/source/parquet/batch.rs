@@ -84,7 +84,7 @@ impl ParquetBatch {
         let pinned = plan.input_rules.use_of(&column.path).pin(field);
         let is_plain = match &plan.column(column.id).kind {
             _ if import::type_name(&pinned) != import::type_name(field) => false,
-            ColumnKind::Text => true,
+            ColumnKind::Text => !field.data_type().is_null(),
             ColumnKind::Tensor(_) => import::is_plain_tensor(field, &column.declared),
             _ => false,
         };

@@ -2,13 +2,14 @@
 
 use std::ops::Range;
 
-use arrow_schema::Fields;
+use arrow_schema::{DataType, Field, FieldRef, Fields};
 use parquet::arrow::parquet_to_arrow_schema;
 use parquet::basic::Compression;
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{ColumnChunkMetaData, ParquetMetaData, ParquetMetaDataReader, RowGroupMetaData};
 
 use super::depth::{self, SchemaError};
+use crate::batch::import;
 use crate::error::Result;
 use crate::source::columns;
 use crate::source::file::InputFile;
@@ -47,6 +48,25 @@ impl Footer {
             .or_else(|_| parquet_to_arrow_schema(file.schema_descr(), None))
             .map_err(|error| input.error_from(format!("its schema cannot be read: {}", describe(&error)), error))?;
         Ok((Self { fields: schema.fields, metadata }, permit))
+    }
+
+    /// The fields, with the null type for each column that the statistics show to have no value. Its own type then means
+    /// little: pandas gives float64 to a column of strings that are all missing.
+    pub fn fields_with_values(&self) -> Fields {
+        let mut first_leaf = 0;
+        let with_values = |field: &FieldRef| {
+            let leaf = first_leaf;
+            first_leaf += import::leaf_count(field);
+            let is_null = |group: &RowGroupMetaData| {
+                let nulls = || group.columns().get(leaf)?.statistics()?.null_count_opt();
+                group.num_rows() == 0 || (!field.data_type().is_nested() && nulls() == Some(group.num_rows() as u64))
+            };
+            match self.metadata.row_groups().iter().all(is_null) {
+                true => Field::new(field.name(), DataType::Null, true).into(),
+                false => field.clone(),
+            }
+        };
+        self.fields.iter().map(with_values).collect()
     }
 }
 

@@ -24,7 +24,7 @@ mod splitter;
 
 use std::sync::Arc;
 
-use arrow_schema::Schema;
+use arrow_schema::Fields;
 
 pub use self::row_groups::RowGroups;
 
@@ -40,8 +40,9 @@ use crate::plan::Plan;
 /// handle well.
 const PART_BYTES: u64 = 1 << 30;
 
-pub(super) fn schema(input: &InputFile) -> Result<Schema> {
-    Footer::read(input).map(|(footer, _permit)| Schema::new(footer.fields))
+/// The fields as the footer declares them, and as [`Footer::fields_with_values`] gives them.
+pub(super) fn fields(input: &InputFile) -> Result<[Fields; 2]> {
+    Footer::read(input).map(|(footer, _permit)| [footer.fields.clone(), footer.fields_with_values()])
 }
 
 /// Splits a file between row groups, into extents of about [`PART_BYTES`] or of `ROCPIPE_PART_BYTES` if that is set.

@@ -44,7 +44,7 @@ pub(super) struct Projection {
 
 impl Projection {
     pub fn new(input: &InputFile, footer: Footer, plan: &Arc<Plan>) -> Result<Self> {
-        let columns = FileColumns::find(input, &footer.fields, plan)?;
+        let columns = FileColumns::find(input, &footer.fields_with_values(), plan)?;
         let leaf_counts = footer.fields.iter().map(|field| import::leaf_count(field));
         let first_leaves: Vec<usize> =
             leaf_counts.scan(0, |next, count| Some(std::mem::replace(next, *next + count))).collect();

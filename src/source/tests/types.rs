@@ -71,6 +71,7 @@ fn a_later_files_type_is_converted_only_if_no_value_can_change() {
         ("Int64", "Float64", "-9007199254740992"),
         ("Decimal128(4, 1)", "Decimal128(9, 2)", "1.5"),
         ("Null", "List(Int64)", "null null"),
+        ("Utf8", "Int64", "null null"),
         ("LargeList(LargeUtf8, field: 'element')", "List(Utf8)", r#"["a", null] null []"#),
         (
             r#"Struct("b": Int32, "a": Utf8)"#,
@@ -82,15 +83,15 @@ fn a_later_files_type_is_converted_only_if_no_value_can_change() {
         let loaded = file(found, rows).read(&plan(planned, rows), ONE_BATCH).unwrap();
         assert_eq!(&loaded.array(0), &array(planned, rows), "{found} as {planned}");
     }
-    for (found, planned) in [
-        ("Int64", "Int32"),
-        ("Int8", "UInt64"),
-        ("Float64", "Float32"),
-        ("Utf8", "Int64"),
-        ("Timestamp(ns)", "Timestamp(ms)"),
-        (r#"Struct("a": Int8, "b": Int8)"#, r#"Struct("a": Int8)"#),
+    for (found, planned, row) in [
+        ("Int64", "Int32", "1"),
+        ("Int8", "UInt64", "1"),
+        ("Float64", "Float32", "1"),
+        ("Utf8", "Int64", r#""1""#),
+        ("Timestamp(ns)", "Timestamp(ms)", "1"),
+        (r#"Struct("a": Int8, "b": Int8)"#, r#"Struct("a": Int8)"#, r#"{"a": 1}"#),
     ] {
-        let error_text = file(found, "null").error_text(&plan(planned, "null"));
+        let error_text = file(found, row).error_text(&plan(planned, "null"));
         assert!(error_text.contains("column `x` holds") && error_text.contains("but its type is"), "{error_text}");
     }
     let with_null = file("List(Int32)", "[1] [null]").read(&plan("List(non-null Int32)", "[1]"), ONE_BATCH).unwrap();

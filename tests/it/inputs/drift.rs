@@ -2,6 +2,8 @@
 
 use arrow_array::DictionaryArray;
 use arrow_array::types::Int8Type;
+use arrow_schema::extension::Json;
+use arrow_schema::{DataType, Schema};
 use parquet::file::properties::WriterProperties;
 use serde_json::json;
 
@@ -80,6 +82,9 @@ fn stored_types_are_widened_without_loss() {
             r#"Struct("a": Int8, "b": Int8)"#,
             r#"[{"a":1},{"b":2}]"#,
         ),
+        (("Float64", "null"), ("Utf8", r#""a""#), "Utf8", r#"[null,"a"]"#),
+        (("Utf8", r#""a""#), ("Float64", "null"), "Utf8", r#"["a",null]"#),
+        (("Float64", "null"), ("Int8", "1"), "Float64", "[null,1.0]"),
         (("Int64", "1"), ("Int8", "2"), "Int64", "[1,2]"),
         (("LargeUtf8", r#""a""#), ("Utf8", r#""b""#), "LargeUtf8", r#"["a","b"]"#),
     ] {
@@ -101,7 +106,7 @@ fn json_after_parquet_is_read_as_the_stored_type_if_that_holds_it() {
         (("Decimal128(9, 2)", "1"), r#""1.230""#, "Decimal128(9, 2)", "[1.00,1.23]"),
         (("Decimal128(9, 2)", "1"), r#""1.239""#, "json", r#"["1.00","\"1.239\""]"#),
         (("Time32(ms)", "null"), r#""01:02:03.4567""#, "json", r#"[null,"\"01:02:03.4567\""]"#),
-        (("Timestamp(s)", "null"), r#""2020-01-02 03:04:05Z""#, "Timestamp(s)", r#"[null,"2020-01-02T03:04:05"]"#),
+        (("Timestamp(s)", "null"), r#""2020-01-02T03:04:05Z""#, "Timestamp(s)", r#"[null,"2020-01-02T03:04:05"]"#),
         (("Timestamp(s)", "null"), r#""2020-01-02T03:04:05.5""#, "json", r#"[null,"\"2020-01-02T03:04:05.5\""]"#),
         (("Float32", "0.5"), "1e300", "json", r#"["0.5","1e300"]"#),
         (("Int8", "1"), "300", "Int64", "[1,300]"),
@@ -114,6 +119,30 @@ fn json_after_parquet_is_read_as_the_stored_type_if_that_holds_it() {
         scratch.run(&pipeline("", "")).succeeds();
         assert_written(&scratch, "x", data_type, values);
     }
+}
+
+#[test]
+fn a_file_without_rows_may_have_any_types() {
+    for name in ["a", "c"] {
+        let scratch = Scratch::new();
+        let none = array("Float64", "1").slice(0, 0);
+        scratch.write_parquet(&format!("in/{name}.parquet"), &table(vec![("text", none.clone()), ("x", none)]));
+        write_stored(&scratch, "in/b.parquet", strings([Some("b")]));
+        scratch.run(&pipeline("", "")).succeeds();
+        assert_written(&scratch, "x", "Utf8", r#"["b"]"#);
+    }
+}
+
+#[test]
+fn a_json_column_that_another_tool_rewrote_as_strings_is_not_encoded_twice() {
+    let scratch = Scratch::new();
+    let texts = strings([Some(r#"{"a":1}"#), Some("b")]);
+    let json = Field::new("x", texts.data_type().clone(), true).with_extension_type(Json::default());
+    let rows = RecordBatch::try_new(Arc::new(Schema::new(vec![json])), vec![texts.slice(0, 1)]).unwrap();
+    scratch.write_parquet("in/a.parquet", &rows);
+    scratch.write_parquet("in/b.parquet", &table(vec![("x", arrow_cast::cast(&texts, &DataType::Binary).unwrap())]));
+    scratch.run("[input]\npath = 'in'\n[output]\npath = 'out'").succeeds();
+    assert_written(&scratch, "x", "json", r#"["{\"a\":1}","{\"a\":1}","\"b\""]"#);
 }
 
 #[test]

@@ -10,6 +10,9 @@ fn a_pinned_type_converts_what_it_can_hold_and_other_values_are_bad_rows() {
         ("float64", ("Int64", "1 9007199254740993 null"), "Float64", "[1.0,null]"),
         ("float64", ("Utf8", r#""0.5" "9007199254740993" null"#), "Float64", "[0.5,null]"),
         ("float16", ("Float64", "0.5 70000.5 null"), "Float16", "[0.5,null]"),
+        ("string", ("Float64", r#"0.5 "NaN" null"#), "Utf8", r#"["0.5",null,null]"#),
+        ("timestamp", ("Int64", "1704164645123 null null"), "Timestamp(µs)", "[null,null]"),
+        ("date", ("Boolean", "true null null"), "Date32", "[null,null]"),
         ("int8", ("Float64", "1.0 1.5 300.0"), "Int8", "[1]"),
         ("int64", ("Utf8", r#""12" "twelve" null"#), "Int64", "[12,null]"),
         ("string", ("Int64", "1 null 2"), "Utf8", r#"["1",null,"2"]"#),
@@ -26,7 +29,7 @@ fn a_pinned_type_converts_what_it_can_hold_and_other_values_are_bad_rows() {
     ] {
         for is_json in [false, true] {
             let scratch = Scratch::new();
-            let line = |value| format!("{{\"text\":\"a\",\"x\":{value}}}\n");
+            let line = |value: &str| format!("{{\"text\":\"a\",\"x\":{}}}\n", value.replace("\"NaN\"", "NaN"));
             let rows = table(vec![("text", strings([Some("a"); 3])), ("x", array(stored.0, stored.1))]);
             // The good lines at the end keep the file from being refused as a whole.
             let lines: String = stored.1.split(' ').map(line).collect();
@@ -119,7 +122,10 @@ fn a_partition_can_be_filtered_on_and_is_written_only_if_named() {
         .fails(1)
         .says(&["year=01/a.parquet: it lies in no partition folder `lang=…`"]);
     scratch.run(&pipeline("", "columns = ['year']")).afresh().succeeds();
-    assert_written(&scratch, "year", "Utf8", r#"["2020","9",null,"01"]"#);
+    assert_written(&scratch, "year", "Int64", "[2020,9,null,1]");
+    std::fs::rename(scratch.path("in/year=01"), scratch.path("in/year=old")).unwrap();
+    scratch.run(&pipeline("", "columns = ['year']")).afresh().succeeds();
+    assert_written(&scratch, "year", "Utf8", r#"["2020","9",null,"old"]"#);
 }
 
 #[test]
@@ -132,4 +138,10 @@ fn a_column_or_a_stage_output_hides_a_partition_of_its_name() {
     scratch.write("in/ids=0/lang=de/a.jsonl", r#"{"text":""}"#);
     scratch.run(&pipeline("", "columns = ['lang']")).afresh().succeeds();
     assert_eq!(written(&scratch, "lang").1, r#"[null,"fr"]"#);
+
+    // Once finished files have the partition's values, a file's own are not passed over in silence.
+    std::fs::rename(scratch.path("in/ids=1"), scratch.path("later")).unwrap();
+    scratch.run(&pipeline("", "columns = ['lang']")).afresh().succeeds();
+    std::fs::rename(scratch.path("later"), scratch.path("in/ids=1")).unwrap();
+    scratch.run(&pipeline("", "columns = ['lang']")).fails(1).says(&["it has a column `lang`", "from the partition"]);
 }

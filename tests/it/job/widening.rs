@@ -2,11 +2,14 @@
 
 use std::fs;
 use std::ops::Range;
+use std::sync::Arc;
 
+use arrow_array::NullArray;
 use arrow_schema::DataType;
 use serde_json::json;
 
 use super::fixture::Job;
+use crate::support::data::table;
 
 const WIDENED: &str = "the output's schema is widened to hold later values: `x` from int64 to float64";
 
@@ -127,7 +130,7 @@ fn a_dataset_that_was_complete_is_rewritten_only_with_overwrite() {
     assert_eq!(job.run("").env("ROCPIPE_FAULT", "manifest:kill").finish().code, None);
     for input in ["on_error = 'skip'", ""] {
         job.pipeline(input, "", "");
-        let said = ["`x` from int64 to float64", "was complete", "--overwrite", r#"types = { "x" = "int64" }"#];
+        let said = ["would have to change for `x`", "was complete", "--overwrite", r#"types = { "x" = "int64" }"#];
         job.run("").fails(1).says(&said);
         assert!(job.snapshot() == before);
     }
@@ -155,6 +158,15 @@ fn the_offered_lines_keep_the_finished_files() {
         (&json!(1), &json!({"unknown_key": 1, "wrong_type": 1}))
     );
     job.assert_complete(0..3);
+}
+
+#[test]
+fn no_lines_are_offered_that_would_not_help() {
+    let job = Job::new();
+    job.write_parquet("corpus/a.parquet", &table(vec![("x", Arc::new(NullArray::new(1)))]));
+    job.run("").succeeds();
+    job.write("corpus/b.jsonl", r#"{"x":1}"#);
+    assert!(!job.run("").fails(1).says(&["--overwrite"]).stderr.contains("types ="));
 }
 
 #[test]
