@@ -50,9 +50,10 @@ impl Dataset {
         }
         let entries: Vec<_> =
             files.iter().filter(|file| file.megatron_index.is_none()).map(|file| &file.entry).collect();
+        let pool = job::InputPool::new(&Default::default(), &Cancel::default());
         let schema_of = |first: &DatasetFile| match first.megatron_index {
             Some(_) => Ok(megatron::schema()),
-            None => job::schema_of_all(&first.entry, &entries, &Cancel::default()),
+            None => job::schema_of_all(&first.entry, &entries, &pool),
         };
         let schema = files.iter().find_map(|file| schema_of(file).ok());
         match (schema, files.first()) {

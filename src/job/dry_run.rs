@@ -2,6 +2,7 @@
 
 use super::claim::Claim;
 use super::folder::OutputFolder;
+use super::input_pool::InputPool;
 use super::memory;
 use super::options::Options;
 use super::pending::PendingReason;
@@ -34,12 +35,13 @@ pub struct DryRun {
 /// Plans a run, and writes nothing. It reads only the start of a JSON file, so a run may widen the schema further.
 pub fn dry_run(pipeline: &PipelineFile, options: &Options) -> Result<DryRun> {
     let folder = OutputFolder::new(pipeline.output(), &Cancel::default());
-    let mut state = JobState::load(pipeline, &folder, Claim::latest(&folder)?, options.takeover())?;
+    let pool = InputPool::new(&options.resources, &folder.cancel);
+    let mut state = JobState::load(pipeline, &folder, &pool, Claim::latest(&folder)?, options.takeover())?;
     let mut widening = Widening::new(options, Depth::ShortSample);
     let work_list = loop {
         let Run { state: planned, mut work_list, .. } = Run::plan(state, options)?;
         state = planned;
-        work_list.exclude_schema_conflicts(&state.planned.checked, &folder.cancel)?;
+        work_list.exclude_schema_conflicts(&state.planned.checked, &pool)?;
         match work_list.unreadable.values().find_map(Drift::of) {
             Some(drift) => widening.widen(&mut state, drift)?,
             None => break work_list,

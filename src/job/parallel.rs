@@ -6,7 +6,7 @@ use crate::cancel::Cancel;
 use crate::error::{Error, Result};
 
 /// The calls mostly wait for a disk or a server, so there are more threads than cores.
-const MAX_THREADS: usize = 32;
+pub(super) const MAX_THREADS: usize = 32;
 const MIN_ITEMS_PER_THREAD: usize = 4;
 
 /// Maps `items` in order. After a failure or a cancellation it starts no further call.
@@ -19,7 +19,7 @@ pub fn try_map<T: Sync, R: Send>(
 }
 
 /// [`try_map`] on a given number of threads.
-pub fn try_map_on<T: Sync, R: Send>(
+pub(super) fn try_map_on<T: Sync, R: Send>(
     threads: usize,
     items: &[T],
     cancel: &Cancel,

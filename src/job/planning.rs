@@ -5,12 +5,12 @@ use std::sync::Arc;
 use arrow_schema::{Fields, Schema, SchemaRef};
 
 use super::claim::Claim;
+use super::input_pool::InputPool;
 use super::inputs::InputFiles;
 use super::schema_changes::{self, Change};
 use super::schema_source::SchemaSource;
 use super::survey;
 use crate::batch::import::{FieldUse, is_json, merge_fields};
-use crate::cancel::Cancel;
 use crate::error::{Error, Result};
 use crate::pipeline::{CheckedPipeline, InputSchema, PipelineFile};
 use crate::plan::{InputRules, Pins};
@@ -53,10 +53,10 @@ pub fn plan(
     inputs: &InputFiles,
     files: &[&Entry],
     depth: Depth,
-    cancel: &Cancel,
+    pool: &InputPool,
 ) -> Result<CheckedPipeline> {
     let mut planner = Planner::new(pipeline, inputs, None)?;
-    let (source, _) = planner.survey(files, depth, cancel)?;
+    let (source, _) = planner.survey(files, depth, pool)?;
     planner.finish(&source)
 }
 
@@ -67,7 +67,7 @@ impl PlannedJob {
         inputs: &InputFiles,
         existing: Option<&Claim>,
         takeover: Takeover,
-        cancel: &Cancel,
+        pool: &InputPool,
     ) -> Result<Self> {
         let mut planner = Planner::new(pipeline, inputs, existing)?;
         // A run that may take over the folder is bound to the claim's schema only while that file is unchanged.
@@ -80,7 +80,7 @@ impl PlannedJob {
         }
         // The pipeline has changed, perhaps together with its inputs, so their present schema decides.
         let files: Vec<&Entry> = inputs.files.values().flatten().collect();
-        let (source, first_output) = planner.survey(&files, Depth::ShortSample, cancel)?;
+        let (source, first_output) = planner.survey(&files, Depth::ShortSample, pool)?;
         let checked = planner.finish(&source)?;
         let differences = existing.map(|claim| claim.differences(&checked)).unwrap_or_default();
         if let Some(claim) = existing.filter(|_| differences.is_empty()) {
@@ -147,7 +147,7 @@ impl<'a> Planner<'a> {
 
     /// Finds the schema that holds the first input and `files`. How far a field may be widened depends on what the
     /// pipeline does with it, so a draft is planned first. Also returns the output schema of that draft.
-    fn survey(&mut self, files: &[&Entry], depth: Depth, cancel: &Cancel) -> Result<(SchemaSource, SchemaRef)> {
+    fn survey(&mut self, files: &[&Entry], depth: Depth, pool: &InputPool) -> Result<(SchemaSource, SchemaRef)> {
         let any_column = InputRules::for_any_column(self.pipeline.renames().clone());
         let (mut draft, first) = SchemaSource::first_readable(self.inputs, &any_column, self.pipeline.on_error())?;
         let first_location = self.inputs.entry(&draft.name).map(|file| &file.location);
@@ -157,13 +157,13 @@ impl<'a> Planner<'a> {
             // The pipeline may name a column that only later files have, or have values in.
             let mut all = Survey::default();
             all.add(&first, FieldUse::UNKNOWN);
-            survey::add_unplanned(&mut all, files, &any_column, cancel)?;
+            survey::add_unplanned(&mut all, files, &any_column, pool)?;
             draft.schema.0 = all.schema(None, FieldUse::UNKNOWN);
         }
         let checked = self.check(&draft)?;
         let (plan, mut suiting) = (&checked.plan, Survey::default());
         survey::add_if_it_suits(&mut suiting, &first, plan);
-        survey::add_for_plan(&mut suiting, files, plan, depth, cancel)?;
+        survey::add_for_plan(&mut suiting, files, plan, depth, pool)?;
 
         let (rules, drafted) = (&plan.input_rules, &draft.schema.0);
         let first_schema = first_suffices.then(|| first.schema(rules.uses.root()));

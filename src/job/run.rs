@@ -10,6 +10,7 @@ use super::commit::Committer;
 use super::data_file::DataFile;
 use super::failed_audit::{AuditMark, AuditMarks};
 use super::folder::OutputFolder;
+use super::input_pool::InputPool;
 use super::interned::Interned;
 use super::name_list::abbreviated;
 use super::options::Options;
@@ -27,6 +28,7 @@ use crate::batch::import::Drift;
 use crate::cancel::Cancel;
 use crate::engine::{Engine, Observer, Startup, Timings};
 use crate::error::{Error, Result};
+use crate::memory::Budget;
 use crate::pipeline::PipelineFile;
 use crate::source::Depth;
 
@@ -55,8 +57,11 @@ pub fn run(
     // Opening a GPU takes about as long as planning, so the two overlap when there is sure to be work.
     let mut startup = (claim.is_none() || options.overwrite).then(|| Startup::begin(&options.resources));
     let mut takeover = options.takeover();
-    let mut state = JobState::load(pipeline, &folder, claim, takeover)?;
-    let (mut widening, mut progress) = (Widening::new(options, Depth::Whole(cancel)), Progress::default());
+    let pool = InputPool::new(&options.resources, cancel);
+    let mut state = JobState::load(pipeline, &folder, &pool, claim, takeover)?;
+    let decompressors = &Budget::new(options.resources.memory_bytes() / 2);
+    let (mut widening, mut progress) =
+        (Widening::new(options, Depth::Whole { decompressors, cancel }), Progress::default());
     loop {
         let mut run = Run::plan(state, options)?;
         let outcome = run.attempt(&mut startup, &mut progress, began, observer);
@@ -64,7 +69,7 @@ pub fn run(
         let fingerprint = state.planned.claim.fingerprint.clone();
         let reload = |state, takeover| {
             drop(state);
-            JobState::load(pipeline, &folder, Claim::latest(&folder)?, takeover)
+            JobState::load(pipeline, &folder, &pool, Claim::latest(&folder)?, takeover)
         };
         match outcome {
             Ok(Some(report)) => return Ok(report),
@@ -110,7 +115,7 @@ impl<'a> Run<'a> {
         status.inventory.check_readable()?;
         check_same_pipeline(&state, options)?;
         let to_prune = if options.prune { gc::prunable(status, options.force)? } else { Vec::new() };
-        let work_list = WorkList::build(status, &planned.checked, options.shard.unwrap_or(Shard::WHOLE), folder)?;
+        let work_list = WorkList::build(&state, options.shard.unwrap_or(Shard::WHOLE))?;
         work_list.check_replaceable(status, &planned.checked, folder)?;
         let (to_do, up_to_date) = (work_list.items.len(), work_list.up_to_date);
         tracing::info!(
@@ -133,7 +138,7 @@ impl<'a> Run<'a> {
         observer: &dyn Observer,
     ) -> Result<Option<Report>, RunFailure> {
         let (folder, planned, resources) = (self.state.folder, &self.state.planned, &self.options.resources);
-        self.work_list.check_readable(&planned.checked, &folder.cancel)?;
+        self.work_list.check_readable(&planned.checked, self.state.pool)?;
         let plan_seconds = began.elapsed().as_secs_f64();
 
         // The engine starts before the claim is stored, so that a run which cannot start overwrites nothing.

@@ -3,6 +3,7 @@
 use super::claim::Claim;
 use super::failpoint;
 use super::folder::OutputFolder;
+use super::input_pool::InputPool;
 use super::inputs::InputFiles;
 use super::inventory::Inventory;
 use super::manifest::Manifest;
@@ -15,6 +16,7 @@ use crate::pipeline::PipelineFile;
 pub struct JobState<'a> {
     pub pipeline: &'a PipelineFile,
     pub folder: &'a OutputFolder,
+    pub pool: &'a InputPool,
     pub planned: PlannedJob,
     pub status: DatasetStatus,
 }
@@ -24,6 +26,7 @@ impl<'a> JobState<'a> {
     pub fn load(
         pipeline: &'a PipelineFile,
         folder: &'a OutputFolder,
+        pool: &'a InputPool,
         claim: Option<Claim>,
         takeover: Takeover,
     ) -> Result<Self> {
@@ -33,7 +36,7 @@ impl<'a> JobState<'a> {
         let inputs = InputFiles::find(pipeline, &pins, &folder.cancel)?;
         let is_empty = || Ok(inventory.records.intact.is_empty() && !folder.temp.is_in_use()?);
         let allowed = if takeover == Takeover::IfEmpty && !is_empty()? { Takeover::Never } else { takeover };
-        let planned = PlannedJob::new(pipeline, &inputs, claim.as_ref(), allowed, &folder.cancel)?;
+        let planned = PlannedJob::new(pipeline, &inputs, claim.as_ref(), allowed, pool)?;
 
         // Another process may have claimed the folder after `claim` was read. If it runs this pipeline written in
         // another way, its records have another fingerprint, and only its claim shows that they are ours too.
@@ -41,10 +44,10 @@ impl<'a> JobState<'a> {
             && let Some(latest) = planned.claim.stored_instead(folder)?
         {
             drop((inventory, inputs, planned));
-            return Self::load(pipeline, folder, Some(latest), takeover.after_losing_a_race());
+            return Self::load(pipeline, folder, pool, Some(latest), takeover.after_losing_a_race());
         }
         let status = DatasetStatus::new(inventory, inputs, &planned.claim.fingerprint);
-        Ok(Self { pipeline, folder, planned, status })
+        Ok(Self { pipeline, folder, pool, planned, status })
     }
 
     /// Reads the output folder and lists the inputs again. If it fails, `status` is left empty.

@@ -2,10 +2,8 @@
 
 use arrow_schema::SchemaRef;
 
-use super::parallel;
+use super::input_pool::InputPool;
 use crate::batch::import::FieldUse;
-use crate::cancel::Cancel;
-use crate::engine::cores;
 use crate::error::Result;
 use crate::plan::{InputRules, Plan, Renames};
 use crate::source::{Depth, FileTypes, Survey};
@@ -18,17 +16,17 @@ const FILES_AT_ONCE: usize = 64;
 const SMALL_TYPES_BYTES: usize = 768 << 10;
 
 /// The schema in which a pipeline with no stages would write `first` and `files`. It fails if `first` cannot be read.
-pub fn schema_of_all(first: &Entry, files: &[&Entry], cancel: &Cancel) -> Result<SchemaRef> {
+pub fn schema_of_all(first: &Entry, files: &[&Entry], pool: &InputPool) -> Result<SchemaRef> {
     let (rules, uses) = (InputRules::for_any_column(Renames::default()), FieldUse::WRITTEN);
     let (first, mut survey) = (FileTypes::read(first, &rules, Depth::LongSample)?, Survey::default());
     survey.add(&first, uses);
-    for_each(files, &rules, Depth::ShortSample, cancel, |types| survey.add(&types, uses))?;
+    for_each(files, &rules, Depth::ShortSample, pool, |types| survey.add(&types, uses))?;
     Ok(survey.schema(Some(&first.schema(uses)), uses))
 }
 
 /// Adds the files that suit `plan` to `survey`.
-pub fn add_for_plan(survey: &mut Survey, files: &[&Entry], plan: &Plan, depth: Depth, cancel: &Cancel) -> Result<()> {
-    for_each(files, &plan.input_rules, depth, cancel, |types| add_if_it_suits(survey, &types, plan))
+pub fn add_for_plan(survey: &mut Survey, files: &[&Entry], plan: &Plan, depth: Depth, pool: &InputPool) -> Result<()> {
+    for_each(files, &plan.input_rules, depth, pool, |types| add_if_it_suits(survey, &types, plan))
 }
 
 pub fn add_if_it_suits(survey: &mut Survey, types: &FileTypes, plan: &Plan) {
@@ -38,8 +36,8 @@ pub fn add_if_it_suits(survey: &mut Survey, types: &FileTypes, plan: &Plan) {
 }
 
 /// Adds every column of the files to `survey`, for a pipeline that has no plan yet.
-pub fn add_unplanned(survey: &mut Survey, files: &[&Entry], rules: &InputRules, cancel: &Cancel) -> Result<()> {
-    for_each(files, rules, Depth::ShortSample, cancel, |types| survey.add(&types, FieldUse::UNKNOWN))
+pub fn add_unplanned(survey: &mut Survey, files: &[&Entry], rules: &InputRules, pool: &InputPool) -> Result<()> {
+    for_each(files, rules, Depth::ShortSample, pool, |types| survey.add(&types, FieldUse::UNKNOWN))
 }
 
 /// A file that cannot be read is left out. The run reports it when it opens it.
@@ -47,16 +45,15 @@ fn for_each(
     files: &[&Entry],
     rules: &InputRules,
     depth: Depth,
-    cancel: &Cancel,
+    pool: &InputPool,
     mut add: impl FnMut(FileTypes),
 ) -> Result<()> {
     for files in files.chunks(FILES_AT_ONCE) {
-        // Reading a whole file takes a core, where reading a sample mostly waits.
-        let threads = if let Depth::Whole(_) = depth { cores().min(files.len()) } else { files.len() / 2 };
-        let read = |file: &&Entry| Ok(FileTypes::read_if_small(file, rules, depth, SMALL_TYPES_BYTES));
-        for (file, small) in files.iter().zip(parallel::try_map_on(threads, files, cancel, read)?) {
+        let read = |file: &&Entry| FileTypes::read_if_small(file, rules, depth, SMALL_TYPES_BYTES);
+        let all = if let Depth::Whole { .. } = depth { pool.map_on_cores(files, read) } else { pool.map(files, read) };
+        for (file, small) in files.iter().zip(all?) {
             _ = small.and_then(|small| small.map_or_else(|| FileTypes::read(file, rules, depth), Ok)).map(&mut add);
-            cancel.check()?;
+            pool.cancel.check()?;
         }
     }
     Ok(())

@@ -55,14 +55,14 @@ impl<'a> Widening<'a> {
     }
 
     /// Adds the inputs that are done, or those that are not, to the survey.
-    fn survey(&mut self, JobState { folder, planned, status, .. }: &JobState, are_done: bool) -> Result<()> {
+    fn survey(&mut self, JobState { pool, planned, status, .. }: &JobState, are_done: bool) -> Result<()> {
         let names = status.inputs.files.keys().filter(|name| status.is_done(name) == are_done);
         let files = names.filter_map(|name| Some((name, status.inputs.entry(name)?)));
         let new = files.filter(|(name, file)| {
             self.surveyed.insert((*name).clone(), file.identity.clone()).as_ref() != Some(&file.identity)
         });
         let new: Vec<&Entry> = new.map(|(_, file)| file).collect();
-        survey::add_for_plan(&mut self.survey, &new, &planned.checked.plan, self.depth, &folder.cancel)
+        survey::add_for_plan(&mut self.survey, &new, &planned.checked.plan, self.depth, pool)
     }
 
     fn wider_job(&mut self, state: &JobState, drift: &Drift) -> Result<Option<PlannedJob>> {

@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, HashMap};
 
 use super::folder::OutputFolder;
+use super::input_pool::InputPool;
+use super::inputs;
 use super::pending::{PendingReason, PendingReasons};
 use super::record::Part;
 use super::shard::Shard;
+use super::state::JobState;
 use super::status::DatasetStatus;
-use super::{inputs, parallel};
 use crate::batch::import::Drift;
-use crate::cancel::Cancel;
 use crate::error::{Error, Result};
 use crate::pipeline::CheckedPipeline;
 use crate::plan::OnError;
@@ -38,19 +39,14 @@ pub struct WorkList {
 impl WorkList {
     /// Reads the footer of every pending input, in any shard. A part's shard depends on its name, and that depends on
     /// how its input is split.
-    pub fn build(
-        status: &DatasetStatus,
-        checked: &CheckedPipeline,
-        shard: Shard,
-        folder: &OutputFolder,
-    ) -> Result<Self> {
+    pub fn build(JobState { folder, pool, planned, status, .. }: &JobState, shard: Shard) -> Result<Self> {
         let pending: Vec<&String> = status.pending().collect();
-        let splits = parallel::map(&pending, &folder.cancel, |&name| {
+        let splits = pool.map(&pending, |&name| {
             let entry = status.inputs.files[name].as_ref().map_err(Error::clone)?;
             Ok((entry, Part::all(inputs::stem(name), source::split(entry)?)))
         })?;
 
-        let mut names = OutputNames { folder, suffixes: checked.sink.suffixes(), inputs: HashMap::new() };
+        let mut names = OutputNames { folder, suffixes: planned.checked.sink.suffixes(), inputs: HashMap::new() };
         let mut list = Self::default();
         for record in status.current().filter(|record| status.is_done(&record.input.name)) {
             names.reserve(&record.part, &record.input.name)?;
@@ -80,9 +76,9 @@ impl WorkList {
     }
 
     /// Moves the inputs whose schema conflicts with the plan from `items` to `unreadable`.
-    pub fn exclude_schema_conflicts(&mut self, checked: &CheckedPipeline, cancel: &Cancel) -> Result<()> {
+    pub fn exclude_schema_conflicts(&mut self, checked: &CheckedPipeline, pool: &InputPool) -> Result<()> {
         let files: Vec<&WorkItem> = self.items.chunk_by(|a, b| a.input == b.input).map(|parts| &parts[0]).collect();
-        let conflicts = parallel::map(&files, cancel, |item| source::check_fit(&item.entry, &checked.plan).err())?;
+        let conflicts = pool.map(&files, |item| source::check_fit(&item.entry, &checked.plan).err())?;
         self.unreadable
             .extend(files.iter().zip(conflicts).filter_map(|(item, error)| Some((item.input.clone(), error?))));
         self.items.retain(|item| !self.unreadable.contains_key(&item.input));
@@ -91,11 +87,11 @@ impl WorkList {
 
     /// Under `on_error = "fail"`, fails if an input is known to be unreadable. A run that cannot finish then stops
     /// before it reads a row.
-    pub fn check_readable(&mut self, checked: &CheckedPipeline, cancel: &Cancel) -> Result<()> {
+    pub fn check_readable(&mut self, checked: &CheckedPipeline, pool: &InputPool) -> Result<()> {
         if checked.plan.on_error == OnError::Skip {
             return Ok(());
         }
-        self.exclude_schema_conflicts(checked, cancel)?;
+        self.exclude_schema_conflicts(checked, pool)?;
         // A file that no schema can help comes first, since the run would stop at it after widening.
         self.unreadable.values().min_by_key(|error| Drift::of(error).is_some()).cloned().map_or(Ok(()), Err)
     }

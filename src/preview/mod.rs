@@ -60,7 +60,8 @@ pub fn preview(
     let files: Vec<&Entry> = inputs.files.values().flatten().collect();
     let mut surveyed: Vec<&Entry> =
         files.iter().copied().step_by(files.len().div_ceil(SURVEYED_FILES).max(1)).collect();
-    let checked = job::plan(pipeline, &inputs, &surveyed, Depth::ShortSample, cancel)?;
+    let pool = job::InputPool::new(&options.resources, cancel);
+    let checked = job::plan(pipeline, &inputs, &surveyed, Depth::ShortSample, &pool)?;
     let attempt = Attempt { pipeline, inputs: &inputs, options, observer, cancel };
     let drifting = match attempt.run(checked, startup, true)? {
         Outcome::Done(preview) => return Ok(*preview),
@@ -68,7 +69,7 @@ pub fn preview(
     };
     // A run would widen the schema for these files.
     surveyed.extend(drifting.iter().filter_map(|name| inputs.entry(name)));
-    let checked = job::plan(pipeline, &inputs, &surveyed, Depth::LongSample, cancel)?;
+    let checked = job::plan(pipeline, &inputs, &surveyed, Depth::LongSample, &pool)?;
     match attempt.run(checked, Startup::begin(&options.resources), false)? {
         Outcome::Done(preview) => Ok(*preview),
         Outcome::Drifting(_) => Err(Error::internal("a reader asked for a wider schema, which it may not")),
@@ -95,7 +96,8 @@ impl Attempt<'_> {
         let plan = Arc::get_mut(&mut checked.plan).ok_or_else(|| Error::internal("a new plan is shared"))?;
         // Bad rows are to be shown, so they must not stop the engine.
         (plan.on_error, plan.input_rules.reports_drift) = (OnError::Skip, can_widen);
-        let mut sample = Sample::choose(inputs, &checked.plan, options.rows, cancel)?;
+        let mut sample =
+            Sample::choose(inputs, &checked.plan, options.rows, &job::InputPool::new(&options.resources, cancel))?;
         tracing::info!(spans = sample.spans.len(), is_everything = sample.is_everything, "chose the sample");
 
         let probe = Probe::new(&checked, options.examples);

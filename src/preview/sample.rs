@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use super::span::{Coverage, Quota, RowSpan};
 use super::strata::{SEED, stratify};
-use crate::cancel::Cancel;
 use crate::error::{Error, Result};
 use crate::job;
 use crate::plan::Plan;
@@ -45,7 +44,7 @@ pub struct SampledSpan {
 
 impl Sample {
     /// Takes `wanted` rows, or all if there are no more. It opens only the files that it takes rows from.
-    pub fn choose(inputs: &job::InputFiles, plan: &Arc<Plan>, wanted: usize, cancel: &Cancel) -> Result<Self> {
+    pub fn choose(inputs: &job::InputFiles, plan: &Arc<Plan>, wanted: usize, pool: &job::InputPool) -> Result<Self> {
         let listed = inputs.files.iter();
         let mut unreadable: BTreeMap<_, _> =
             listed.clone().filter_map(|(name, file)| Some((name.clone(), file.as_ref().err()?.clone()))).collect();
@@ -61,10 +60,10 @@ impl Sample {
             let count = first_strata.saturating_mul(growth);
             let strata = stratify(files.iter().map(|(_, file)| file.size), count);
             let new: Vec<_> = strata.iter().filter(|stratum| !found.contains_key(&stratum.chosen)).collect();
-            let results = job::parallel::map(&new, cancel, |stratum| {
+            let results = pool.map(&new, |stratum| {
                 let file = files[stratum.chosen].1;
                 let quota = Quota { share: stratum.weight * file.size as f64 / all_bytes, strata: count, growth };
-                RowSpan::find(file, plan, &quota, cancel)
+                RowSpan::find(file, plan, &quota, &pool.cancel)
             })?;
             found.extend(new.iter().map(|stratum| stratum.chosen).zip(results));
 

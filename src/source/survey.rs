@@ -11,6 +11,7 @@ use super::{columns, ipc, parquet};
 use crate::batch::import::{self, FieldIndex, FieldUse, merge_fields};
 use crate::cancel::Cancel;
 use crate::error::Result;
+use crate::memory::Budget;
 use crate::plan::{InputRules, Plan};
 use crate::store::Entry;
 
@@ -20,7 +21,11 @@ pub enum Depth<'a> {
     /// Enough to plan a pipeline for this file alone.
     LongSample,
     ShortSample,
-    Whole(&'a Cancel),
+    /// Files that are read at once share a budget, since a zstd window alone can take 2 GiB.
+    Whole {
+        decompressors: &'a Budget,
+        cancel: &'a Cancel,
+    },
 }
 
 /// The types in one file, under the names that the pipeline has for its columns.

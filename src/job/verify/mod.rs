@@ -17,6 +17,7 @@ use super::damage_mark::DamageMark;
 use super::data_file::{DataFile, FileState};
 use super::failed_audit::AuditMarks;
 use super::folder::OutputFolder;
+use super::input_pool::InputPool;
 use super::json::Stored;
 use super::manifest::Manifest;
 use super::planning::Takeover;
@@ -42,7 +43,8 @@ pub fn verify(
     cancel: &Cancel,
 ) -> Result<VerifyReport> {
     let folder = OutputFolder::new(pipeline.output(), cancel);
-    let mut state = JobState::load(pipeline, &folder, Claim::latest(&folder)?, Takeover::Never)?;
+    let pool = InputPool::new(resources, cancel);
+    let mut state = JobState::load(pipeline, &folder, &pool, Claim::latest(&folder)?, Takeover::Never)?;
     let mut report = VerifyReport::default();
     check_listings(&state, &mut report)?;
     keep_the_schema(&mut state)?;
@@ -100,10 +102,11 @@ pub fn verify(
 }
 
 /// Reports the problems that show without reading any data file.
-fn check_listings(JobState { folder, planned, status, .. }: &JobState, report: &mut VerifyReport) -> Result<()> {
+fn check_listings(state: &JobState, report: &mut VerifyReport) -> Result<()> {
+    let JobState { pool, planned, status, .. } = state;
     let inventory = &status.inventory;
-    let mut work_list = WorkList::build(status, &planned.checked, Shard::WHOLE, folder)?;
-    work_list.exclude_schema_conflicts(&planned.checked, &folder.cancel)?;
+    let mut work_list = WorkList::build(state, Shard::WHOLE)?;
+    work_list.exclude_schema_conflicts(&planned.checked, pool)?;
     for item in &work_list.items {
         let names = file_names(&item.part, planned.checked.sink.suffixes());
         for name in names.iter().filter(|name| !inventory.files.contains_key(*name)) {

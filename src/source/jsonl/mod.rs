@@ -26,7 +26,7 @@ use std::sync::Arc;
 pub use self::observed::ObservedRows;
 
 use self::decode::LineDecoder;
-use self::lines::{LineBlock, LineReader};
+use self::lines::{LineBlock, LineOverhead, LineReader};
 use self::sample::LineSample;
 use super::file::InputFile;
 use super::reader::{LoadOptions, RawBatch, Reader};
@@ -43,11 +43,13 @@ const SCHEMA_SAMPLE: usize = 16 << 20;
 const FIT_SAMPLE: usize = 256 << 10;
 
 pub(super) fn observe(input: &InputFile, rules: &InputRules, depth: Depth, max_bytes: usize) -> Result<ObservedRows> {
-    let cancel = match depth {
+    let (decompressors, cancel) = match depth {
         Depth::LongSample => return LineSample::new(input, SCHEMA_SAMPLE).observe(rules, max_bytes),
         Depth::ShortSample => return LineSample::new(input, FIT_SAMPLE).observe(rules, max_bytes),
-        Depth::Whole(cancel) => cancel,
+        Depth::Whole { decompressors, cancel } => (decompressors, cancel),
     };
+    let held_bytes = LineReader::open(input, LineOverhead::MINIMAL)?.held_bytes(sample::BLOCK_BYTES);
+    let _reserved = decompressors.reserve(held_bytes, cancel)?;
     let mut rows = ObservedRows::within(max_bytes);
     // A run reports a damaged file when it gets there. The rows before the damage must fit, or it would not get there.
     _ = LineSample::new(input, usize::MAX).for_each_line(|_, line| {

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import lzma
 import os
 import subprocess
 import sys
@@ -78,12 +79,28 @@ def many_files_of_nested_keys():
     for file in range(128):
         rows = ({"counts": {f"w{row % 900}": {f"x{file}-{row}": {"n": 1}}}} for row in range(5000))
         Path(f"nested/{file}.jsonl").write_text("".join(json.dumps(row) + "\n" for row in rows))
-    arguments = [*command("nested", []), "--threads", "2", "--memory", "128MiB"]
+    run_within("nested", 128)
+
+
+def a_scan_for_types_of_files_with_large_dictionaries():
+    Path("xz").mkdir()
+    line = json.dumps({"x": 1, "text": "a" * 1000}) + "\n"
+    filters = [{"id": lzma.FILTER_LZMA2, "preset": 0, "dict_size": 64 * MIB}]
+    packed = lzma.compress((line * 70_000 + '{"x": 0.5}').encode(), filters=filters)
+    for file in range(8):
+        Path(f"xz/{file}.jsonl.xz").write_bytes(packed)
+    assert "widened" in run_within("xz", 256)
+
+
+def run_within(path, mebibytes):
+    arguments = [*command(path, []), "--threads", "8", "--memory", f"{mebibytes}MiB"]
     timed = subprocess.run([sys.executable, "-S", MEASURE, *arguments], capture_output=True, text=True, check=True)
-    assert json.loads(timed.stdout)["peak_bytes"] < 1.1 * 128 * MIB, timed.stdout
+    assert json.loads(timed.stdout)["peak_bytes"] < 1.1 * mebibytes * MIB, timed.stdout
+    return timed.stderr
 
 
 rows_past_the_limits()
 many_files_of_nested_keys()
+a_scan_for_types_of_files_with_large_dictionaries()
 lines_of_many_values()
 keys_that_are_data()
