@@ -111,14 +111,15 @@ fn s3_keeps_the_same_guarantees() {
 
 #[test]
 #[ignore = "needs ROCPIPE_TEST_WEED"]
-fn a_preview_fetches_only_the_sampled_objects_and_nothing_of_the_output() {
+fn a_preview_fetches_only_the_sampled_and_surveyed_objects_and_nothing_of_the_output() {
     let server = Server::start();
     let remote = RemoteJob::new(&server, "preview", |_| None);
     (0..100).for_each(|file| remote.add(&format!("{file:03}.parquet"), 0..50));
     let report = remote.command("preview", "--rows 40").succeeds().json();
     assert_eq!([&report["files_sampled"], &report["estimates"]["rows_in"]], [10, 5000]);
     let log = remote.proxy.take_log();
-    let fetched = (1..100).filter(|file| count(&log, &[&format!("/{file:03}.parquet")]) > 0).count();
+    // Every fourth file is opened for the schema.
+    let fetched = (0..100).filter(|file| file % 4 != 0 && count(&log, &[&format!("/{file:03}.parquet")]) > 0).count();
     assert!(fetched <= 10 && count(&log, &["preview/out"]) + count(&log, &["preview%2Fout"]) == 0, "{log:#?}");
 }
 
