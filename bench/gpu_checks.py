@@ -10,7 +10,7 @@ import argparse
 import statistics
 from pathlib import Path
 
-from headline import BENCH, COLUMNS, remove
+from headline import BENCH, COLUMNS, remove, write_pipeline
 from inputs import Inputs
 from measure import Result, measure
 
@@ -51,10 +51,7 @@ def main() -> None:
     if args.baseline:
         binaries["baseline"] = (args.baseline,)
     source = Inputs(args.corpus, args.work / "inputs", args.copies).get("snappy")
-    tokenizer = args.tokenizers.resolve() / "gpt2.json"
-    stage = f'op = "tokenize"\ninput = "text"\noutput = "input_ids"\ntokenizer = "{tokenizer}"'
-    pipeline = args.work / "pipeline.toml"
-    pipeline.write_text(f"[[stage]]\n{stage}\n[output]\n{COLUMNS}\n")
+    pipeline = write_pipeline(args.work, args.tokenizers.resolve() / "gpt2.json", COLUMNS)
 
     print("The headline job")
     alternate(binaries, (pipeline, "--input", source), args)

@@ -65,6 +65,13 @@ def remove(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
+def write_pipeline(folder: Path, tokenizer: Path, output: str) -> Path:
+    pipeline = folder / "pipeline.toml"
+    stage = f'op = "tokenize"\ninput = "text"\noutput = "input_ids"\ntokenizer = "{tokenizer}"'
+    pipeline.write_text(f"[[stage]]\n{stage}\n[output]\n{output}\n")
+    return pipeline
+
+
 def first_ids(file: Path, rows: int) -> pa.Array:
     batch = next(pq.ParquetFile(file).iter_batches(rows, columns=["input_ids"]))
     return batch["input_ids"].cast(pa.list_(pa.int32()))
@@ -94,9 +101,7 @@ class Bench:
 
     def run(self, job: Job) -> Result:
         source, tokenizer = self.inputs.get(job.layout), self.args.tokenizers.resolve() / f"{job.tokenizer}.json"
-        pipeline = self.args.work / "pipeline.toml"
-        stage = f'op = "tokenize"\ninput = "text"\noutput = "input_ids"\ntokenizer = "{tokenizer}"'
-        pipeline.write_text(f"[[stage]]\n{stage}\n[output]\n{job.output}\n")
+        pipeline = write_pipeline(self.args.work, tokenizer, job.output)
         out = self.args.disk / "rocpipe-bench" if job.on_disk else self.out
         copies = self.inputs.copies_in(job.layout)
         result = self.rocpipe(pipeline, out, "--input", source, *job.flags)

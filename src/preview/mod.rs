@@ -62,7 +62,7 @@ pub fn preview(
         files.iter().copied().step_by(files.len().div_ceil(SURVEYED_FILES).max(1)).collect();
     let pool = job::InputPool::new(&options.resources, cancel);
     let checked = job::plan(pipeline, &inputs, &surveyed, Depth::ShortSample, &pool)?;
-    let attempt = Attempt { pipeline, inputs: &inputs, options, observer, cancel };
+    let attempt = Attempt { pipeline, inputs: &inputs, options, observer, pool: &pool };
     let drifting = match attempt.run(checked, startup, true)? {
         Outcome::Done(preview) => return Ok(*preview),
         Outcome::Drifting(names) => names,
@@ -81,7 +81,7 @@ struct Attempt<'a> {
     inputs: &'a job::InputFiles,
     options: &'a PreviewOptions,
     observer: &'a dyn Observer,
-    cancel: &'a Cancel,
+    pool: &'a job::InputPool,
 }
 
 enum Outcome {
@@ -92,12 +92,12 @@ enum Outcome {
 
 impl Attempt<'_> {
     fn run(&self, mut checked: CheckedPipeline, startup: Startup, can_widen: bool) -> Result<Outcome> {
-        let &Self { pipeline, inputs, options, observer, cancel } = self;
+        let &Self { pipeline, inputs, options, observer, pool } = self;
+        let cancel = &pool.cancel;
         let plan = Arc::get_mut(&mut checked.plan).ok_or_else(|| Error::internal("a new plan is shared"))?;
         // Bad rows are to be shown, so they must not stop the engine.
         (plan.on_error, plan.input_rules.reports_drift) = (OnError::Skip, can_widen);
-        let mut sample =
-            Sample::choose(inputs, &checked.plan, options.rows, &job::InputPool::new(&options.resources, cancel))?;
+        let mut sample = Sample::choose(inputs, &checked.plan, options.rows, pool)?;
         tracing::info!(spans = sample.spans.len(), is_everything = sample.is_everything, "chose the sample");
 
         let probe = Probe::new(&checked, options.examples);

@@ -11,7 +11,7 @@ use arrow_array::{Array, ArrayRef, Float64Array, LargeStringArray};
 use arrow_json::writer::{Encoder, EncoderFactory, EncoderOptions, NullableEncoder, make_encoder};
 use arrow_schema::{ArrowError, DataType, Field, FieldRef};
 
-use super::types::{children, with_item};
+use super::types::with_each_child;
 
 /// Arrow's extension type for strings that hold JSON. Parquet stores it as its JSON type.
 const EXTENSION: &str = "arrow.json";
@@ -36,12 +36,7 @@ pub(super) fn takes_strings_as_json(field: &Field) -> bool {
 
 /// `field` as an output declares it, without the marks that only readers need.
 pub fn without_marks(field: &Field) -> Field {
-    let within = match (field.data_type(), &children(field.data_type())[..]) {
-        (DataType::Struct(_), fields) => DataType::Struct(fields.iter().copied().map(without_marks).collect()),
-        (list, [item]) => with_item(list, without_marks(item).into()),
-        (other, _) => other.clone(),
-    };
-    let mut field = field.clone().with_data_type(within);
+    let mut field = field.clone().with_data_type(with_each_child(field.data_type(), without_marks));
     field.metadata_mut().remove(ENCODES_STRINGS);
     field
 }

@@ -86,13 +86,19 @@ pub fn with_item(list: &DataType, item: FieldRef) -> DataType {
     }
 }
 
+/// The same kind of type as `data_type`, with `change` applied to each of its [`children`].
+pub(super) fn with_each_child(data_type: &DataType, change: impl Fn(&Field) -> Field) -> DataType {
+    match (data_type, &children(data_type)[..]) {
+        (DataType::Struct(_), fields) => DataType::Struct(fields.iter().copied().map(change).collect()),
+        (_, [item]) => with_item(data_type, change(item).into()),
+        _ => data_type.clone(),
+    }
+}
+
 /// Applies `change` to every type within `data_type`, the innermost first, and then to the whole.
 pub fn map_types(data_type: &DataType, change: &impl Fn(DataType) -> DataType) -> DataType {
-    let map_field = |field: &Field| Arc::new(field.clone().with_data_type(map_types(field.data_type(), change)));
-    change(match (data_type, &children(data_type)[..]) {
-        (DataType::Struct(_), fields) => DataType::Struct(fields.iter().copied().map(map_field).collect()),
-        (DataType::Dictionary(keys, values), _) => DataType::Dictionary(keys.clone(), map_types(values, change).into()),
-        (_, [item]) => with_item(data_type, map_field(item)),
-        _ => data_type.clone(),
+    change(match data_type {
+        DataType::Dictionary(keys, values) => DataType::Dictionary(keys.clone(), map_types(values, change).into()),
+        _ => with_each_child(data_type, |field| field.clone().with_data_type(map_types(field.data_type(), change))),
     })
 }

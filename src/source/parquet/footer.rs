@@ -50,13 +50,15 @@ impl Footer {
         Ok((Self { fields: schema.fields, metadata }, permit))
     }
 
+    /// The index of each field's first leaf.
+    pub fn first_leaves(&self) -> impl Iterator<Item = usize> {
+        self.fields.iter().scan(0, |next, field| Some(std::mem::replace(next, *next + import::leaf_count(field))))
+    }
+
     /// The fields, with the null type for each column that the statistics show to have no value. Its own type then means
     /// little: pandas gives float64 to a column of strings that are all missing.
     pub fn fields_with_values(&self) -> Fields {
-        let mut first_leaf = 0;
-        let with_values = |field: &FieldRef| {
-            let leaf = first_leaf;
-            first_leaf += import::leaf_count(field);
+        let with_values = |(field, leaf): (&FieldRef, usize)| {
             let is_null = |group: &RowGroupMetaData| {
                 let nulls = || group.columns().get(leaf)?.statistics()?.null_count_opt();
                 group.num_rows() == 0 || (!field.data_type().is_nested() && nulls() == Some(group.num_rows() as u64))
@@ -66,7 +68,7 @@ impl Footer {
                 false => field.clone(),
             }
         };
-        self.fields.iter().map(with_values).collect()
+        self.fields.iter().zip(self.first_leaves()).map(with_values).collect()
     }
 }
 

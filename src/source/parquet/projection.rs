@@ -45,9 +45,7 @@ pub(super) struct Projection {
 impl Projection {
     pub fn new(input: &InputFile, footer: Footer, plan: &Arc<Plan>) -> Result<Self> {
         let columns = FileColumns::find(input, &footer.fields_with_values(), plan)?;
-        let leaf_counts = footer.fields.iter().map(|field| import::leaf_count(field));
-        let first_leaves: Vec<usize> =
-            leaf_counts.scan(0, |next, count| Some(std::mem::replace(next, *next + count))).collect();
+        let first_leaves: Vec<usize> = footer.first_leaves().collect();
         let leaves = |(column, found): (&InputColumn, &Option<FoundColumn>)| match found {
             Some(found) => leaves_at(&footer.fields[found.index], &column.path[1..], first_leaves[found.index]),
             None => 0..0,
