@@ -20,6 +20,7 @@ mod self_test;
 mod steps;
 mod tables;
 mod text;
+mod words;
 
 pub use self::self_test::self_test_cases;
 pub use self::steps::{GpuTokenizer, check_support};

@@ -4,14 +4,12 @@ use super::automaton::{Automaton, column};
 use super::grammar::{Class, ContractionRole, Grammar};
 use super::resources::DeviceResources;
 use super::text::{SPAN_BYTES, Text, Tokens, empty_mask};
+use super::words;
 use crate::error::Result;
 use crate::gpu::{DeviceSlice, Kernel, Slot, args, kernel_struct};
 use crate::tokenizer::patterns::Pattern;
-use crate::tokenizer::spec::{MetaspaceSplit, PreTokenizer, SubwordSpec};
+use crate::tokenizer::spec::{PreTokenizer, SubwordSpec};
 use crate::tokenizer::unicode;
-use crate::tokenizer::unicode::is_bert_punctuation;
-
-const CODE_POINTS: usize = char::MAX as usize + 1;
 
 kernel_struct! {
     struct AutomatonArgument {
@@ -31,11 +29,7 @@ impl SplitKernel {
     pub fn new(resources: &DeviceResources, spec: &SubwordSpec) -> Result<SplitKernel> {
         let (grammar, classes) = match spec.pre_tokenizer {
             PreTokenizer::ByteLevel { pattern, .. } => (Grammar::Pattern(pattern), pattern_classes(pattern)),
-            PreTokenizer::Metaspace { split, .. } => (
-                Grammar::Words { joins_spaces: split == MetaspaceSplit::BeforeFirstSpace },
-                sentencepiece_classes(spec),
-            ),
-            PreTokenizer::Bert => (Grammar::Words { joins_spaces: false }, bert_classes()),
+            _ => words::grammar_and_classes(spec),
         };
         let automaton = Automaton::new(grammar);
         let automaton = AutomatonArgument {
@@ -90,30 +84,6 @@ pub fn pattern_classes(pattern: Pattern) -> Vec<u8> {
     // The long s matches `s` when case is ignored.
     if !matches!(pattern, Pattern::Gpt2 | Pattern::Gpt2Digits) {
         set('ſ', Class::Lower(ContractionRole::Whole));
-    }
-    classes
-}
-
-/// A character that never merges is a piece by itself. That keeps pieces short in scripts with no spaces.
-fn sentencepiece_classes(spec: &SubwordSpec) -> Vec<u8> {
-    let mut classes = vec![column(Class::Other); CODE_POINTS];
-    let merges = column(Class::Caseless);
-    for (_, token) in spec.vocab.iter() {
-        let token = String::from_utf8_lossy(token);
-        if token.chars().nth(1).is_some() {
-            token.chars().for_each(|c| classes[c as usize] = merges);
-        }
-    }
-    classes[usize::from(b' ')] = column(Class::Space);
-    classes
-}
-
-fn bert_classes() -> Vec<u8> {
-    let mut classes = vec![column(Class::Caseless); CODE_POINTS];
-    let alone = column(Class::Other);
-    // The later Unicode planes have no whitespace or punctuation.
-    for c in ('\0'..'\u{20000}').filter(|&c| c.is_whitespace() || is_bert_punctuation(c)) {
-        classes[c as usize] = alone;
     }
     classes
 }
