@@ -1,9 +1,10 @@
 #!/usr/bin/env python3
-"""Tokenize 17 GB, Parquet to Parquet, side by side with gigatoken + pyarrow.
+"""Time jobs of every common shape on 17 GB of text, the plainest side by side with gigatoken + pyarrow.
 
     headline.py ROCPIPE CORPUS.xz TOKENIZERS_DIR [--jobs NAME,...] [--json FILE]
 
-Every time is a whole process's. Ids are compared with the peer's. It needs about 110 GB in --work.
+Every time is a whole process's. Ids are compared with the peer's and with those of `tokenizers`, and written text with
+the input's. It needs about 80 GB in --work.
 """
 
 import argparse
@@ -17,20 +18,27 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from tokenizers import Tokenizer
 
-from inputs import Inputs
+from inputs import JSON_LAYOUTS, Inputs
 from measure import Result, measure, median
 
 BENCH = Path(__file__).resolve().parent
 COLUMNS = 'columns = ["id", "input_ids"]\ncompression = "none"'
 PACK = 'pack = {{ column = "input_ids", length = 4096, mode = "{}" }}\ncompression = "none"'
+MIN_SCORE = 0.125
+FILTER = f'op = "filter"\ncolumn = "score"\nmin = {MIN_SCORE}'
+# How much of the first copy's text `tokenizers` encodes, to check the ids.
+CHECKED_BYTES = 8 << 20
 
 
 @dataclass(frozen=True)
 class Job:
     layout: str = "snappy"
-    tokenizer: str = "gpt2"
+    # With none, the job only filters.
+    tokenizer: str | None = "gpt2"
     output: str = COLUMNS
     flags: tuple[str, ...] = ()
     peer_codec: str | None = None
@@ -42,6 +50,10 @@ JOBS = {
     "llama3": Job(tokenizer="llama3", peer_codec="none"),
     "zstd_output": Job(output=COLUMNS.replace("none", "zstd"), peer_codec="zstd"),
     "zstd_input": Job(layout="zstd", peer_codec="none"),
+    **{layout: Job(layout=layout) for layout in (*JSON_LAYOUTS, "lines")},
+    "text": Job(output='columns = ["id", "text", "input_ids"]'),
+    "filter": Job(tokenizer=None, output='columns = ["id", "text"]'),
+    **{name: Job(tokenizer=name) for name in ("deepseek", "qwen35", "kimi", "gemma3", "xlmr", "t5")},
     "one_file": Job(layout="one_file"),
     "dictionary": Job(layout="dictionary"),
     "duckdb": Job(layout="duckdb"),
@@ -65,10 +77,10 @@ def remove(folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
 
 
-def write_pipeline(folder: Path, tokenizer: Path, output: str) -> Path:
+def write_pipeline(folder: Path, tokenizer: Path | None, output: str) -> Path:
     pipeline = folder / "pipeline.toml"
     stage = f'op = "tokenize"\ninput = "text"\noutput = "input_ids"\ntokenizer = "{tokenizer}"'
-    pipeline.write_text(f"[[stage]]\n{stage}\n[output]\n{output}\n")
+    pipeline.write_text(f"[[stage]]\n{stage if tokenizer else FILTER}\n[output]\n{output}\n")
     return pipeline
 
 
@@ -101,11 +113,11 @@ class Bench:
 
     def run(self, job: Job) -> Result:
         source, tokenizer = self.inputs.get(job.layout), self.args.tokenizers.resolve() / f"{job.tokenizer}.json"
-        pipeline = write_pipeline(self.args.work, tokenizer, job.output)
+        pipeline = write_pipeline(self.args.work, tokenizer if job.tokenizer else None, job.output)
         out = self.args.disk / "rocpipe-bench" if job.on_disk else self.out
         copies = self.inputs.copies_in(job.layout)
         result = self.rocpipe(pipeline, out, "--input", source, *job.flags)
-        result["text_bytes"] = copies * self.inputs.text_bytes_a_copy
+        result["text_bytes"] = self.inputs.text_bytes(job.layout)
 
         if job.peer_codec and self.args.peer_runs:
             theirs = self.args.work / "peer"
@@ -114,9 +126,13 @@ class Bench:
             self.compare_files(out / "data", theirs)
             shutil.move(min(theirs.iterdir()), self.expected(job))
             remove(theirs)
-        if self.expected(job).exists():
+        if self.expected(job).exists() and job.layout != "lines":
             self.check(job, result, out, copies)
+        if '"id"' in job.output:
+            self.check_first_copy(job, result, min((out / "data").iterdir()), tokenizer)
         remove(out)
+        if job.layout != "snappy":
+            remove(source)
         return result
 
     def compare_files(self, ours: Path, theirs: Path) -> None:
@@ -133,6 +149,26 @@ class Bench:
             sys.exit(f"{job}: {result['tokens']} tokens, and the peer has {copies * len(expected.values)}")
         if '"id"' in job.output and first_ids(min((out / "data").iterdir()), len(expected)) != expected:
             sys.exit(f"{job}: the ids differ from the peer's")
+        result["checked"] = True
+
+    def check_first_copy(self, job: Job, result: Result, file: Path, tokenizer_file: Path) -> None:
+        """The columns that pass through, the ids of the first rows, and that all copies add up to as much."""
+        expected, copies = self.inputs.first_copy(job.layout), self.inputs.copies_in(job.layout)
+        if not job.tokenizer:
+            expected = expected.filter(pc.field("score") >= MIN_SCORE)
+        found = pa.Table.from_batches([next(pq.ParquetFile(file).iter_batches(len(expected)))])
+        for name in {"id", "text"}.intersection(found.column_names):
+            if found[name] != expected[name] or result["rows_out"] != copies * len(expected):
+                sys.exit(f"{job}: `{name}` differs from the input's")
+        if job.tokenizer:
+            tokenizer = Tokenizer.from_file(str(tokenizer_file))
+            tokenizer.encode_special_tokens = True
+            rows = pc.sum(pc.less(pc.cumulative_sum(pc.binary_length(expected["text"])), CHECKED_BYTES)).as_py()
+            encoded = tokenizer.encode_batch_fast(expected["text"][:rows].to_pylist(), add_special_tokens=False)
+            if found["input_ids"][:rows].to_pylist() != [encoding.ids for encoding in encoded]:
+                sys.exit(f"{job}: the ids differ from those of `tokenizers`")
+            if result["tokens"] != copies * pc.sum(pc.list_value_length(found["input_ids"])).as_py():
+                sys.exit(f"{job}: the copies have different numbers of tokens")
         result["checked"] = True
 
     def machine_limit(self, output_bytes: int) -> Result:
@@ -156,7 +192,7 @@ class Bench:
                 list(pool.map(copy, files))
             results.append({"wall_s": time.perf_counter() - start})
             remove(self.out)
-        return {**median(results), "text_bytes": len(files) * self.inputs.text_bytes_a_copy}
+        return {**median(results), "text_bytes": self.inputs.text_bytes("snappy")}
 
 
 def row(name: str, result: Result) -> str:
@@ -164,7 +200,7 @@ def row(name: str, result: Result) -> str:
     cells = [name, f"{result['wall_s']:.2f} s {result['all_s']}", f"{rate:.2f} GB/s"]
     if "peak_bytes" in result:
         cells.append(f"{result['peak_bytes'] / 2**30:.2f} GiB")
-        cells.append("ids checked" if result.get("checked") else "ids not checked")
+        cells.append("checked" if result.get("checked") else "not checked")
     if peer := result.get("peer"):
         cells.append(f"peer {peer['wall_s']:.2f} s {peer['all_s']}: {peer['wall_s'] / result['wall_s']:.1f}x")
     return " | ".join(cells)
@@ -179,7 +215,7 @@ def arguments() -> argparse.Namespace:
     parser.add_argument("--copies", type=int, default=128)
     parser.add_argument("--runs", type=int, default=3)
     parser.add_argument("--peer-runs", type=int, default=3)
-    parser.add_argument("--work", type=Path, default=Path("/dev/shm/rocpipe-bench"), help="its inputs are kept")
+    parser.add_argument("--work", type=Path, default=Path("/dev/shm/rocpipe-bench"), help="its Snappy input is kept")
     parser.add_argument("--disk", type=Path, default=Path("/var/tmp"), help="a folder on a real disk")
     parser.add_argument("--json", type=Path, help="write every figure here")
     return parser.parse_args()

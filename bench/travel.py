@@ -32,12 +32,16 @@ def load(packed: Path) -> pa.Table:
     return pa.table({"id": ids, "text": texts, "source": sources})
 
 
+def order(rows: int, copy: int) -> np.ndarray:
+    return np.random.default_rng(copy).permutation(rows)
+
+
 def write_copies(table: pa.Table, out: Path, copies: int, codec: str = "snappy", dictionary: bool = False) -> None:
     """With `dictionary`, pyarrow's default, each row group's text is one dictionary page."""
     out.mkdir(parents=True, exist_ok=True)
 
     def write(copy: int) -> None:
-        shuffled = table.take(np.random.default_rng(copy).permutation(len(table)))
+        shuffled = table.take(order(len(table), copy))
         path = out / f"part-{copy:04}.parquet"
         pq.write_table(shuffled, path, compression=codec, row_group_size=1000, use_dictionary=dictionary or ["source"])
 

@@ -1,5 +1,6 @@
 //! A column's flat values, on the host or on a device.
 
+use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -113,5 +114,12 @@ pub trait EncodedColumn: Send {
     fn decode(&self, slot: &mut Slot) -> Result<Option<DeviceColumn>>;
 
     /// Decodes some rows with no kernel, to audit the device. Returns `None` if the data that holds them is damaged.
+    fn decode_on_host(&self, rows: &[usize]) -> Option<HostColumn>;
+}
+
+/// The kept rows of a column, which a device has already encoded for the output.
+pub trait OutputColumn: Any + Send {
+    /// Decodes some rows again, to audit the device. They are in order, and are numbered among the kept rows. Returns
+    /// `None` if the data that holds them is damaged.
     fn decode_on_host(&self, rows: &[usize]) -> Option<HostColumn>;
 }

@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef};
 
-pub use column::{DeviceColumn, EncodedColumn, HostColumn};
+pub use column::{DeviceColumn, EncodedColumn, HostColumn, OutputColumn};
 pub use dtype::{DType, DeclaredTensor, Element, TensorType};
 pub use layout::{Layout, LayoutBuilder, MAX_VALUES, product};
 pub use rows::{BadRow, BatchCounts, Origin};
@@ -48,6 +48,7 @@ struct ColumnCopies {
     encoded: Option<Box<dyn EncodedColumn>>,
     host: Option<HostColumn>,
     device: Option<DeviceColumn>,
+    output: Option<Box<dyn OutputColumn>>,
 }
 
 pub struct Batch {
@@ -195,7 +196,28 @@ impl Batch {
         *self.copies_mut(id) = ColumnCopies { device: Some(column), ..ColumnCopies::default() };
     }
 
-    /// A column whose kind is `Arrow`.
+    /// Adds the form in which the output stores a column. No row may be dropped after this.
+    pub fn put_output(&mut self, id: ColumnId, column: Box<dyn OutputColumn>) {
+        self.copies_mut(id).output = Some(column);
+    }
+
+    pub fn outputs(&self) -> impl Iterator<Item = (ColumnId, &dyn OutputColumn)> {
+        self.columns.iter().enumerate().filter_map(|(id, copies)| Some((ColumnId(id), copies.output.as_deref()?)))
+    }
+
+    pub fn take_output(&mut self, id: ColumnId) -> Option<Box<dyn OutputColumn>> {
+        self.copies_mut(id).output.take()
+    }
+
+    pub fn is_arrow(&self, id: ColumnId) -> bool {
+        self.columns.get(id.0).is_some_and(|copies| copies.arrow.is_some())
+    }
+
+    pub fn has_encoded_column(&self) -> bool {
+        self.columns.iter().any(|copies| copies.encoded.is_some())
+    }
+
+    /// A column whose kind is `Arrow`, unless it is written text that its reader loaded as such.
     pub fn arrow(&self, id: ColumnId) -> Result<ArrayRef> {
         self.find(id, "an Arrow array", |copies| copies.arrow.clone())
     }
@@ -249,8 +271,9 @@ impl Batch {
         Ok(())
     }
 
+    /// Brings a column to the host, unless it is there or the output has it encoded.
     pub fn download(&mut self, id: ColumnId, slot: &mut Slot) -> Result<()> {
-        if let Some(ColumnCopies { host: None, device: Some(column), .. }) = self.columns.get(id.0) {
+        if let Some(ColumnCopies { host: None, output: None, device: Some(column), .. }) = self.columns.get(id.0) {
             self.check_size(column.bytes.len())?;
             self.columns[id.0].host = Some(column.download(slot)?);
         }
@@ -274,6 +297,11 @@ impl Batch {
     /// For each row, whether it is still on its way to the output.
     pub fn keep(&self) -> &[bool] {
         &self.keep
+    }
+
+    /// The number of a column's values that are in kept rows.
+    pub fn kept_values(&self, layout: &Layout) -> usize {
+        layout.values() - self.drops.iter().map(|dropped| layout.range(dropped.row).len()).sum::<usize>()
     }
 
     /// Notes which stage runs next, so that the rows it drops are attributed to it. Fails if the run is to stop.

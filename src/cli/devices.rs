@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::gpu::{
     BackendReport, DeviceReport, SelfTestReport, Vendor, kernel_files, kernel_source_hash, profile_table,
 };
-use crate::stages::self_test_cases;
+use crate::pipeline::self_test_cases;
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,46 +1,35 @@
-//! Decides which stages run on the GPU, and runs them all on one batch.
+//! Runs all stages on one batch, on the host or on a slot.
 
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use rayon::prelude::*;
-
 use super::Observer;
 use super::audit::{AuditContext, AuditMode, Auditor, Sample};
-use super::output::OutputNeeds;
+use super::output::{DeviceEncoder, OutputNeeds};
+use super::placement::{PlacedStage, Placements};
 use super::slots::Lease;
 use super::startup::Devices;
 use super::timings::{StageReport, Step, Timer};
 use crate::batch::{Batch, ColumnId};
 use crate::error::{Error, Result};
 use crate::gpu::{Gpu, Phase, Slot};
-use crate::plan::{DeviceStage, OnError, Placement, Plan, PlannedStage, Stage};
+use crate::plan::{OnError, Plan, PlannedStage, Stage};
 
 pub(super) struct Executor {
     plan: Arc<Plan>,
     output: OutputNeeds,
-    /// Empty when no stage runs on a GPU.
+    /// Empty when nothing runs on a GPU.
     gpus: Vec<Arc<Gpu>>,
     /// One for each of `gpus`.
     auditors: Vec<Auditor>,
-    placed: Vec<PlacedStage>,
-    /// The stages during which a batch holds a slot.
-    on_slot: Range<usize>,
-    /// Input columns that only device stages read, so that they need never be decoded on the host.
-    device_inputs: Vec<ColumnId>,
-    /// Cleared if the page decoder's kernels fail the self-test. They are tested when a batch first needs them.
-    decodes_on_device: AtomicBool,
+    placed: Placements,
+    /// Cleared if the kernels that decode or encode pages fail the self-test. They are tested when a batch first needs
+    /// them.
+    has_page_kernels: AtomicBool,
     may_fall_back: bool,
     pub warnings: Vec<String>,
     pub has_opened_gpu: bool,
-}
-
-enum PlacedStage {
-    /// With the reason, which is empty in a run that has no GPU.
-    Host(String),
-    /// One for each of the run's devices.
-    Device(Vec<Box<dyn DeviceStage>>),
 }
 
 /// How the stages ended for a batch, if not with an error.
@@ -58,43 +47,21 @@ impl Executor {
         let audit_mode = AuditMode::from_environment()?;
         let mut gpus =
             gpus.iter().map(|gpu| gpu.testing_before_use((plan.self_test_cases)())).collect::<Result<Vec<_>>>()?;
-        let tried: Vec<_> = plan.stages.par_iter().map(|planned| place(planned, &gpus)).collect();
-        let mut placed = Vec::new();
-        for (planned, tried) in plan.stages.iter().zip(tried) {
-            placed.push(match tried {
-                Err(error @ (Error::Device(_) | Error::DeviceMemory { .. } | Error::SelfTest(_))) if may_fall_back => {
-                    warnings.push(format!("`{}` runs on the CPU: {error}", planned.op));
-                    PlacedStage::Host(error.to_string())
-                }
-                other => other?,
-            });
-        }
-        let on_device = |place: &PlacedStage| matches!(place, PlacedStage::Device(_));
-        let (first, last) = (placed.iter().position(on_device), placed.iter().rposition(on_device));
-        let on_slot = first.zip(last).map_or(0..0, |(first, last)| first..last + 1);
+        let placed = Placements::new(plan, output, &gpus, may_fall_back, &mut warnings)?;
         let has_opened_gpu = !gpus.is_empty();
-        if on_slot.is_empty() {
+        if !placed.uses_device() {
             gpus.clear();
         } else if audit_mode == AuditMode::Off {
             warnings.push(format!("{}=off: no row of this run is checked against the CPU", AuditMode::VARIABLE));
         }
-        let device_stages: Vec<usize> = on_slot.clone().filter(|&index| on_device(&placed[index])).collect();
-        let auditors = gpus.iter().map(|gpu| Auditor::new(plan, gpu, device_stages.clone(), audit_mode)).collect();
-        let read_on_host = |id: &ColumnId| {
-            let mut stages = plan.stages.iter().zip(&placed);
-            output.columns.contains(id)
-                || stages.any(|(planned, place)| !on_device(place) && planned.reads.contains(id))
-        };
-        let device_inputs = plan.inputs.iter().map(|input| input.id).filter(|id| !read_on_host(id)).collect();
+        let auditors = gpus.iter().map(|gpu| Auditor::new(plan, gpu, placed.device_stages(), audit_mode)).collect();
         Ok(Self {
             plan: plan.clone(),
             output: output.clone(),
             gpus,
             auditors,
             placed,
-            on_slot,
-            device_inputs,
-            decodes_on_device: true.into(),
+            has_page_kernels: true.into(),
             may_fall_back,
             warnings,
             has_opened_gpu,
@@ -107,16 +74,16 @@ impl Executor {
 
     /// The input columns to leave for the device to decode.
     pub fn device_inputs(&self) -> &[ColumnId] {
-        if self.decodes_on_device.load(Ordering::Relaxed) { &self.device_inputs } else { &[] }
+        if self.has_page_kernels.load(Ordering::Relaxed) { &self.placed.device_inputs } else { &[] }
     }
 
-    /// Leaves all pages to the host from now on, after the device's decoder failed the self-test with `error`.
-    pub fn stop_decoding_on_device(&self, error: Error, observer: &dyn Observer) -> Result<()> {
+    /// Leaves all pages to the host from now on, after a kernel for them failed the self-test with `error`.
+    pub fn leave_pages_to_host(&self, error: Error, observer: &dyn Observer) -> Result<()> {
         if !self.may_fall_back {
             return Err(error);
         }
-        if self.decodes_on_device.swap(false, Ordering::Relaxed) {
-            observer.warn(&format!("pages are decoded on the CPU: {error}"));
+        if self.has_page_kernels.swap(false, Ordering::Relaxed) {
+            observer.warn(&format!("pages are decoded and encoded on the CPU: {error}"));
         }
         Ok(())
     }
@@ -132,12 +99,12 @@ impl Executor {
             PlacedStage::Host(reason) => StageReport::on_cpu(planned, reason),
             PlacedStage::Device(_) => StageReport::new(planned, &self.label()),
         };
-        self.plan.stages.iter().zip(&self.placed).map(report).collect()
+        self.plan.stages.iter().zip(&self.placed.stages).map(report).collect()
     }
 
     pub fn host_stages(&self) -> impl Iterator<Item = &dyn Stage> {
-        let stages = self.plan.stages.iter().zip(&self.placed);
-        stages.filter(|(_, place)| matches!(place, PlacedStage::Host(_))).map(|(planned, _)| &*planned.stage)
+        let stages = self.plan.stages.iter().zip(&self.placed.stages);
+        stages.filter(|(_, place)| !place.is_on_device()).map(|(planned, _)| &*planned.stage)
     }
 
     /// Runs every stage, and leaves the columns that the output reads on the host.
@@ -151,8 +118,9 @@ impl Executor {
         let on_host = |batch: &mut Batch, mut stages: Range<usize>| {
             stages.try_for_each(|index| self.run_on_host(index, batch, timer))
         };
-        on_host(batch, 0..self.on_slot.start)?;
-        if !self.on_slot.is_empty() {
+        let on_slot = &self.placed.on_slot;
+        on_host(batch, 0..on_slot.start)?;
+        if !on_slot.is_empty() || batch.has_encoded_column() || self.encoders_for(batch).next().is_some() {
             let mut lease = timer.time(Step::SlotWait, lease)?;
             let gpu = lease.gpu();
             let slot = lease.slot()?;
@@ -169,7 +137,7 @@ impl Executor {
                 timer.time(Step::Audit, || self.auditors[gpu].check(sample, batch))?;
             }
         }
-        on_host(batch, self.on_slot.end..self.placed.len())?;
+        on_host(batch, on_slot.end..self.plan.stages.len())?;
         refuse_bad_rows(&self.plan, batch)?;
         Ok(Outcome::Done)
     }
@@ -187,16 +155,26 @@ impl Executor {
         let Some(encoded) = batch.decode(slot)? else { return Ok((Outcome::NeedsHostDecoding, None)) };
         // Only an audit keeps the pages. Otherwise their buffer can serve for the download.
         let auditor = &self.auditors[gpu];
-        let pending = auditor.begin(audit, encoded);
+        let pending = auditor.begin(audit, encoded, self.encoders_for(batch).next().is_some());
         self.run_stages_on_slot(batch, gpu, slot, timer)?;
+        slot.phase(Phase::Encode)?;
+        for (id, encoder) in self.encoders_for(batch).collect::<Vec<_>>() {
+            batch.upload(id, slot)?;
+            let text = batch.device(id)?;
+            batch.put_output(id, encoder.encode(&text, batch.keep(), slot)?);
+            batch.count("text_bytes_encoded_on_device", batch.kept_values(&text.layout) as u64);
+        }
+        slot.phase(Phase::Download)?;
+        let read_later = self.plan.stages[self.placed.on_slot.end..].iter().flat_map(|planned| &planned.reads);
+        read_later.chain(&self.output.columns).try_for_each(|&id| batch.download(id, slot))?;
         let sample = |pending| timer.time(Step::Audit, || auditor.sample(pending, batch, slot));
         Ok((Outcome::Done, pending.map_or(Ok(None), sample)?))
     }
 
     fn run_stages_on_slot(&self, batch: &mut Batch, gpu: usize, slot: &mut Slot, timer: &Timer) -> Result<()> {
-        for index in self.on_slot.clone() {
+        for index in self.placed.on_slot.clone() {
             let reads = &self.plan.stages[index].reads;
-            match &self.placed[index] {
+            match &self.placed.stages[index] {
                 PlacedStage::Device(stages) => {
                     slot.phase(Phase::Upload)?;
                     reads.iter().try_for_each(|&id| batch.upload(id, slot))?;
@@ -211,9 +189,14 @@ impl Executor {
                 }
             }
         }
-        slot.phase(Phase::Download)?;
-        let read_later = self.plan.stages[self.on_slot.end..].iter().flat_map(|planned| &planned.reads);
-        read_later.chain(&self.output.columns).try_for_each(|&id| batch.download(id, slot))
+        Ok(())
+    }
+
+    /// The encoders of the columns of which this batch keeps enough text for a device.
+    fn encoders_for<'a>(&'a self, batch: &Batch) -> impl Iterator<Item = (ColumnId, &'a dyn DeviceEncoder)> {
+        let is_large = |id| batch.layout(id).is_ok_and(|text| batch.kept_values(&text) >= self.placed.min_encoded_bytes);
+        let usable = self.placed.encoders.iter().filter(|_| self.has_page_kernels.load(Ordering::Relaxed));
+        usable.filter(move |(id, _)| is_large(*id)).map(|(id, encoder)| (*id, &**encoder))
     }
 
     fn run_on_host(&self, index: usize, batch: &mut Batch, timer: &Timer) -> Result<()> {
@@ -223,23 +206,7 @@ impl Executor {
 
     /// The tokens of the rows that are kept.
     pub fn tokens(&self, batch: &Batch) -> Result<u64> {
-        let mut tokens = 0;
-        for &id in &self.output.token_columns {
-            let layout = batch.layout(id)?;
-            let kept = (0..batch.rows()).filter(|&row| batch.keep()[row]);
-            tokens += kept.map(|row| layout.range(row).len() as u64).sum::<u64>();
-        }
-        Ok(tokens)
-    }
-}
-
-fn place(planned: &PlannedStage, gpus: &[Arc<Gpu>]) -> Result<PlacedStage> {
-    match planned.stage.placement() {
-        _ if gpus.is_empty() => Ok(PlacedStage::Host(String::new())),
-        Placement::Host(reason) => Ok(PlacedStage::Host(reason)),
-        Placement::Anywhere => {
-            gpus.par_iter().map(|gpu| planned.stage.on_device(gpu)).collect::<Result<_>>().map(PlacedStage::Device)
-        }
+        self.output.token_columns.iter().map(|&id| Ok(batch.kept_values(&*batch.layout(id)?) as u64)).sum()
     }
 }
 

@@ -1,7 +1,7 @@
 //! Moves batches through the plan. It knows no op and no output format.
 //!
 //! Every [`worker`] thread does the same. It reads the next batch of an open part ([`schedule`]), runs the stages on it
-//! ([`executor`]), has the [`Output`] encode it, and passes it to the part's writer in order ([`reorder`]). On a GPU a
+//! ([`executor`]) where [`placement`] has put them, has the [`Output`] encode it, and passes it to the part's writer in order ([`reorder`]). On a GPU a
 //! worker borrows a slot ([`slots`]) for the stages, so the uploads, kernels and downloads of different batches overlap
 //! on different streams while other workers read and write. [`sizing`] divides `--memory` among all of these,
 //! and [`admission`] holds the batches to their share. [`audit`] checks a sample of a GPU's rows on the CPU.
@@ -11,6 +11,7 @@ mod audit;
 mod batch_size;
 mod executor;
 mod output;
+mod placement;
 mod reorder;
 mod resources;
 mod schedule;
@@ -23,7 +24,7 @@ mod worker;
 use std::sync::Arc;
 use std::time::Instant;
 
-pub use output::{Output, OutputMemory, OutputNeeds, PartOutput, PartReaders};
+pub use output::{DeviceEncoder, Output, OutputMemory, OutputNeeds, PartOutput, PartReaders};
 pub use resources::{DeviceChoice, Resources, cores};
 pub use startup::Startup;
 pub use timings::{StageReport, Timings};

@@ -1,8 +1,10 @@
 //! What the engine's caller provides: the parts to read, and an output that takes their batches in order.
 
-use crate::batch::{BadRow, Batch, BatchCounts, ColumnId};
+use std::sync::Arc;
+
+use crate::batch::{BadRow, Batch, BatchCounts, ColumnId, DeviceColumn, OutputColumn};
 use crate::error::{Error, Result};
-use crate::gpu::HostPool;
+use crate::gpu::{HostPool, Slot};
 use crate::memory::Budget;
 use crate::source::Reader;
 
@@ -52,11 +54,19 @@ pub trait PartOutput<Encoded>: Send {
     fn finish(self: Box<Self>) -> Result<()>;
 }
 
+/// Does an output's work on one column of text while that is on a device.
+pub trait DeviceEncoder: Send + Sync {
+    /// At least one row is kept.
+    fn encode(&self, text: &DeviceColumn, keep: &[bool], slot: &mut Slot) -> Result<Box<dyn OutputColumn>>;
+}
+
 /// What the engine must know of an output before it places the stages and divides the memory.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct OutputNeeds {
     /// The columns that [`Output::encode`] reads. The engine brings them to the host.
     pub columns: Vec<ColumnId>,
+    /// Those of them that it also takes as a device has encoded them.
+    pub device_encoders: Vec<(ColumnId, Arc<dyn DeviceEncoder>)>,
     /// The columns whose values count as the run's tokens.
     pub token_columns: Vec<ColumnId>,
     /// Whether a part's rows are held until its end, as a shuffle holds them.

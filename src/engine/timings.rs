@@ -101,7 +101,7 @@ impl Timer {
             Step::Work(Phase::Stage(index)) => &mut stages[index],
             Step::Work(Phase::Download) => &mut times.download,
             Step::Audit => &mut times.audit,
-            Step::Encode => &mut times.encode,
+            Step::Encode | Step::Work(Phase::Encode) => &mut times.encode,
             Step::Write => &mut times.write,
         };
         *sum += spent.as_secs_f64();

@@ -193,7 +193,7 @@ impl<'a, O: Output> Workers<'a, O> {
         let outcome = match attempt(executor.device_inputs()) {
             Ok(None) => attempt(&[]),
             Err(error @ Error::SelfTest(_)) => {
-                executor.stop_decoding_on_device(error, self.observer).and_then(|()| attempt(&[]))
+                executor.leave_pages_to_host(error, self.observer).and_then(|()| attempt(&[]))
             }
             other => other,
         };

@@ -35,6 +35,7 @@ pub enum Phase {
     Decode,
     /// The stage with this index in the pipeline.
     Stage(usize),
+    Encode,
     Download,
 }
 

@@ -15,11 +15,14 @@ use encoding_rs::{Encoding, UTF_8};
 
 pub use input::InputPath;
 
+use crate::batch::ColumnId;
 use crate::error::{Error, Result};
+use crate::gpu::SelfTestCase;
 use crate::memory::{measure_growth, return_freed_memory};
-use crate::plan::{InputRules, OnError, Pins, Plan, PlannedStage, Renames, Scope, ScopeColumns, Table, TomlDocument};
+use crate::plan::{ColumnKind, InputRules, OnError, Pins, Plan, PlannedStage, Renames, Scope, ScopeColumns, Table, TomlDocument};
 use crate::sink::{self, Sink};
-use crate::stages::OPS;
+use crate::source;
+use crate::stages::{self, OPS};
 use crate::store::Location;
 
 /// Paths from the command line, which replace the file's and are relative to the working folder.
@@ -217,11 +220,15 @@ fn build<'a>(document: &'a TomlDocument<'a>, mut schema: Option<InputSchema>, pi
     let (ScopeColumns { columns, inputs, partitions }, pins) = scope.finish();
     let takes_new_columns = !output.has("columns") && sink.takes_any_column();
     let mut input_rules = InputRules { renames, uses, takes_new_columns, reports_drift: true, ..InputRules::default() };
-    input_rules.note_uses(&columns, &inputs, &stages);
+    input_rules.note_uses(&columns, &inputs, &stages, &outputs);
     input_rules.partitions = partitions.iter().map(|(_, field)| field.name().clone()).collect();
     let written = sink.schema();
     let written = written.fields().iter().map(|field| field.name().clone());
     input_rules.made = written.filter(|name| input_rules.would_lose(name)).collect();
+    let is_compared = |id: &ColumnId| {
+        columns[id.0].kind != ColumnKind::Text && stages.iter().any(|stage| stage.reads.contains(id))
+    };
+    let written_text = sink.text_columns().filter(|id| !is_compared(id)).collect();
     let plan = Plan {
         columns,
         inputs,
@@ -229,13 +236,19 @@ fn build<'a>(document: &'a TomlDocument<'a>, mut schema: Option<InputSchema>, pi
         input_rules,
         stages,
         outputs,
+        written_text,
         on_error,
         settings: document.settings(),
         equivalent_settings: document.equivalent_settings(),
         pins,
-        self_test_cases: crate::stages::self_test_cases,
+        self_test_cases: self_test_cases,
     };
     Some(CheckedPipeline { plan: Arc::new(plan), sink: Arc::new(sink), model_bytes: None })
+}
+
+/// The cases of every kernel that a run can launch.
+pub fn self_test_cases() -> Vec<SelfTestCase> {
+    [source::self_test_cases(), stages::self_test_cases(), sink::self_test_cases()].into_iter().flatten().collect()
 }
 
 fn stage_tables<'a>(document: &'a TomlDocument<'a>) -> Vec<Table<'a>> {

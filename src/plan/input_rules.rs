@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{ColumnInfo, ColumnKind, InputColumn, PlannedStage};
+use crate::batch::ColumnId;
 use crate::batch::import::{FieldUse, FieldUses};
 
 /// `rename` under `[input]`: the new name for each old one.
@@ -40,11 +41,12 @@ impl InputRules {
         Self { renames, takes_new_columns: true, ..Self::default() }
     }
 
-    pub fn note_uses(&mut self, columns: &[ColumnInfo], inputs: &[InputColumn], stages: &[PlannedStage]) {
+    pub fn note_uses(&mut self, columns: &[ColumnInfo], inputs: &[InputColumn], stages: &[PlannedStage], outputs: &[ColumnId]) {
         for input in inputs {
             let (uses, is_arrow) =
                 (self.uses.entry(&input.path), matches!(columns[input.id.0].kind, ColumnKind::Arrow(_)));
-            uses.keeps_type |= is_arrow;
+            let is_written_text = columns[input.id.0].kind == ColumnKind::Text && outputs.contains(&input.id);
+            uses.keeps_type |= is_arrow || is_written_text;
             uses.is_computed_on |= !is_arrow || stages.iter().any(|stage| stage.reads.contains(&input.id));
         }
     }

@@ -13,6 +13,8 @@ mod stage;
 mod table;
 mod tolerance;
 
+use std::collections::BTreeSet;
+
 use arrow_schema::FieldRef;
 
 pub use column::{ColumnInfo, ColumnKind, InputColumn};
@@ -38,6 +40,9 @@ pub struct Plan {
     pub stages: Vec<PlannedStage>,
     /// The columns that the sink reads.
     pub outputs: Vec<ColumnId>,
+    /// The outputs that hold strings which no stage needs as an Arrow array. A reader loads such a column as text if a
+    /// batch has much of it, whatever its kind.
+    pub written_text: BTreeSet<ColumnId>,
     pub on_error: OnError,
     pub settings: Settings,
     pub equivalent_settings: EquivalentSettings,
@@ -50,7 +55,7 @@ impl Plan {
     /// A plan with no stages, which reads these columns and tolerates bad rows.
     pub fn reading(columns: Vec<ColumnInfo>, inputs: Vec<InputColumn>) -> Self {
         let mut input_rules = InputRules::default();
-        input_rules.note_uses(&columns, &inputs, &[]);
+        input_rules.note_uses(&columns, &inputs, &[], &[]);
         Self {
             outputs: inputs.iter().map(|input| input.id).collect(),
             columns,
@@ -58,6 +63,7 @@ impl Plan {
             partitions: Vec::new(),
             input_rules,
             stages: Vec::new(),
+            written_text: BTreeSet::new(),
             on_error: OnError::Skip,
             settings: Settings::new(),
             equivalent_settings: EquivalentSettings::new(),

@@ -75,6 +75,16 @@ impl Scope<'_> {
         self.mistake(name, format!("column `{}` is not text", name.value), format!("it holds {found}"))
     }
 
+    /// If a stage reads the strings of `name` as text, the output can write that column, so that they are decoded once.
+    /// Also returns their field.
+    pub fn written_text(&mut self, name: &Located<String>) -> Option<(ColumnId, FieldRef)> {
+        let is_made = self.stage_outputs().any(|id| self.column(id).name == name.value);
+        let (path, field) = self.field(&name.value).filter(|(_, field)| !is_made && import::is_plain_string(field))?;
+        let id = *self.loaded.get(&path)?.iter().find(|&&id| self.column(id).kind == ColumnKind::Text)?;
+        self.read(id);
+        Some((id, field))
+    }
+
     /// Whether [`Scope::text`] would accept `name`. It loads and reports nothing.
     pub fn is_text(&self, name: &str) -> bool {
         self.field(name).is_some_and(|(_, field)| import::is_text(&field))

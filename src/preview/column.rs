@@ -31,8 +31,8 @@ pub enum Scalar {
 impl AnyColumn {
     pub fn of(batch: &Batch, plan: &Plan, id: ColumnId) -> Result<Self> {
         Ok(match plan.column(id).kind {
-            ColumnKind::Arrow(_) => Self::Arrow(batch.arrow(id)?),
-            ColumnKind::Text => Self::Text(batch.host(id)?),
+            ColumnKind::Arrow(_) if batch.is_arrow(id) => Self::Arrow(batch.arrow(id)?),
+            ColumnKind::Arrow(_) | ColumnKind::Text => Self::Text(batch.host(id)?),
             ColumnKind::Tokens { .. } | ColumnKind::Tensor(_) => Self::Numbers(batch.host(id)?),
         })
     }

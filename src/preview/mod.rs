@@ -104,6 +104,8 @@ impl Attempt<'_> {
         let copy_bytes = MAX_COPY_BYTES.min(options.resources.memory_bytes() / 16);
         let mut needs = checked.sink.needs(&checked.plan);
         needs.columns.extend(probe.columns());
+        // The probe quotes and copies the rows, so it needs their text on the host.
+        needs.device_encoders.clear();
         needs.fixed_bytes += copy_bytes;
         let engine = Engine::new(startup, &checked.plan, &needs)?;
         let sink = DrySink { checked: &checked, memory: engine.output_memory(), cancel };

@@ -1,5 +1,6 @@
 //! From a batch to the [`Rows`] that an output is made of.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use arrow_array::Int64Array;
@@ -12,7 +13,7 @@ use crate::error::{Error, Result};
 /// Where one column of the rows comes from.
 #[derive(Clone, Copy)]
 pub enum ColumnSource {
-    /// An input field, untouched.
+    /// An input field, untouched. Strings may be in the batch as text.
     Unchanged(ColumnId),
     /// Flat values: a stage's output, or input ids.
     Values(ColumnId),
@@ -22,13 +23,13 @@ pub enum ColumnSource {
 
 /// The rows of a batch that were not dropped.
 pub struct KeptRows<'a> {
-    batch: &'a Batch,
+    batch: &'a mut Batch,
     rows: Vec<u32>,
 }
 
 impl<'a> KeptRows<'a> {
-    pub fn of(batch: &'a Batch) -> Self {
-        Self { batch, rows: (0..batch.rows() as u32).filter(|&row| batch.keep()[row as usize]).collect() }
+    pub fn of(batch: &'a mut Batch) -> Self {
+        Self { rows: (0..batch.rows() as u32).filter(|&row| batch.keep()[row as usize]).collect(), batch }
     }
 
     /// Each row's index in its input file.
@@ -36,9 +37,13 @@ impl<'a> KeptRows<'a> {
         self.rows.iter().map(|&row| self.batch.origin().first_row + u64::from(row))
     }
 
-    pub fn gather(&self, columns: &[(ColumnSource, OutputField)], source_file: &str) -> Result<Rows> {
+    pub fn gather(&mut self, columns: &[(ColumnSource, OutputField)], source_file: &str) -> Result<Rows> {
         let column = |(source, output): &(ColumnSource, OutputField)| match *source {
-            ColumnSource::Unchanged(id) => self.compact(Column::Arrow(self.batch.arrow(id)?)),
+            ColumnSource::Unchanged(id) => match self.batch.take_output(id).map(|text| (text as Box<dyn Any>).downcast()) {
+                Some(encoded) => encoded.map(Column::Encoded).map_err(|_| Error::internal("a column was encoded for another output")),
+                None if self.batch.is_arrow(id) => self.compact(Column::Arrow(self.batch.arrow(id)?)),
+                None => self.compact(Column::Flat(self.batch.host(id)?)),
+            },
             ColumnSource::Values(id) => {
                 match (self.compact(Column::from_stage(self.batch.host(id)?)?)?, output.representation) {
                     (Column::Flat(values), Representation::Flat { dtype, .. }) if values.dtype != dtype => {

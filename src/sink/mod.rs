@@ -28,10 +28,11 @@ pub use documents::why_not_a_document;
 pub use megatron::Header as MegatronHeader;
 pub use options::KEYS;
 pub use pack::warnings;
+pub use row_group::self_test_cases;
 pub use schema::SEQ_LENGTHS;
 pub use writer::{Encoded, PartWriter};
 
-use crate::batch::{Batch, ColumnId};
+use crate::batch::{Batch, ColumnId, import};
 use crate::engine::{OutputMemory, OutputNeeds};
 use crate::error::{Error, Result};
 use crate::plan::{ColumnKind, Plan, Scope, Table};
@@ -67,7 +68,7 @@ impl Sink {
         let (columns, format) = match content {
             Content::Columns(named) => {
                 let source = |id| match scope.column(id).kind {
-                    ColumnKind::Arrow(_) => ColumnSource::Unchanged(id),
+                    ColumnKind::Arrow(_) | ColumnKind::Text => ColumnSource::Unchanged(id),
                     _ => ColumnSource::Values(id),
                 };
                 let mut columns: Vec<_> = named.into_iter().map(|(id, field)| (source(id), field)).collect();
@@ -126,7 +127,27 @@ impl Sink {
             _ => 0,
         };
         let (columns, holds_rows) = (plan.outputs.clone(), self.shuffle.is_some());
-        OutputNeeds { columns, token_columns, holds_rows, fixed_bytes: 0, fixed_part_bytes }
+        let takes_encoded = |id: &ColumnId| plan.written_text.contains(id);
+        let device_encoders = match (&self.format, &self.shuffle) {
+            (OutputFormat::Plain(encoder), None) => {
+                let of_field = |(field, (source, _)): (usize, &(ColumnSource, OutputField))| match *source {
+                    ColumnSource::Unchanged(id) if takes_encoded(&id) => Some((id, encoder.device_encoder(field)?)),
+                    _ => None,
+                };
+                self.columns.iter().enumerate().filter_map(of_field).collect()
+            }
+            _ => Vec::new(),
+        };
+        OutputNeeds { columns, device_encoders, token_columns, holds_rows, fixed_bytes: 0, fixed_part_bytes }
+    }
+
+    /// The columns of strings that may come as text in one batch and as an Arrow array in the next. A shuffle needs one
+    /// form for all.
+    pub fn text_columns(&self) -> impl Iterator<Item = ColumnId> {
+        self.columns.iter().filter(|_| self.shuffle.is_none()).filter_map(|(source, output)| match *source {
+            ColumnSource::Unchanged(id) if import::is_plain_string(&output.field) => Some(id),
+            _ => None,
+        })
     }
 
     /// The suffix of each file of a part, in the order in which they are committed.
@@ -138,12 +159,13 @@ impl Sink {
     }
 
     /// `source_file` is the input's relative name.
-    pub fn encode(&self, batch: Batch, source_file: &str, memory: &OutputMemory) -> Result<Encoded> {
-        let kept = KeptRows::of(&batch);
+    pub fn encode(&self, mut batch: Batch, source_file: &str, memory: &OutputMemory) -> Result<Encoded> {
+        let mut kept = KeptRows::of(&mut batch);
         let rows = kept.gather(&self.columns, source_file)?;
+        let is_group = rows.has_encoded_column() || (rows.len() > 0 && rows.bytes() >= SMALL_GROUP_BYTES);
         Ok(Encoded(match (&self.shuffle, &self.format) {
             (Some(shuffle), _) => Prepared::KeyedRows(shuffle.add_keys(rows, source_file, kept.source_rows())?),
-            (None, OutputFormat::Plain(encoder)) if rows.len() > 0 && rows.bytes() >= SMALL_GROUP_BYTES => {
+            (None, OutputFormat::Plain(encoder)) if is_group => {
                 Prepared::Group(encoder.encode(&[rows], Threads::One, &memory.pool)?)
             }
             (None, _) => Prepared::Rows(rows),

@@ -109,6 +109,9 @@ fn plain_content(
         table.mistake("provenance", title, "set `columns` to a list without it, or turn provenance off");
     }
     let mut column = |name: &Located<String>| {
+        if let Some((id, field)) = scope.written_text(name) {
+            return Some((id, OutputField::text(&name.value, &field)));
+        }
         let id = scope.any(name)?;
         let field = OutputField::of(scope.column(id));
         if field.is_none() {

@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BooleanArray, StringArray, UInt32Array, make_array};
-use arrow_buffer::Buffer;
+use arrow_buffer::{Buffer, OffsetBuffer};
 use arrow_data::ArrayData;
 use arrow_schema::DataType;
 
-use super::row_group::cannot_encode;
+use super::row_group::{DeviceChunk, cannot_encode};
 use super::schema::arrow_type;
 use crate::batch::{DType, HostColumn, LayoutBuilder};
 use crate::error::{Error, Result};
@@ -21,7 +21,10 @@ pub struct Rows {
 
 pub enum Column {
     Arrow(ArrayRef),
+    /// Lists of numbers, or text.
     Flat(HostColumn),
+    /// Text that a device has encoded. Its rows are a row group of their own.
+    Encoded(Box<DeviceChunk>),
 }
 
 impl Rows {
@@ -29,6 +32,7 @@ impl Rows {
         match &self.columns[0] {
             Column::Arrow(array) => array.len(),
             Column::Flat(column) => column.layout.rows(),
+            Column::Encoded(text) => text.layout.rows(),
         }
     }
 
@@ -37,8 +41,13 @@ impl Rows {
         let bytes = |column: &Column| match column {
             Column::Arrow(array) => array.to_data().get_slice_memory_size().unwrap_or(array.get_buffer_memory_size()),
             Column::Flat(column) => column.bytes.len() + size_of_val(column.layout.offsets()),
+            Column::Encoded(text) => text.chunk.metadata.compressed_size() as usize,
         };
         self.columns.iter().map(bytes).sum()
+    }
+
+    pub fn has_encoded_column(&self) -> bool {
+        self.columns.iter().any(|column| matches!(column, Column::Encoded(_)))
     }
 
     /// A copy that holds on to no pool buffer.
@@ -85,13 +94,21 @@ impl Column {
                 let rows = UInt32Array::from(rows.to_vec());
                 Ok(Self::Arrow(arrow_select::take::take(array, &rows, None).map_err(cannot_encode)?))
             }
+            Self::Encoded(_) => Err(already_encoded()),
         }
     }
 
-    pub fn arrow(&self) -> Result<&ArrayRef> {
+    /// The column as an array. Of flat columns only text has that form, and it is given the string type `data_type`.
+    pub fn arrow(&self, data_type: &DataType) -> Result<ArrayRef> {
         match self {
-            Self::Arrow(array) => Ok(array),
-            Self::Flat(_) => Err(Error::internal("a flat column was taken for an Arrow array")),
+            Self::Arrow(array) => Ok(array.clone()),
+            Self::Flat(HostColumn { layout, dtype: DType::U8, bytes }) => {
+                let offsets = OffsetBuffer::new(layout.offsets().iter().map(|&offset| offset as i32).collect());
+                let strings = StringArray::try_new(offsets, bytes.clone(), layout.nulls().cloned());
+                strings.and_then(|strings| arrow_cast::cast(&strings, data_type)).map_err(cannot_encode)
+            }
+            Self::Flat(_) => Err(Error::internal("lists of numbers were taken for an Arrow array")),
+            Self::Encoded(_) => Err(already_encoded()),
         }
     }
 
@@ -100,8 +117,13 @@ impl Column {
         match self {
             Self::Flat(column) => Some(column.clone()),
             Self::Arrow(array) => flat_floats(array),
+            Self::Encoded(_) => None,
         }
     }
+}
+
+pub fn already_encoded() -> Error {
+    Error::internal("the rows of a column were needed after it was encoded")
 }
 
 /// A growing buffer that comes from a pool, so that its pages are already mapped.

@@ -66,6 +66,12 @@ impl OutputField {
         }
     }
 
+    /// An input's strings, which a stage has loaded as text.
+    pub fn text(name: &str, field: &Field) -> Self {
+        let representation = Representation::Flat { dtype: DType::U8, rank: 1, vocabulary: None };
+        Self { field: field.clone().with_name(name).into(), representation }
+    }
+
     pub fn arrow(name: &str, data_type: DataType) -> Self {
         Self::new(name, data_type, Representation::Arrow)
     }

@@ -10,10 +10,11 @@ use arrow_schema::{DataType, Field, FieldRef, Fields};
 
 use super::categories::Categories;
 use super::file::InputFile;
+use super::pages::MIN_DEVICE_BYTES;
 use crate::batch::import::{self, Conversion, Drift, FieldIndex, type_name};
 use crate::batch::{Batch, DType};
 use crate::error::{Error, Result};
-use crate::limits::NESTING;
+use crate::limits::{NESTING, ROW_BYTES};
 use crate::plan::{ColumnKind, InputColumn, InputRules, Plan, Renames};
 
 /// A file's columns as the pipeline sees them. They have their new names, and lack what would be untrue of an output:
@@ -122,7 +123,7 @@ impl FileColumns {
                 };
             }
             put(&found.field, &array, column, plan, batch)?;
-            if plan.input_rules.can_widen(&column.path) && matches!(plan.column(column.id).kind, ColumnKind::Arrow(_)) {
+            if plan.input_rules.can_widen(&column.path) && batch.is_arrow(column.id) {
                 let file = &batch.origin().file;
                 let fits =
                     self.categories.add(input, &batch.arrow(column.id)?).map_err(|error| Error::input(file, error))?;
@@ -196,7 +197,12 @@ pub(super) fn put(found: &Field, array: &ArrayRef, column: &InputColumn, plan: &
         ColumnKind::Arrow(planned) => {
             let can_widen = &|path: &[String]| rules.can_widen(path) && rules.use_of(path).may_be_json();
             let array = Conversion { found: &pinned, planned, path, can_widen }.apply(array, batch)?;
-            batch.put_arrow(column.id, array);
+            if plan.written_text.contains(&column.id) && holds_documents(&array) {
+                let text = import::text(&array, &info.name, batch)?;
+                batch.put_host(column.id, text);
+            } else {
+                batch.put_arrow(column.id, array);
+            }
         }
         ColumnKind::Tensor(planned) => {
             let tensor = import::tensor(&pinned, array, &column.declared, planned, &info.name, batch)?;
@@ -209,6 +215,13 @@ pub(super) fn put(found: &Field, array: &ArrayRef, column: &InputColumn, plan: &
         }
     }
     Ok(())
+}
+
+/// Whether strings are many and long, so that neither a dictionary nor their minimum and maximum would be of use.
+fn holds_documents(strings: &ArrayRef) -> bool {
+    const MIN_MEAN_BYTES: usize = 128;
+    let bytes: usize = import::byte_rows(strings).iter().flatten().map(|row| row.len()).sum();
+    (MIN_DEVICE_BYTES.max(MIN_MEAN_BYTES * strings.len())..=ROW_BYTES).contains(&bytes)
 }
 
 /// The array at `path` within `top`. It is null in each row where a struct that contains it is null.

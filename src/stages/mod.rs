@@ -22,8 +22,7 @@ pub const OPS: &[(&str, Build)] = &[
     ("filter", filter::build),
 ];
 
-/// The cases of every kernel that a run can launch: the page decoder's and the ops'.
+/// The cases of the ops' kernels.
 pub fn self_test_cases() -> Vec<SelfTestCase> {
-    let lists = [crate::source::self_test_cases(), crate::tokenizer::self_test_cases(), tensor::self_test::cases(OPS)];
-    lists.into_iter().flatten().collect()
+    crate::tokenizer::self_test_cases().into_iter().chain(tensor::self_test::cases(OPS)).collect()
 }

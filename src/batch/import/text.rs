@@ -25,6 +25,11 @@ pub fn is_text(field: &Field) -> bool {
     values.is_null() || is_string(values) || is_binary(values)
 }
 
+/// Whether a field is nullable strings with no further meaning, so that a column of text says all about its values.
+pub fn is_plain_string(field: &Field) -> bool {
+    is_string(field.data_type()) && field.is_nullable() && field.extension_type_name().is_none()
+}
+
 pub(super) fn is_string(data_type: &DataType) -> bool {
     matches!(data_type, DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View)
 }

@@ -77,7 +77,7 @@ impl Row<'_> {
 
     fn values_from(&self, start: usize, info: &ColumnInfo) -> String {
         let values = self.values().skip(start);
-        if info.kind == ColumnKind::Text {
+        if matches!(info.kind, ColumnKind::Text | ColumnKind::Arrow(_)) {
             // The device's bytes need not be UTF-8.
             let bytes: Vec<u8> = values.take(TEXT_BYTES_SHOWN).flatten().copied().collect();
             return format!("\"{}\"", bytes.escape_ascii());

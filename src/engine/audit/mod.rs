@@ -2,7 +2,8 @@
 //! can go wrong in the middle of a run.
 //!
 //! [`schedule`] picks the batches and their rows. While such a batch still has its slot, a [`Sample`] copies those rows of
-//! every column that the device read or wrote. The [`Auditor`] then decodes them, and runs each device stage on them.
+//! every column that the device read or wrote. The [`Auditor`] then decodes them, runs each device stage on them, and
+//! reads them back from the pages that the device encoded.
 //! Every stage is given the device's own inputs, so a mismatch lies in that stage, and rounding does not add up.
 //! [`compare`] finds the differences, by the tolerance of `verify`,
 //! and the stage itself or [`conditioning`] may excuse them as rounding.
@@ -46,6 +47,7 @@ pub(super) struct Auditor {
 enum DeviceStep {
     Decode,
     Stage(usize),
+    Encode,
 }
 
 /// An audit that is decided on before a batch's stages run, since it must keep the pages.
@@ -57,25 +59,30 @@ pub(super) struct PendingAudit {
 
 impl Auditor {
     pub fn new(plan: &Arc<Plan>, gpu: &Arc<Gpu>, stages: Vec<usize>, mode: AuditMode) -> Self {
-        let steps = stages.iter().map(|&index| DeviceStep::Stage(index)).chain([DeviceStep::Decode]);
+        let steps = stages.iter().map(|&index| DeviceStep::Stage(index)).chain([DeviceStep::Decode, DeviceStep::Encode]);
         let unproven = Mutex::new(steps.filter(|_| mode != AuditMode::Off).collect());
         Self { plan: plan.clone(), gpu: gpu.clone(), stages, schedule: AuditSchedule::new(mode), unproven }
     }
 
-    /// Call this for each batch, with the columns that the device decoded. `None` if the batch is not audited.
-    pub fn begin(&self, context: AuditContext, encoded: EncodedColumns) -> Option<PendingAudit> {
+    /// Call this for each batch, with the columns that the device decoded, and whether it may encode any. `None` if the batch is not audited.
+    pub fn begin(&self, context: AuditContext, encoded: EncodedColumns, may_encode: bool) -> Option<PendingAudit> {
         let scheduled = self.schedule.next(context, Instant::now());
-        let has_work = |step: &DeviceStep| *step != DeviceStep::Decode || !encoded.is_empty();
+        let has_work = |step: &DeviceStep| match step {
+            DeviceStep::Decode => !encoded.is_empty(),
+            DeviceStep::Stage(_) => true,
+            DeviceStep::Encode => may_encode,
+        };
         let unproven: Vec<DeviceStep> = self.unproven.lock().iter().copied().filter(has_work).collect();
         (scheduled.is_some() || !unproven.is_empty()).then_some(PendingAudit { scheduled, unproven, encoded })
     }
 
-    /// Call this after the last device stage. `None` if the batch has no row to audit.
+    /// Call this after all of the device's work. `None` if the batch has no row to audit.
     pub fn sample(&self, pending: PendingAudit, batch: &Batch, slot: &mut Slot) -> Result<Option<Sample>> {
         let began = Instant::now();
         let stages = self.stages.iter().map(|&index| &self.plan.stages[index]);
-        let columns: BTreeSet<ColumnId> =
+        let mut columns: BTreeSet<ColumnId> =
             stages.flat_map(|stage| [&stage.reads, &stage.writes]).flatten().copied().collect();
+        columns.extend(pending.encoded.iter().map(|(id, _)| *id).chain(batch.outputs().map(|(id, _)| id)));
         let mut rows = BTreeSet::new();
         if let Some(audit) = pending.scheduled {
             rows.extend(sample::choose(audit, &self.rows_of(DeviceStep::Decode, batch)?, batch, &columns)?);
@@ -90,22 +97,31 @@ impl Auditor {
         (!rows.is_empty()).then(sample).transpose()
     }
 
-    /// The rows for which a stage has a result, or for decoding those for which any has. The others were null or dropped,
-    /// so an audit of them would show nothing.
+    /// The rows for which a step has a result. The others were null or dropped, so an audit of them would show nothing.
+    /// Decoding serves all later steps, and in a run with no device stage, the output.
     fn rows_of(&self, step: DeviceStep, batch: &Batch) -> Result<Vec<usize>> {
-        let stages =
-            self.stages.iter().filter(|&&index| step == DeviceStep::Decode || step == DeviceStep::Stage(index));
+        let is_for = |other: DeviceStep| step == DeviceStep::Decode || step == other;
+        let stages = self.stages.iter().filter(|&&index| is_for(DeviceStep::Stage(index)));
         let results = stages.flat_map(|&index| &self.plan.stages[index].writes);
-        let layouts = results.map(|&id| batch.layout(id)).collect::<Result<Vec<_>>>()?;
-        Ok((0..batch.rows()).filter(|&row| layouts.iter().any(|layout| layout.is_valid(row))).collect())
+        let results = results.map(|&id| batch.layout(id)).collect::<Result<Vec<_>>>()?;
+        let written = batch.outputs().filter(|_| is_for(DeviceStep::Encode));
+        let written = written.map(|(id, _)| batch.layout(id)).collect::<Result<Vec<_>>>()?;
+        let takes_any_kept_row = step == DeviceStep::Decode && self.stages.is_empty();
+        let has_result = |&row: &usize| {
+            results.iter().any(|layout| layout.is_valid(row))
+                || (batch.keep()[row] && (takes_any_kept_row || written.iter().any(|text| !text.range(row).is_empty())))
+        };
+        Ok((0..batch.rows()).filter(has_result).collect())
     }
 
     /// Fails with [`Error::Mismatch`] if the CPU computes something else for a row of the sample.
     pub fn check(&self, sample: Sample, batch: &mut Batch) -> Result<()> {
         self.check_decoding(&sample, batch)?;
         self.stages.iter().try_for_each(|&index| self.check_stage(index, &sample, batch))?;
+        let has_checked_encoding = self.check_encoding(&sample, batch)?;
         self.unproven.lock().retain(|step| match *step {
             DeviceStep::Decode => sample.encoded.is_empty(),
+            DeviceStep::Encode => !has_checked_encoding,
             DeviceStep::Stage(index) => !sample.has_value_in(&self.plan.stages[index].writes),
         });
         batch.count(ROWS_AUDITED, sample.rows.len() as u64);
@@ -117,12 +133,7 @@ impl Auditor {
         for (id, encoded) in &sample.encoded {
             let column = self.plan.column(*id);
             let Some(expected) = encoded.decode_on_host(&sample.rows) else {
-                let place = format!("{} or later", batch.origin().place(sample.rows[0]));
-                return Err(self.mismatch(
-                    batch,
-                    &place,
-                    &format!("the device decoded damaged pages of `{}`", column.name),
-                ));
+                return Err(self.damaged_pages("decoded", *id, sample, batch));
             };
             if let Some(difference) = differences(column, sample.column(*id)?, &expected).next() {
                 return Err(self.wrong_value("page decoding", sample, batch, &difference));
@@ -150,6 +161,35 @@ impl Auditor {
             }
         }
         Ok(())
+    }
+
+    /// Returns whether there was any text to check.
+    fn check_encoding(&self, sample: &Sample, batch: &Batch) -> Result<bool> {
+        let kept: Vec<usize> = (0..sample.rows.len()).filter(|&index| batch.keep()[sample.rows[index]]).collect();
+        let (mut counted, mut kept_before) = (0, 0);
+        let mut position = |row: usize| {
+            kept_before += batch.keep()[std::mem::replace(&mut counted, row)..row].iter().filter(|&&keep| keep).count();
+            kept_before
+        };
+        let positions: Vec<usize> = kept.iter().map(|&index| position(sample.rows[index])).collect();
+        let mut has_text = false;
+        for (id, encoded) in batch.outputs() {
+            let (column, expected) = (self.plan.column(id), sample.column(id)?.select(kept.iter().copied().map(Some))?);
+            let Some(found) = encoded.decode_on_host(&positions) else {
+                return Err(self.damaged_pages("wrote", id, sample, batch));
+            };
+            if let Some(difference) = differences(column, &found, &expected).next() {
+                let difference = Difference { row: kept[difference.row], ..difference };
+                return Err(self.wrong_value("page encoding", sample, batch, &difference));
+            }
+            has_text |= !expected.bytes.is_empty();
+        }
+        Ok(has_text)
+    }
+
+    fn damaged_pages(&self, verb: &str, id: ColumnId, sample: &Sample, batch: &Batch) -> Error {
+        let place = format!("{} or later", batch.origin().place(sample.rows[0]));
+        self.mismatch(batch, &place, &format!("the device {verb} damaged pages of `{}`", self.plan.column(id).name))
     }
 
     fn wrong_value(&self, step: &str, sample: &Sample, batch: &Batch, difference: &Difference) -> Error {

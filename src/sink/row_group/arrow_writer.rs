@@ -14,7 +14,7 @@ use super::chunk::{ColumnChunk, PAGE_BYTES};
 use super::codec::Codec;
 
 /// Returns a chunk for each leaf of `field`. It writes a file of one row group in memory, and takes slices of that.
-pub fn encode(field: &FieldRef, arrays: &[&ArrayRef], codec: Codec) -> Result<Vec<ColumnChunk>> {
+pub fn encode(field: &FieldRef, arrays: &[ArrayRef], codec: Codec) -> Result<Vec<ColumnChunk>> {
     let rows: usize = arrays.iter().map(|array| array.len()).sum();
     let bytes = arrays.iter().map(|array| array.to_data().get_slice_memory_size()).sum::<Result<usize, _>>();
     // A dictionary and the statistics each hold whole copies of values, and neither helps a reader with rows this large.
@@ -32,7 +32,7 @@ pub fn encode(field: &FieldRef, arrays: &[&ArrayRef], codec: Codec) -> Result<Ve
     let schema = Arc::new(Schema::new(vec![field]));
     let mut file = Vec::new();
     let mut writer = ArrowWriter::try_new_with_options(&mut file, schema.clone(), options)?;
-    for &array in arrays {
+    for array in arrays {
         writer.write(&RecordBatch::try_new(schema.clone(), vec![array.clone()])?)?;
     }
     let metadata = writer.close()?;

@@ -42,32 +42,37 @@ impl Codec {
 
     /// A page's body as it is stored. Without compression, no byte of `buffers` is touched.
     pub fn compress(self, buffers: Vec<Bytes>) -> Result<Vec<Bytes>> {
-        let compress: fn(&mut Scratch) -> std::io::Result<Vec<u8>> = match self {
+        let compress: fn(&mut Scratch, &[u8]) -> std::io::Result<Vec<u8>> = match self {
             Self::None => return Ok(buffers),
-            Self::Snappy => |scratch| Ok(snap::raw::Encoder::new().compress_vec(&scratch.joined)?),
-            Self::Lz4 => |scratch| Ok(lz4_flex::block::compress(&scratch.joined)),
+            Self::Snappy => |_, body| Ok(snap::raw::Encoder::new().compress_vec(body)?),
+            Self::Lz4 => |_, body| Ok(lz4_flex::block::compress(body)),
             Self::Zstd => Scratch::zstd,
         };
-        SCRATCH.with_borrow_mut(|scratch| {
-            scratch.joined.clear();
-            buffers.iter().for_each(|buffer| scratch.joined.extend_from_slice(buffer));
-            let mut stored =
-                compress(scratch).map_err(|error| Error::output("cannot compress a page").caused_by(error))?;
-            stored.shrink_to_fit();
+        let stored = SCRATCH.with_borrow_mut(|scratch| {
+            if let [body] = &buffers[..] {
+                return compress(scratch, body);
+            }
+            let mut joined = std::mem::take(&mut scratch.joined);
+            buffers.iter().for_each(|buffer| joined.extend_from_slice(buffer));
+            let stored = compress(scratch, &joined);
             // Otherwise one huge row would keep its memory for the rest of the run.
-            scratch.joined.clear();
-            scratch.joined.shrink_to(4 * PAGE_BYTES);
-            Ok(vec![stored.into()])
-        })
+            joined.clear();
+            joined.shrink_to(4 * PAGE_BYTES);
+            scratch.joined = joined;
+            stored
+        });
+        let mut stored = stored.map_err(|error| Error::output("cannot compress a page").caused_by(error))?;
+        stored.shrink_to_fit();
+        Ok(vec![stored.into()])
     }
 }
 
 impl Scratch {
-    fn zstd(&mut self) -> std::io::Result<Vec<u8>> {
+    fn zstd(&mut self, body: &[u8]) -> std::io::Result<Vec<u8>> {
         let compressor = match &mut self.zstd {
             Some(compressor) => compressor,
             none => none.insert(zstd::bulk::Compressor::new(ZSTD_LEVEL)?),
         };
-        compressor.compress(&self.joined)
+        compressor.compress(body)
     }
 }

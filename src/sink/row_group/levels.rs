@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use arrow_buffer::NullBuffer;
 use arrow_schema::{DataType, Field};
 
 use super::header::put_varint;
@@ -46,6 +47,17 @@ impl DefinitionLevels {
         levels.repetition.finish(out);
         levels.definition.finish(out)
     }
+}
+
+/// The definition levels of a nullable column that is not nested, without their length.
+pub fn encode_nulls(rows: usize, nulls: Option<&NullBuffer>) -> Vec<u8> {
+    let mut levels = RleEncoder::default();
+    match nulls {
+        None => levels.push(1, rows),
+        Some(nulls) => nulls.iter().for_each(|is_valid| levels.push(is_valid.into(), 1)),
+    }
+    levels.close();
+    levels.bytes
 }
 
 struct LevelWriter<'a> {

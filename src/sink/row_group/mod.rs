@@ -1,7 +1,7 @@
 //! Rows as a Parquet row group, encoded apart from any file so that many threads can do it at once.
 //!
-//! Tokens and float tensors go through [`pages`], which does no work for each value. Every other column goes through
-//! [`arrow_writer`]. Both give [`ColumnChunk`]s.
+//! Tokens and float tensors go through [`pages`], which does no work for each value. Much text goes through [`text`],
+//! and every other column through [`arrow_writer`]. All give [`ColumnChunk`]s.
 
 mod arrow_writer;
 mod bits;
@@ -12,6 +12,7 @@ mod levels;
 mod pages;
 #[cfg(test)]
 mod tests;
+mod text;
 
 use std::sync::Arc;
 
@@ -21,11 +22,15 @@ use parquet::schema::types::SchemaDescPtr;
 
 pub use chunk::{ColumnChunk, RowGroup, Threads, cannot_encode};
 pub use codec::Codec;
+use chunk::{ChunkBuilder, PAGE_BYTES};
 use pages::PageEncoder;
+use text::TextEncoder;
+pub use text::{DeviceChunk, self_test_cases};
 
 use super::rows::{Column, Rows};
 use super::schema::{self, OutputField, Representation};
-use crate::batch::HostColumn;
+use crate::batch::{HostColumn, import};
+use crate::engine::DeviceEncoder;
 use crate::error::{Error, Result};
 use crate::gpu::HostPool;
 use crate::panics::catch_panic;
@@ -39,7 +44,13 @@ pub struct RowGroupEncoder {
 struct ColumnEncoder {
     field: FieldRef,
     codec: Codec,
-    pages: Option<PageEncoder>,
+    own: Option<OwnEncoder>,
+}
+
+/// What encodes a column in place of the `parquet` crate, where its batches allow.
+enum OwnEncoder {
+    Lists(PageEncoder),
+    Text(Arc<TextEncoder>),
 }
 
 impl RowGroupEncoder {
@@ -50,17 +61,22 @@ impl RowGroupEncoder {
         let descriptor = catch_panic(|| converter.convert(&schema)).map_err(cannot_encode)?.map_err(cannot_encode)?;
         let (mut columns, mut first_leaf) = (Vec::new(), 0);
         for (index, output) in fields.iter().enumerate() {
-            let has_own_pages = output.representation != Representation::Arrow || schema::is_float_list(&output.field);
-            let codec = codec.unwrap_or(if has_own_pages { Codec::None } else { Codec::Snappy });
+            let is_text = import::is_plain_string(&output.field);
+            let is_lists =
+                !is_text && (output.representation != Representation::Arrow || schema::is_float_list(&output.field));
+            let codec = codec.unwrap_or(if is_lists { Codec::None } else { Codec::Snappy });
             let vocabulary =
                 if let Representation::Flat { vocabulary, .. } = output.representation { vocabulary } else { None };
             let leaf =
                 (first_leaf..descriptor.num_columns()).find(|&leaf| descriptor.get_column_root_idx(leaf) == index);
             first_leaf = leaf.unwrap_or(first_leaf);
-            let pages = leaf
-                .filter(|_| has_own_pages)
-                .map(|leaf| PageEncoder::new(&output.field, descriptor.column(leaf), vocabulary, codec));
-            columns.push(ColumnEncoder { field: output.field.clone(), codec, pages });
+            let own = leaf.map(|leaf| ChunkBuilder { descriptor: descriptor.column(leaf), codec }).and_then(|builder| {
+                match is_text {
+                    true => Some(OwnEncoder::Text(TextEncoder(builder).into())),
+                    false => is_lists.then(|| OwnEncoder::Lists(PageEncoder::new(&output.field, builder, vocabulary))),
+                }
+            });
+            columns.push(ColumnEncoder { field: output.field.clone(), codec, own });
         }
         Ok(Self { schema: Arc::new(schema), descriptor: Arc::new(descriptor), columns })
     }
@@ -72,6 +88,14 @@ impl RowGroupEncoder {
 
     pub fn descriptor(&self) -> &SchemaDescPtr {
         &self.descriptor
+    }
+
+    /// The device's encoder for a field, which text has if it is compressed with Snappy.
+    pub fn device_encoder(&self, field: usize) -> Option<Arc<dyn DeviceEncoder>> {
+        match &self.columns[field] {
+            ColumnEncoder { own: Some(OwnEncoder::Text(text)), codec: Codec::Snappy, .. } => Some(text.clone()),
+            _ => None,
+        }
     }
 
     /// Encodes all of `batches` as one row group. They must hold at least one row.
@@ -87,13 +111,18 @@ impl RowGroupEncoder {
 
 impl ColumnEncoder {
     fn encode(&self, batches: &[&Column], threads: Threads, pool: &HostPool) -> Result<Vec<ColumnChunk>> {
-        if let Some(pages) = &self.pages {
-            let flat: Option<Vec<HostColumn>> = batches.iter().map(|column| column.flat()).collect();
-            if let Some(flat) = flat {
-                return Ok(vec![pages.encode(&flat, threads, pool)?]);
-            }
+        let flat = || batches.iter().map(|column| column.flat()).collect::<Option<Vec<HostColumn>>>();
+        let is_large = |flat: &Vec<HostColumn>| flat.iter().map(|text| text.bytes.len()).sum::<usize>() >= PAGE_BYTES;
+        let chunk = match (&self.own, batches) {
+            (_, [Column::Encoded(encoded)]) => Some(Ok(encoded.chunk.clone())),
+            (Some(OwnEncoder::Lists(lists)), _) => flat().map(|flat| lists.encode(&flat, threads, pool)),
+            (Some(OwnEncoder::Text(text)), _) => flat().filter(is_large).map(|flat| text.encode(&flat, threads, pool)),
+            (None, _) => None,
+        };
+        if let Some(chunk) = chunk {
+            return Ok(vec![chunk?]);
         }
-        let arrays = batches.iter().map(|column| column.arrow()).collect::<Result<Vec<_>>>()?;
+        let arrays = batches.iter().map(|column| column.arrow(self.field.data_type())).collect::<Result<Vec<_>>>()?;
         arrow_writer::encode(&self.field, &arrays, self.codec)
             .map_err(|error| Error::output(format!("cannot encode column `{}`", self.field.name())).caused_by(error))
     }

@@ -9,14 +9,12 @@ use std::sync::OnceLock;
 use arrow_schema::Field;
 use bytes::Bytes;
 use parquet::basic::Encoding;
-use parquet::file::metadata::ColumnChunkMetaData;
-use parquet::schema::types::ColumnDescPtr;
 use rayon::prelude::*;
 
 use super::bits::{BitPacker, GROUP};
-use super::chunk::{ColumnChunk, PAGE_BYTES, Threads, cannot_encode};
+use super::chunk::{ChunkBuilder, ColumnChunk, Page, Threads, split_into_pages};
 use super::codec::Codec;
-use super::header::{PageKind, header, put_varint};
+use super::header::{PageKind, put_varint};
 use super::levels::DefinitionLevels;
 use crate::batch::{DType, HostColumn};
 use crate::error::Result;
@@ -24,9 +22,8 @@ use crate::gpu::HostPool;
 
 /// Encodes one list column of the output.
 pub struct PageEncoder {
-    descriptor: ColumnDescPtr,
+    builder: ChunkBuilder,
     levels: DefinitionLevels,
-    codec: Codec,
     /// Set for tokens.
     vocabulary: Option<usize>,
     dictionary: OnceLock<Result<Page>>,
@@ -44,35 +41,27 @@ enum ValueEncoding {
     PackedIds(BitPacker),
 }
 
-#[derive(Clone)]
-struct Page {
-    /// The header, then the body as stored.
-    buffers: Vec<Bytes>,
-    uncompressed: usize,
-    levels: usize,
-}
-
 impl PageEncoder {
-    pub fn new(field: &Field, descriptor: ColumnDescPtr, vocabulary: Option<usize>, codec: Codec) -> Self {
+    pub fn new(field: &Field, builder: ChunkBuilder, vocabulary: Option<usize>) -> Self {
         let levels = DefinitionLevels::of(field);
-        Self { descriptor, levels, codec, vocabulary, dictionary: OnceLock::new() }
+        Self { builder, levels, vocabulary, dictionary: OnceLock::new() }
     }
 
     /// Encodes all the rows of `columns` as one chunk. They must have the same type.
-    pub fn encode(&self, columns: &[HostColumn], threads: Threads, pool: &HostPool) -> Result<ColumnChunk> {
+    pub fn encode<'a>(&self, columns: &'a [HostColumn], threads: Threads, pool: &HostPool) -> Result<ColumnChunk> {
         let values = self.choose_encoding(columns);
-        let page_rows: Vec<_> =
-            columns.iter().flat_map(|column| split_into_pages(column).map(move |rows| (column, rows))).collect();
+        let split = |column: &'a HostColumn| split_into_pages(&column.layout, column.dtype.size()).map(move |rows| (column, rows));
+        let page_rows: Vec<_> = columns.iter().flat_map(split).collect();
         let encode = |(column, rows)| self.data_page(column, rows, values, pool);
         let pages: Result<Vec<Page>> = match threads {
-            Threads::All if self.codec != Codec::None => page_rows.into_par_iter().map(encode).collect(),
+            Threads::All if self.builder.codec != Codec::None => page_rows.into_par_iter().map(encode).collect(),
             _ => page_rows.into_iter().map(encode).collect(),
         };
         let dictionary = match values {
             ValueEncoding::Plain | ValueEncoding::Widened => None,
             _ => Some(self.dictionary.get_or_init(|| self.dictionary_page()).clone()?),
         };
-        self.chunk(dictionary, pages?)
+        self.builder.chunk(dictionary, pages?)
     }
 
     fn choose_encoding(&self, columns: &[HostColumn]) -> ValueEncoding {
@@ -82,14 +71,14 @@ impl PageEncoder {
         if columns[0].dtype == DType::U16 {
             return if saves_space(16) { ValueEncoding::ShortIds } else { ValueEncoding::Widened };
         }
-        let packer = BitPacker::new(vocabulary, self.codec != Codec::None);
+        let packer = BitPacker::new(vocabulary, self.builder.codec != Codec::None);
         packer.filter(|packer| saves_space(packer.width)).map_or(ValueEncoding::Plain, ValueEncoding::PackedIds)
     }
 
     fn dictionary_page(&self) -> Result<Page> {
         let entries = self.vocabulary.unwrap_or(0);
         let body: Vec<u8> = (0..entries as u32).flat_map(u32::to_le_bytes).collect();
-        self.page(PageKind::Dictionary { entries }, vec![body.into()])
+        self.builder.page(PageKind::Dictionary { entries }, vec![body.into()])
     }
 
     fn data_page(
@@ -125,48 +114,8 @@ impl PageEncoder {
             }
         };
         body.insert(0, prefix.into());
-        self.page(PageKind::Data { levels, encoding }, body)
+        self.builder.page(PageKind::Data { levels, encoding }, body)
     }
-
-    fn page(&self, kind: PageKind, body: Vec<Bytes>) -> Result<Page> {
-        let uncompressed = total_len(&body);
-        let mut buffers = self.codec.compress(body)?;
-        buffers.insert(0, header(kind, uncompressed, total_len(&buffers))?.into());
-        let levels = if let PageKind::Data { levels, .. } = kind { levels } else { 0 };
-        Ok(Page { uncompressed: buffers[0].len() + uncompressed, buffers, levels })
-    }
-
-    fn chunk(&self, dictionary: Option<Page>, data: Vec<Page>) -> Result<ColumnChunk> {
-        let mut encodings = vec![Encoding::PLAIN, Encoding::RLE];
-        encodings.extend(dictionary.as_ref().map(|_| Encoding::RLE_DICTIONARY));
-        let metadata = ColumnChunkMetaData::builder(self.descriptor.clone())
-            .set_compression(self.codec.parquet())
-            .set_encodings(encodings)
-            .set_dictionary_page_offset(dictionary.as_ref().map(|_| 0))
-            .set_data_page_offset(dictionary.as_ref().map_or(0, |page| total_len(&page.buffers)) as i64);
-        let pages: Vec<Page> = dictionary.into_iter().chain(data).collect();
-        let sum = |count: fn(&Page) -> usize| pages.iter().map(count).sum::<usize>() as i64;
-        let metadata = metadata
-            .set_num_values(sum(|page| page.levels))
-            .set_total_uncompressed_size(sum(|page| page.uncompressed))
-            .set_total_compressed_size(sum(|page| total_len(&page.buffers)))
-            .build()
-            .map_err(cannot_encode)?;
-        Ok(ColumnChunk { metadata, buffers: pages.into_iter().flat_map(|page| page.buffers).collect() })
-    }
-}
-
-/// Ranges of whole rows with at most [`PAGE_BYTES`] of values, or one larger row.
-fn split_into_pages(column: &HostColumn) -> impl Iterator<Item = Range<usize>> {
-    let offsets = column.layout.offsets();
-    let page_values = PAGE_BYTES / column.dtype.size();
-    let mut next = 0;
-    std::iter::from_fn(move || {
-        let start = next;
-        let ends = offsets.get(start + 1..).filter(|ends| !ends.is_empty())?;
-        next += ends.partition_point(|&end| (end - offsets[start]) as usize <= page_values).max(1);
-        Some(start..next)
-    })
 }
 
 /// The bit width, then the header of one bit-packed run that holds all of the page's indices.
@@ -175,8 +124,4 @@ fn start_indices(out: &mut Vec<u8>, width: usize, ids: usize) {
     if ids > 0 {
         put_varint(out, (ids.div_ceil(GROUP) as u64) << 1 | 1);
     }
-}
-
-fn total_len(buffers: &[Bytes]) -> usize {
-    buffers.iter().map(Bytes::len).sum()
 }

@@ -14,7 +14,7 @@ use order::Order;
 pub use sorter::Sorter;
 
 use super::row_group::cannot_encode;
-use super::rows::{BufferBuilder, Column, Rows};
+use super::rows::{BufferBuilder, Column, Rows, already_encoded};
 use super::schema::{OutputField, Representation};
 use crate::batch::{DType, HostColumn, LayoutBuilder};
 use crate::error::Result;
@@ -55,6 +55,7 @@ impl Shuffle {
             match column {
                 Column::Flat(column) => flat.push(column),
                 Column::Arrow(array) => arrays.push(array),
+                Column::Encoded(_) => return Err(already_encoded()),
             }
         }
         let arrow = (!arrays.is_empty()).then(|| self.converter.convert_columns(&arrays));

@@ -35,6 +35,7 @@ use parquet::basic::Type;
 
 pub use decline::DeclineCounter;
 pub use levels::rows_started;
+pub use sample::{documents, prose};
 pub use self_test::self_test_cases;
 pub use stored::PageRange;
 
@@ -47,9 +48,9 @@ use crate::error::{Error, Result};
 use crate::plan::ColumnKind;
 use crate::store::Object;
 
-/// Less text than this is decoded on the host, which takes under a millisecond. A short job then loads no decoding
-/// kernels.
-const MIN_DEVICE_BYTES: usize = 1 << 20;
+/// Less text than this is decoded and encoded on the host, which takes a few milliseconds. A short job then loads no
+/// kernels for it.
+pub const MIN_DEVICE_BYTES: usize = 1 << 20;
 
 /// Decodes the rows of `ranges` into column `id` of `batch`. Returns false if they are left to the general decoder.
 pub fn load(
@@ -112,7 +113,7 @@ fn load_lists(pages: &[StoredPages], id: ColumnId, wanted: &TensorType, batch: &
 
 /// The first decoder to try. `ROCPIPE_PAGES` sets it, to test or time one against another.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum FirstDecoder {
+pub enum FirstDecoder {
     Automatic,
     Device,
     Host,
@@ -120,7 +121,7 @@ enum FirstDecoder {
 }
 
 impl FirstDecoder {
-    fn chosen() -> Result<Self> {
+    pub fn chosen() -> Result<Self> {
         static CHOSEN: LazyLock<Result<FirstDecoder>> =
             LazyLock::new(|| match env::var_os("ROCPIPE_PAGES").unwrap_or_default().to_string_lossy().as_ref() {
                 "" => Ok(FirstDecoder::Automatic),

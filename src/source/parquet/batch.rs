@@ -11,7 +11,7 @@ use crate::batch::{Batch, Origin};
 use crate::error::Result;
 use crate::plan::ColumnKind;
 use crate::source::columns;
-use crate::source::pages::{self, PageRange};
+use crate::source::pages::{self, MIN_DEVICE_BYTES, PageRange};
 use crate::source::reader::{LoadOptions, RawBatch};
 
 /// The general decoder holds a decoded dictionary for each column that it reads, so a wide table is read in groups.
@@ -72,7 +72,12 @@ impl ParquetBatch {
         let Projection { input, plan, declines, .. } = self.projection.as_ref();
         let Some(page_ranges) = self.page_ranges(index) else { return Ok(false) };
         let id = plan.inputs[index].id;
-        pages::load(&input.object, &page_ranges, id, &plan.column(id).kind, options, batch, declines)
+        let kind = match &plan.column(id).kind {
+            ColumnKind::Arrow(_) if !holds_much_text(&page_ranges) => return Ok(false),
+            ColumnKind::Arrow(_) => &ColumnKind::Text,
+            kind => kind,
+        };
+        pages::load(&input.object, &page_ranges, id, kind, options, batch, declines)
     }
 
     /// The pages of an input, if the direct decoders could take them. It must be text, or lists of numbers that need no
@@ -86,7 +91,8 @@ impl ParquetBatch {
             _ if import::type_name(&pinned) != import::type_name(field) => false,
             ColumnKind::Text => !field.data_type().is_null(),
             ColumnKind::Tensor(_) => import::is_plain_tensor(field, &column.declared),
-            _ => false,
+            ColumnKind::Arrow(_) => plan.written_text.contains(&column.id) && import::is_plain_string(field),
+            ColumnKind::Tokens { .. } => false,
         };
         let position = is_plain.then(|| self.projection.positions(index).start)?;
         let page_range = |slice: &RowGroupSlice| {
@@ -94,4 +100,16 @@ impl ParquetBatch {
         };
         self.slices.iter().map(page_range).collect()
     }
+}
+
+/// Whether strings that are only written are worth loading as text. Few strings are not, and neither are categories,
+/// which should keep their dictionary.
+fn holds_much_text(ranges: &[PageRange]) -> bool {
+    /// An index into a dictionary takes under four bytes, and a plain string takes four and its own.
+    const MIN_BYTES_A_ROW: u128 = 8;
+    let uncompressed = |PageRange { column, pages, .. }: &PageRange| {
+        u128::from(pages.end - pages.start) * column.uncompressed_size() as u128 / column.compressed_size().max(1) as u128
+    };
+    let rows: usize = ranges.iter().map(|range| range.rows).sum();
+    ranges.iter().map(uncompressed).sum::<u128>() >= (MIN_BYTES_A_ROW * rows as u128).max(MIN_DEVICE_BYTES as u128)
 }

@@ -68,7 +68,7 @@ fn a_wrong_page_decoder_stops_a_named_device_and_leaves_pages_to_the_cpu_on_an_a
     assert_eq!(job.scratch.files("out/data"), [""; 0]);
 
     let outcome = run("auto").batch_bytes(2000).succeeds();
-    assert_eq!(outcome.stderr.matches("pages are decoded on the CPU").count(), 1, "{}", outcome.stderr);
+    assert_eq!(outcome.stderr.matches("pages are decoded and encoded on the CPU").count(), 1, "{}", outcome.stderr);
     assert_eq!(devices(&outcome.json()), ["hip:0"; 3]);
     assert!(job.is_complete_and_right() && outcome.json()["counters"]["text_bytes_decoded_on_device"].is_null());
 }
