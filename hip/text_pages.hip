@@ -4,7 +4,7 @@
 // gives each such block a wave of its own. `join_blocks` then closes the gaps between their tags. The same text always
 // gives the same bytes.
 //
-// The host's side is src/sink/row_group/text/device.rs.
+// The host's side is src/sink/row_group/device/.
 #include "common.h"
 
 constexpr u32 THREADS = 256;
@@ -12,8 +12,9 @@ constexpr u32 LENGTH_BYTES = 4;
 // Set in the source of a page's levels, which are stored as a string is: a length, and then the bytes.
 constexpr u32 IN_LEVELS = 0x80000000;
 
-// With twice the entries, the benchmark corpus is 1% smaller and half as many waves fit.
-constexpr u32 HASH_BITS = 12;
+// With 13 bits the benchmark corpus is 2% larger than from the host's compressor, and with 12 bits 4%. The cards whose
+// waves have 64 lanes have little LDS, and the smaller table gives each of their SIMDs a wave.
+constexpr u32 HASH_BITS = WAVE == 64 ? 12 : 13;
 // The shortest copy that saves space, and the longest that one tag holds.
 constexpr u32 MIN_COPY = 4, MAX_COPY = 64;
 

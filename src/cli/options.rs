@@ -20,7 +20,7 @@ pub struct PipelineOptions {
     /// Worker threads [default: one per core]
     #[arg(long, value_name = "N")]
     threads: Option<NonZeroUsize>,
-    /// Host memory to stay within [default: 3GiB]
+    /// Host memory to stay within [default: 3GiB, or more for over 16 threads]
     #[arg(long, value_name = "SIZE", value_parser = parse_size)]
     memory: Option<u64>,
     /// Memory to stay within on each GPU [default: what the batches need]

@@ -160,9 +160,12 @@ impl Executor {
         slot.phase(Phase::Encode)?;
         for (id, encoder) in self.encoders_for(batch).collect::<Vec<_>>() {
             batch.upload(id, slot)?;
-            let text = batch.device(id)?;
-            batch.put_output(id, encoder.encode(&text, batch.keep(), slot)?);
-            batch.count("text_bytes_encoded_on_device", batch.kept_values(&text.layout) as u64);
+            let column = batch.device(id)?;
+            if let Some(encoded) = encoder.encode(&column, batch.keep(), slot)? {
+                batch.put_output(id, encoded);
+                batch
+                    .count("bytes_encoded_on_device", (batch.kept_values(&column.layout) * column.dtype.size()) as u64);
+            }
         }
         slot.phase(Phase::Download)?;
         let read_later = self.plan.stages[self.placed.on_slot.end..].iter().flat_map(|planned| &planned.reads);
@@ -192,9 +195,10 @@ impl Executor {
         Ok(())
     }
 
-    /// The encoders of the columns of which this batch keeps enough text for a device.
+    /// The encoders of the columns of which this batch keeps enough for a device.
     fn encoders_for<'a>(&'a self, batch: &Batch) -> impl Iterator<Item = (ColumnId, &'a dyn DeviceEncoder)> {
-        let is_large = |id| batch.layout(id).is_ok_and(|text| batch.kept_values(&text) >= self.placed.min_encoded_bytes);
+        let is_large =
+            |id| batch.layout(id).is_ok_and(|layout| batch.kept_values(&layout) >= self.placed.min_encoded_values);
         let usable = self.placed.encoders.iter().filter(|_| self.has_page_kernels.load(Ordering::Relaxed));
         usable.filter(move |(id, _)| is_large(*id)).map(|(id, encoder)| (*id, &**encoder))
     }

@@ -54,10 +54,10 @@ pub trait PartOutput<Encoded>: Send {
     fn finish(self: Box<Self>) -> Result<()>;
 }
 
-/// Does an output's work on one column of text while that is on a device.
+/// Does an output's work on one column while that is on a device.
 pub trait DeviceEncoder: Send + Sync {
-    /// At least one row is kept.
-    fn encode(&self, text: &DeviceColumn, keep: &[bool], slot: &mut Slot) -> Result<Box<dyn OutputColumn>>;
+    /// At least one row is kept. `None` leaves the column to [`Output::encode`].
+    fn encode(&self, column: &DeviceColumn, keep: &[bool], slot: &mut Slot) -> Result<Option<Box<dyn OutputColumn>>>;
 }
 
 /// What the engine must know of an output before it places the stages and divides the memory.

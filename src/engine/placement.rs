@@ -25,9 +25,9 @@ pub(super) struct Placements {
     pub on_slot: Range<usize>,
     /// Input columns that the host never reads, so that it need not decode them.
     pub device_inputs: Vec<ColumnId>,
-    /// The columns that a device encodes for the output, in a batch that keeps `min_encoded_bytes` of one.
+    /// The columns that a device encodes for the output, in a batch that keeps `min_encoded_values` of one.
     pub encoders: Vec<(ColumnId, Arc<dyn DeviceEncoder>)>,
-    pub min_encoded_bytes: usize,
+    pub min_encoded_values: usize,
 }
 
 impl Placements {
@@ -51,11 +51,15 @@ impl Placements {
                 other => other?,
             });
         }
-        let (encoders, min_encoded_bytes) = match FirstDecoder::chosen()? {
+        let (mut encoders, min_encoded_values) = match FirstDecoder::chosen()? {
             FirstDecoder::Automatic if is_device_sound => (output.device_encoders.clone(), MIN_DEVICE_BYTES),
             FirstDecoder::Device if is_device_sound => (output.device_encoders.clone(), 1),
             _ => (Vec::new(), usize::MAX),
         };
+        // What a stage makes on the host is not worth uploading.
+        for (planned, _) in plan.stages.iter().zip(&stages).filter(|(_, place)| !place.is_on_device()) {
+            encoders.retain(|(id, _)| !planned.writes.contains(id));
+        }
 
         let first = stages.iter().position(PlacedStage::is_on_device).unwrap_or(stages.len());
         let end = match stages.iter().rposition(PlacedStage::is_on_device) {
@@ -69,7 +73,7 @@ impl Placements {
                 || placed.any(|(planned, place)| !place.is_on_device() && planned.reads.contains(id))
         };
         let device_inputs = plan.inputs.iter().map(|input| input.id).filter(|id| !is_read_on_host(id)).collect();
-        Ok(Self { stages, on_slot: first..end, device_inputs, encoders, min_encoded_bytes })
+        Ok(Self { stages, on_slot: first..end, device_inputs, encoders, min_encoded_values })
     }
 
     pub fn uses_device(&self) -> bool {

@@ -3,10 +3,12 @@
 use std::str::FromStr;
 
 use crate::gpu::Vendor;
-use crate::memory::MIB;
+use crate::memory::{self, MIB};
 
 /// Leaves a GPU runtime its own few hundred MiB within 4 GiB.
-const DEFAULT_MEMORY: usize = 3072 * MIB;
+const LEAST_DEFAULT_MEMORY: usize = 3072 * MIB;
+/// Enough for a full batch, a tokenizer's whole cache and a writer.
+const DEFAULT_MEMORY_PER_THREAD: usize = 192 * MIB;
 const DEFAULT_SLOTS: usize = 8;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -56,12 +58,21 @@ pub struct Resources {
 impl Resources {
     /// The host memory budget.
     pub fn memory_bytes(&self) -> usize {
-        self.memory.map_or(DEFAULT_MEMORY, |bytes| bytes as usize)
+        let default = || default_memory(self.threads.unwrap_or_else(cores), memory::allowed_bytes);
+        self.memory.map_or_else(default, |bytes| bytes as usize)
     }
 
     /// The most slots that a run has on each device.
     pub fn slots_per_gpu(&self) -> usize {
         self.slots.unwrap_or(DEFAULT_SLOTS)
+    }
+}
+
+/// It grows with the threads, so that their batches stay full, but to at most a quarter of what the process may have.
+pub(super) fn default_memory(threads: usize, allowed_bytes: impl FnOnce() -> u64) -> usize {
+    match threads.saturating_mul(DEFAULT_MEMORY_PER_THREAD) {
+        ..=LEAST_DEFAULT_MEMORY => LEAST_DEFAULT_MEMORY,
+        wanted => wanted.min(allowed_bytes() as usize / 4).max(LEAST_DEFAULT_MEMORY),
     }
 }
 
@@ -73,6 +84,13 @@ pub fn cores() -> usize {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_default_memory_grows_with_the_threads_where_there_is_some_to_spare() {
+        let gibibytes = |threads, allowed: u64| default_memory(threads, || allowed << 30) >> 30;
+        assert_eq!([gibibytes(2, 512), gibibytes(16, 512), gibibytes(128, 512)], [3, 3, 24]);
+        assert_eq!([gibibytes(128, 32), gibibytes(128, 4), gibibytes(usize::MAX, 64)], [8, 3, 16]);
+    }
 
     #[test]
     fn devices_are_named_by_vendor_and_number() {

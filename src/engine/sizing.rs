@@ -185,6 +185,27 @@ fn batch_override() -> Result<Option<usize>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::engine::resources::default_memory;
+
+    #[test]
+    fn the_default_memory_for_many_threads_leaves_batches_and_caches_whole() {
+        for (threads, gpus) in [(16, 0), (16, 1), (96, 0), (96, 1), (224, 8)] {
+            let memory = Some(default_memory(threads, || 1 << 40) as u64);
+            let resources = Resources { threads: Some(threads), memory, ..Resources::default() };
+            let (output, stage_caches) = (&OutputNeeds::default(), vec![28 * MIB]);
+            let workload = Workload {
+                gpus,
+                gpu_memory: None,
+                stage_caches,
+                caches_matter: gpus == 0,
+                wants_scratch: false,
+                output,
+            };
+            let sizing = Sizing::new(&resources, &workload).unwrap();
+            assert_eq!((sizing.workers, sizing.batch), (threads, if gpus > 0 { GPU_BATCH } else { CPU_BATCH }));
+            assert!(gpus > 0 || sizing.cache_bytes >= 28 * MIB, "{sizing:?}");
+        }
+    }
 
     #[test]
     fn all_that_a_run_may_hold_at_once_fits_in_its_memory() {

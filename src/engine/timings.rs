@@ -69,7 +69,7 @@ impl StageReport {
     }
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 pub(super) enum Step {
     Startup,
     Stream,
@@ -90,6 +90,7 @@ impl Timer {
     }
 
     pub fn add(&self, step: Step, spent: Duration) {
+        tracing::trace!(?step, ?spent, thread = ?std::thread::current().id(), "a step has ended");
         let (times, stages) = &mut *self.0.lock();
         let sum = match step {
             Step::Startup => &mut times.startup,

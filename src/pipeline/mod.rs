@@ -19,7 +19,9 @@ use crate::batch::ColumnId;
 use crate::error::{Error, Result};
 use crate::gpu::SelfTestCase;
 use crate::memory::{measure_growth, return_freed_memory};
-use crate::plan::{ColumnKind, InputRules, OnError, Pins, Plan, PlannedStage, Renames, Scope, ScopeColumns, Table, TomlDocument};
+use crate::plan::{
+    ColumnKind, InputRules, OnError, Pins, Plan, PlannedStage, Renames, Scope, ScopeColumns, Table, TomlDocument,
+};
 use crate::sink::{self, Sink};
 use crate::source;
 use crate::stages::{self, OPS};
@@ -225,9 +227,8 @@ fn build<'a>(document: &'a TomlDocument<'a>, mut schema: Option<InputSchema>, pi
     let written = sink.schema();
     let written = written.fields().iter().map(|field| field.name().clone());
     input_rules.made = written.filter(|name| input_rules.would_lose(name)).collect();
-    let is_compared = |id: &ColumnId| {
-        columns[id.0].kind != ColumnKind::Text && stages.iter().any(|stage| stage.reads.contains(id))
-    };
+    let is_compared =
+        |id: &ColumnId| columns[id.0].kind != ColumnKind::Text && stages.iter().any(|stage| stage.reads.contains(id));
     let written_text = sink.text_columns().filter(|id| !is_compared(id)).collect();
     let plan = Plan {
         columns,

@@ -41,7 +41,13 @@ impl InputRules {
         Self { renames, takes_new_columns: true, ..Self::default() }
     }
 
-    pub fn note_uses(&mut self, columns: &[ColumnInfo], inputs: &[InputColumn], stages: &[PlannedStage], outputs: &[ColumnId]) {
+    pub fn note_uses(
+        &mut self,
+        columns: &[ColumnInfo],
+        inputs: &[InputColumn],
+        stages: &[PlannedStage],
+        outputs: &[ColumnId],
+    ) {
         for input in inputs {
             let (uses, is_arrow) =
                 (self.uses.entry(&input.path), matches!(columns[input.id.0].kind, ColumnKind::Arrow(_)));

@@ -7,7 +7,7 @@ use arrow_array::Int64Array;
 
 use super::rows::{Column, Rows};
 use super::schema::{OutputField, Representation};
-use crate::batch::{Batch, ColumnId, DType, Element, HostColumn};
+use crate::batch::{Batch, ColumnId, DType, Element, HostColumn, OutputColumn};
 use crate::error::{Error, Result};
 
 /// Where one column of the rows comes from.
@@ -38,12 +38,16 @@ impl<'a> KeptRows<'a> {
     }
 
     pub fn gather(&mut self, columns: &[(ColumnSource, OutputField)], source_file: &str) -> Result<Rows> {
+        let mut encoded = |source| match source {
+            ColumnSource::Unchanged(id) | ColumnSource::Values(id) => self.batch.take_output(id),
+            _ => None,
+        };
+        let encoded: Vec<_> = columns.iter().map(|(source, _)| encoded(*source)).collect();
         let column = |(source, output): &(ColumnSource, OutputField)| match *source {
-            ColumnSource::Unchanged(id) => match self.batch.take_output(id).map(|text| (text as Box<dyn Any>).downcast()) {
-                Some(encoded) => encoded.map(Column::Encoded).map_err(|_| Error::internal("a column was encoded for another output")),
-                None if self.batch.is_arrow(id) => self.compact(Column::Arrow(self.batch.arrow(id)?)),
-                None => self.compact(Column::Flat(self.batch.host(id)?)),
-            },
+            ColumnSource::Unchanged(id) if self.batch.is_arrow(id) => {
+                self.compact(Column::Arrow(self.batch.arrow(id)?))
+            }
+            ColumnSource::Unchanged(id) => self.compact(Column::Flat(self.batch.host(id)?)),
             ColumnSource::Values(id) => {
                 match (self.compact(Column::from_stage(self.batch.host(id)?)?)?, output.representation) {
                     (Column::Flat(values), Representation::Flat { dtype, .. }) if values.dtype != dtype => {
@@ -57,7 +61,14 @@ impl<'a> KeptRows<'a> {
                 Ok(Column::Arrow(Arc::new(Int64Array::from_iter_values(self.source_rows().map(|row| row as i64)))))
             }
         };
-        Ok(Rows { columns: columns.iter().map(column).collect::<Result<_>>()? })
+        let either = |(wanted, encoded): (_, Option<Box<dyn OutputColumn>>)| match encoded {
+            Some(encoded) => (encoded as Box<dyn Any>)
+                .downcast()
+                .map(Column::Encoded)
+                .map_err(|_| Error::internal("a column was encoded for another output")),
+            None => column(wanted),
+        };
+        Ok(Rows { columns: columns.iter().zip(encoded).map(either).collect::<Result<_>>()? })
     }
 
     fn compact(&self, column: Column) -> Result<Column> {

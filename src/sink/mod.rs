@@ -127,11 +127,13 @@ impl Sink {
             _ => 0,
         };
         let (columns, holds_rows) = (plan.outputs.clone(), self.shuffle.is_some());
-        let takes_encoded = |id: &ColumnId| plan.written_text.contains(id);
         let device_encoders = match (&self.format, &self.shuffle) {
             (OutputFormat::Plain(encoder), None) => {
                 let of_field = |(field, (source, _)): (usize, &(ColumnSource, OutputField))| match *source {
-                    ColumnSource::Unchanged(id) if takes_encoded(&id) => Some((id, encoder.device_encoder(field)?)),
+                    ColumnSource::Unchanged(id) if plan.written_text.contains(&id) => {
+                        Some((id, encoder.device_encoder(field)?))
+                    }
+                    ColumnSource::Values(id) => Some((id, encoder.device_encoder(field)?)),
                     _ => None,
                 };
                 self.columns.iter().enumerate().filter_map(of_field).collect()

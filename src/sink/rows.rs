@@ -23,7 +23,7 @@ pub enum Column {
     Arrow(ArrayRef),
     /// Lists of numbers, or text.
     Flat(HostColumn),
-    /// Text that a device has encoded. Its rows are a row group of their own.
+    /// What a device has encoded. Its rows are a row group of their own.
     Encoded(Box<DeviceChunk>),
 }
 
@@ -32,7 +32,7 @@ impl Rows {
         match &self.columns[0] {
             Column::Arrow(array) => array.len(),
             Column::Flat(column) => column.layout.rows(),
-            Column::Encoded(text) => text.layout.rows(),
+            Column::Encoded(encoded) => encoded.rows,
         }
     }
 
@@ -41,7 +41,7 @@ impl Rows {
         let bytes = |column: &Column| match column {
             Column::Arrow(array) => array.to_data().get_slice_memory_size().unwrap_or(array.get_buffer_memory_size()),
             Column::Flat(column) => column.bytes.len() + size_of_val(column.layout.offsets()),
-            Column::Encoded(text) => text.chunk.metadata.compressed_size() as usize,
+            Column::Encoded(encoded) => encoded.chunk.metadata.compressed_size() as usize,
         };
         self.columns.iter().map(bytes).sum()
     }

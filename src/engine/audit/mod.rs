@@ -59,7 +59,8 @@ pub(super) struct PendingAudit {
 
 impl Auditor {
     pub fn new(plan: &Arc<Plan>, gpu: &Arc<Gpu>, stages: Vec<usize>, mode: AuditMode) -> Self {
-        let steps = stages.iter().map(|&index| DeviceStep::Stage(index)).chain([DeviceStep::Decode, DeviceStep::Encode]);
+        let steps =
+            stages.iter().map(|&index| DeviceStep::Stage(index)).chain([DeviceStep::Decode, DeviceStep::Encode]);
         let unproven = Mutex::new(steps.filter(|_| mode != AuditMode::Off).collect());
         Self { plan: plan.clone(), gpu: gpu.clone(), stages, schedule: AuditSchedule::new(mode), unproven }
     }
@@ -109,7 +110,8 @@ impl Auditor {
         let takes_any_kept_row = step == DeviceStep::Decode && self.stages.is_empty();
         let has_result = |&row: &usize| {
             results.iter().any(|layout| layout.is_valid(row))
-                || (batch.keep()[row] && (takes_any_kept_row || written.iter().any(|text| !text.range(row).is_empty())))
+                || (batch.keep()[row]
+                    && (takes_any_kept_row || written.iter().any(|layout| !layout.range(row).is_empty())))
         };
         Ok((0..batch.rows()).filter(has_result).collect())
     }
@@ -163,7 +165,7 @@ impl Auditor {
         Ok(())
     }
 
-    /// Returns whether there was any text to check.
+    /// Returns whether there was any value to check.
     fn check_encoding(&self, sample: &Sample, batch: &Batch) -> Result<bool> {
         let kept: Vec<usize> = (0..sample.rows.len()).filter(|&index| batch.keep()[sample.rows[index]]).collect();
         let (mut counted, mut kept_before) = (0, 0);
@@ -172,7 +174,7 @@ impl Auditor {
             kept_before
         };
         let positions: Vec<usize> = kept.iter().map(|&index| position(sample.rows[index])).collect();
-        let mut has_text = false;
+        let mut has_value = false;
         for (id, encoded) in batch.outputs() {
             let (column, expected) = (self.plan.column(id), sample.column(id)?.select(kept.iter().copied().map(Some))?);
             let Some(found) = encoded.decode_on_host(&positions) else {
@@ -182,9 +184,9 @@ impl Auditor {
                 let difference = Difference { row: kept[difference.row], ..difference };
                 return Err(self.wrong_value("page encoding", sample, batch, &difference));
             }
-            has_text |= !expected.bytes.is_empty();
+            has_value |= !expected.bytes.is_empty();
         }
-        Ok(has_text)
+        Ok(has_value)
     }
 
     fn damaged_pages(&self, verb: &str, id: ColumnId, sample: &Sample, batch: &Batch) -> Error {

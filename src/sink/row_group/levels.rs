@@ -37,7 +37,9 @@ impl DefinitionLevels {
             LevelWriter { defined: self, repetition: RleEncoder::default(), definition: RleEncoder::default() };
         let mut shape = vec![0; layout.rank()];
         for row in rows {
-            if layout.is_valid(row) {
+            if layout.rank() == 1 && !layout.range(row).is_empty() {
+                levels.values(layout.range(row).len(), 0, 1);
+            } else if layout.is_valid(row) {
                 shape.iter_mut().enumerate().for_each(|(axis, len)| *len = layout.axis(row, axis));
                 levels.list(&shape, 0, 0);
             } else {
@@ -74,13 +76,19 @@ impl LevelWriter<'_> {
         if len == 0 {
             self.entry(start, self.defined.empty[depth]);
         } else if depth + 1 == shape.len() {
-            self.repetition.push(start, 1);
-            self.repetition.push(within, len - 1);
-            self.definition.push(self.defined.value, len);
+            self.values(len, start, within);
         } else {
             self.list(shape, depth + 1, start);
             (1..len).for_each(|_| self.list(shape, depth + 1, within));
         }
+    }
+
+    /// An innermost list that is not empty.
+    #[inline]
+    fn values(&mut self, len: usize, start: u8, within: u8) {
+        self.repetition.push(start, 1);
+        self.repetition.push(within, len - 1);
+        self.definition.push(self.defined.value, len);
     }
 
     fn entry(&mut self, repetition: u8, definition: u8) {
@@ -99,6 +107,7 @@ struct RleEncoder {
 }
 
 impl RleEncoder {
+    #[inline]
     fn push(&mut self, level: u8, count: usize) {
         if level != self.level && count > 0 {
             self.close();
@@ -108,11 +117,16 @@ impl RleEncoder {
         self.total += count;
     }
 
+    #[inline]
     fn close(&mut self) {
-        if self.repeats > 0 {
-            put_varint(&mut self.bytes, (self.repeats as u64) << 1);
-            self.bytes.push(self.level);
-            self.repeats = 0;
+        match std::mem::take(&mut self.repeats) {
+            0 => {}
+            // Short rows give two such runs each.
+            repeats @ ..64 => self.bytes.extend_from_slice(&[(repeats as u8) << 1, self.level]),
+            repeats => {
+                put_varint(&mut self.bytes, (repeats as u64) << 1);
+                self.bytes.push(self.level);
+            }
         }
     }
 

@@ -1,12 +1,13 @@
 //! Rows as a Parquet row group, encoded apart from any file so that many threads can do it at once.
 //!
 //! Tokens and float tensors go through [`pages`], which does no work for each value. Much text goes through [`text`],
-//! and every other column through [`arrow_writer`]. All give [`ColumnChunk`]s.
+//! and every other column through [`arrow_writer`]. All give [`ColumnChunk`]s, and so does a GPU in [`device`].
 
 mod arrow_writer;
 mod bits;
 mod chunk;
 mod codec;
+mod device;
 mod header;
 mod levels;
 mod pages;
@@ -20,16 +21,16 @@ use arrow_schema::{FieldRef, Schema, SchemaRef};
 use parquet::arrow::ArrowSchemaConverter;
 use parquet::schema::types::SchemaDescPtr;
 
+use chunk::{ChunkBuilder, PAGE_BYTES};
 pub use chunk::{ColumnChunk, RowGroup, Threads, cannot_encode};
 pub use codec::Codec;
-use chunk::{ChunkBuilder, PAGE_BYTES};
+pub use device::{DeviceChunk, self_test_cases};
 use pages::PageEncoder;
 use text::TextEncoder;
-pub use text::{DeviceChunk, self_test_cases};
 
 use super::rows::{Column, Rows};
 use super::schema::{self, OutputField, Representation};
-use crate::batch::{HostColumn, import};
+use crate::batch::{HostColumn, MAX_VALUES, import};
 use crate::engine::DeviceEncoder;
 use crate::error::{Error, Result};
 use crate::gpu::HostPool;
@@ -49,7 +50,7 @@ struct ColumnEncoder {
 
 /// What encodes a column in place of the `parquet` crate, where its batches allow.
 enum OwnEncoder {
-    Lists(PageEncoder),
+    Lists(Arc<PageEncoder>),
     Text(Arc<TextEncoder>),
 }
 
@@ -70,12 +71,14 @@ impl RowGroupEncoder {
             let leaf =
                 (first_leaf..descriptor.num_columns()).find(|&leaf| descriptor.get_column_root_idx(leaf) == index);
             first_leaf = leaf.unwrap_or(first_leaf);
-            let own = leaf.map(|leaf| ChunkBuilder { descriptor: descriptor.column(leaf), codec }).and_then(|builder| {
-                match is_text {
-                    true => Some(OwnEncoder::Text(TextEncoder(builder).into())),
-                    false => is_lists.then(|| OwnEncoder::Lists(PageEncoder::new(&output.field, builder, vocabulary))),
-                }
-            });
+            let own =
+                leaf.map(|leaf| ChunkBuilder { descriptor: descriptor.column(leaf), codec }).and_then(|builder| {
+                    match is_text {
+                        true => Some(OwnEncoder::Text(TextEncoder(builder).into())),
+                        false => is_lists
+                            .then(|| OwnEncoder::Lists(PageEncoder::new(&output.field, builder, vocabulary).into())),
+                    }
+                });
             columns.push(ColumnEncoder { field: output.field.clone(), codec, own });
         }
         Ok(Self { schema: Arc::new(schema), descriptor: Arc::new(descriptor), columns })
@@ -90,10 +93,11 @@ impl RowGroupEncoder {
         &self.descriptor
     }
 
-    /// The device's encoder for a field, which text has if it is compressed with Snappy.
+    /// The device's encoder for a field, if a device has any work to take off the host.
     pub fn device_encoder(&self, field: usize) -> Option<Arc<dyn DeviceEncoder>> {
-        match &self.columns[field] {
-            ColumnEncoder { own: Some(OwnEncoder::Text(text)), codec: Codec::Snappy, .. } => Some(text.clone()),
+        match (self.columns[field].own.as_ref()?, self.columns[field].codec) {
+            (OwnEncoder::Text(text), Codec::Snappy | Codec::None) => Some(text.clone()),
+            (OwnEncoder::Lists(ids), Codec::None) if ids.packer(MAX_VALUES).is_some() => Some(ids.clone()),
             _ => None,
         }
     }

@@ -16,9 +16,10 @@ use super::chunk::{ChunkBuilder, ColumnChunk, Page, Threads, split_into_pages};
 use super::codec::Codec;
 use super::header::{PageKind, put_varint};
 use super::levels::DefinitionLevels;
-use crate::batch::{DType, HostColumn};
+use crate::batch::{DType, HostColumn, Layout};
 use crate::error::Result;
 use crate::gpu::HostPool;
+use crate::sink::schema::id_type;
 
 /// Encodes one list column of the output.
 pub struct PageEncoder {
@@ -50,29 +51,57 @@ impl PageEncoder {
     /// Encodes all the rows of `columns` as one chunk. They must have the same type.
     pub fn encode<'a>(&self, columns: &'a [HostColumn], threads: Threads, pool: &HostPool) -> Result<ColumnChunk> {
         let values = self.choose_encoding(columns);
-        let split = |column: &'a HostColumn| split_into_pages(&column.layout, column.dtype.size()).map(move |rows| (column, rows));
+        let split = |column: &'a HostColumn| {
+            split_into_pages(&column.layout, column.dtype.size()).map(move |rows| (column, rows))
+        };
         let page_rows: Vec<_> = columns.iter().flat_map(split).collect();
         let encode = |(column, rows)| self.data_page(column, rows, values, pool);
         let pages: Result<Vec<Page>> = match threads {
             Threads::All if self.builder.codec != Codec::None => page_rows.into_par_iter().map(encode).collect(),
             _ => page_rows.into_iter().map(encode).collect(),
         };
-        let dictionary = match values {
-            ValueEncoding::Plain | ValueEncoding::Widened => None,
-            _ => Some(self.dictionary.get_or_init(|| self.dictionary_page()).clone()?),
+        match values {
+            ValueEncoding::Plain | ValueEncoding::Widened => self.builder.chunk(None, pages?),
+            ValueEncoding::ShortIds | ValueEncoding::PackedIds(_) => self.chunk_of_indices(pages?),
+        }
+    }
+
+    /// A chunk of ids that are already packed, with the rows of `layout` that each page has.
+    pub fn chunk_of_packed(
+        &self,
+        layout: &Layout,
+        pages: &[(Range<usize>, Bytes)],
+        packer: BitPacker,
+    ) -> Result<ColumnChunk> {
+        let page = |(rows, packed): &(Range<usize>, Bytes)| {
+            self.page(layout, rows.clone(), Some(packer.width), vec![packed.clone()])
         };
-        self.builder.chunk(dictionary, pages?)
+        self.chunk_of_indices(pages.iter().map(page).collect::<Result<_>>()?)
+    }
+
+    /// How a chunk of this many ids is packed, if they need more than 16 bits and packing them saves space.
+    pub fn packer(&self, ids: usize) -> Option<BitPacker> {
+        let vocabulary = self.vocabulary.filter(|&vocabulary| id_type(Some(vocabulary)) == DType::I32)?;
+        BitPacker::new(vocabulary, self.builder.codec != Codec::None)
+            .filter(|packer| self.saves_space(ids, packer.width))
+    }
+
+    /// Whether indices of `width` bits save more than the dictionary costs.
+    fn saves_space(&self, ids: usize, width: usize) -> bool {
+        self.vocabulary.is_some_and(|vocabulary| ids * (32 - width) > vocabulary * 32)
     }
 
     fn choose_encoding(&self, columns: &[HostColumn]) -> ValueEncoding {
-        let Some(vocabulary) = self.vocabulary else { return ValueEncoding::Plain };
         let ids: usize = columns.iter().map(|column| column.layout.values()).sum();
-        let saves_space = |width: usize| ids * (32 - width) > vocabulary * 32;
-        if columns[0].dtype == DType::U16 {
-            return if saves_space(16) { ValueEncoding::ShortIds } else { ValueEncoding::Widened };
+        match columns[0].dtype {
+            DType::U16 if self.saves_space(ids, 16) => ValueEncoding::ShortIds,
+            DType::U16 => ValueEncoding::Widened,
+            _ => self.packer(ids).map_or(ValueEncoding::Plain, ValueEncoding::PackedIds),
         }
-        let packer = BitPacker::new(vocabulary, self.builder.codec != Codec::None);
-        packer.filter(|packer| saves_space(packer.width)).map_or(ValueEncoding::Plain, ValueEncoding::PackedIds)
+    }
+
+    fn chunk_of_indices(&self, pages: Vec<Page>) -> Result<ColumnChunk> {
+        self.builder.chunk(Some(self.dictionary.get_or_init(|| self.dictionary_page()).clone()?), pages)
     }
 
     fn dictionary_page(&self) -> Result<Page> {
@@ -92,27 +121,40 @@ impl PageEncoder {
         let range = offsets[rows.start] as usize..offsets[rows.end] as usize;
         let size = column.dtype.size();
         let raw = || Bytes::from(column.bytes.slice_with_length(range.start * size, range.len() * size));
-        let mut prefix = Vec::new();
-        let levels = self.levels.encode(&column.layout, rows, &mut prefix);
-        let (encoding, mut body) = match values {
-            ValueEncoding::Plain => (Encoding::PLAIN, vec![raw()]),
+        let (index_width, body) = match values {
+            ValueEncoding::Plain => (None, vec![raw()]),
             ValueEncoding::Widened => {
                 let ids = column.values::<u16>()[range].iter();
-                (Encoding::PLAIN, vec![ids.flat_map(|&id| u32::from(id).to_le_bytes()).collect()])
+                (None, vec![ids.flat_map(|&id| u32::from(id).to_le_bytes()).collect()])
             }
             ValueEncoding::ShortIds => {
-                start_indices(&mut prefix, 16, range.len());
                 let missing = range.len().next_multiple_of(GROUP) - range.len();
-                (Encoding::RLE_DICTIONARY, vec![raw(), Bytes::from_static(&[0; 2 * GROUP]).slice(..2 * missing)])
+                (Some(16), vec![raw(), Bytes::from_static(&[0; 2 * GROUP]).slice(..2 * missing)])
             }
             ValueEncoding::PackedIds(packer) => {
-                start_indices(&mut prefix, packer.width, range.len());
                 let len = packer.packed_len(range.len());
                 let mut packed = pool.take(len)?;
                 packer.pack(&column.values()[range], &mut packed);
-                (Encoding::RLE_DICTIONARY, vec![packed.freeze(len).into()])
+                (Some(packer.width), vec![packed.freeze(len).into()])
             }
         };
+        self.page(&column.layout, rows, index_width, body)
+    }
+
+    /// Puts the levels of `rows` before their values, which are plain unless they are indices of `index_width` bits.
+    fn page(
+        &self,
+        layout: &Layout,
+        rows: Range<usize>,
+        index_width: Option<usize>,
+        mut body: Vec<Bytes>,
+    ) -> Result<Page> {
+        let (mut prefix, values) = (Vec::new(), layout.offsets()[rows.end] - layout.offsets()[rows.start]);
+        let levels = self.levels.encode(layout, rows, &mut prefix);
+        let encoding = index_width.map_or(Encoding::PLAIN, |width| {
+            start_indices(&mut prefix, width, values as usize);
+            Encoding::RLE_DICTIONARY
+        });
         body.insert(0, prefix.into());
         self.builder.page(PageKind::Data { levels, encoding }, body)
     }

@@ -29,7 +29,9 @@ const MAX_REPEATED_BYTES: usize = 256 << 20;
 
 #[derive(Default)]
 pub struct StringIndices {
-    /// For each row, the number of its string, or `NULL`.
+    /// How many of the first rows hold the string of their own number. Often all do, and then cost nothing here.
+    leading: usize,
+    /// For each later row, the number of its string, or `NULL`.
     rows: Vec<usize>,
     strings: usize,
     /// The numbers of the strings in the latest dictionary page.
@@ -52,6 +54,10 @@ impl StringIndices {
         } else {
             let first_row = self.rows.len();
             let strings = self.add_rows(page, column, start)?;
+            if first_row == 0 && self.leading == first && strings.count == page.header.values {
+                self.leading += strings.count;
+                self.rows.clear();
+            }
             self.rows[first_row..].iter_mut().filter(|row| **row != NULL).zip(first..).for_each(|(row, n)| *row = n);
             strings
         };
@@ -98,32 +104,38 @@ impl StringIndices {
 
     /// The number of a row's string, or `None` if the row is null.
     pub fn of_row(&self, row: usize) -> Option<usize> {
-        Some(self.rows[row]).filter(|&string| string != NULL)
+        Some(row.checked_sub(self.leading).map_or(row, |later| self.rows[later])).filter(|&string| string != NULL)
     }
 
     /// The number of the string in each row that is not null.
     pub fn non_null(&self) -> impl Iterator<Item = usize> {
+        (0..self.leading).chain(self.later_non_null())
+    }
+
+    fn later_non_null(&self) -> impl Iterator<Item = usize> {
         self.rows.iter().copied().filter(|&string| string != NULL)
     }
 
     /// Whether the rows hold each string once, in order.
     pub fn is_identity(&self) -> bool {
-        self.non_null().eq(0..self.strings)
+        self.later_non_null().eq(self.leading..self.strings)
     }
 
     /// Builds the layout of the rows from the byte range of each string.
     pub fn layout(&self, string_ranges: &[Range<u32>]) -> DecodeResult<Layout> {
-        let mut offsets = Vec::with_capacity(self.rows.len() + 1);
-        let mut nulls = NullBufferBuilder::new(self.rows.len());
-        let mut total = 0;
+        let mut offsets = Vec::with_capacity(self.leading + self.rows.len() + 1);
+        let (mut total, mut longest) = (0, 0);
+        let mut end_of = |string: &Range<u32>| {
+            (total, longest) = (total + string.len(), longest.max(string.len()));
+            total as u32
+        };
         offsets.push(0);
-        for &string in &self.rows {
-            let len = string_ranges.get(string).map_or(0, Range::len);
-            require(len <= ROW_BYTES)?;
-            total += len;
-            offsets.push(total as u32);
-            nulls.append(string != NULL);
-        }
+        offsets.extend(string_ranges[..self.leading].iter().map(&mut end_of));
+        offsets.extend(self.rows.iter().map(|&string| end_of(string_ranges.get(string).unwrap_or(&(0..0)))));
+        let mut nulls = NullBufferBuilder::new(offsets.len());
+        nulls.append_n_non_nulls(self.leading);
+        self.rows.iter().for_each(|&string| nulls.append(string != NULL));
+        require(longest <= ROW_BYTES)?;
         let distinct: usize = string_ranges.iter().map(Range::len).sum();
         require(total <= MAX_VALUES.min(distinct + MAX_REPEATED_BYTES))?;
         Ok(Layout::lists(offsets, nulls.finish()))

@@ -88,11 +88,8 @@ impl StringPages {
     pub fn string_ranges(&self, ends: &[u32]) -> Vec<Range<u32>> {
         let mut string_ranges = Vec::with_capacity(self.strings);
         for page in &self.table {
-            let mut at = page.begin;
-            for &end in &ends[page.first_string as usize..][..page.strings as usize] {
-                string_ranges.push(at + LENGTH_BYTES as u32..end);
-                at = end;
-            }
+            let (mut at, ends) = (page.begin, &ends[page.first_string as usize..][..page.strings as usize]);
+            string_ranges.extend(ends.iter().map(|&end| std::mem::replace(&mut at, end) + LENGTH_BYTES as u32..end));
         }
         string_ranges
     }
@@ -105,11 +102,11 @@ pub fn gather(
     strings: impl Iterator<Item = Range<u32>>,
     text: DeviceSlice<u8>,
 ) -> Result<()> {
-    let (mut copies, mut len) = (Vec::<StringCopy>::new(), 0);
-    for string in strings.filter(|string| !string.is_empty()) {
+    let (mut copies, mut len) = (Vec::<StringCopy>::with_capacity(strings.size_hint().0), 0);
+    strings.filter(|string| !string.is_empty()).for_each(|string| {
         copies.push(StringCopy { at: len, len: string.end - string.start, source: string.start });
         len += string.end - string.start;
-    }
+    });
     let kernel = slot.gpu().kernel("strings", "gather_strings")?;
     let args = args![pages, slot.upload(&copies)?, copies.len() as u32, len, text];
     slot.launch(&kernel, kernel.blocks_for((len as usize).div_ceil(VECTOR)), &args)

@@ -9,6 +9,9 @@ use super::stored::{StoredPages, all_pages, scratch_bytes};
 use crate::batch::{DType, HostColumn, MAX_VALUES};
 use crate::gpu::HostPool;
 
+/// Moving this many bytes is a few instructions, where a string's own length would need a call.
+const SHORT: usize = 64;
+
 /// Each page is decompressed straight into the output, after the text so far. Its strings are then moved together in
 /// place, over their lengths.
 pub fn decode(ranges: &[StoredPages], pool: &HostPool) -> DecodeResult<HostColumn> {
@@ -48,12 +51,17 @@ fn compact(page: &mut [u8], strings: &Strings, offset: usize, string_ranges: &mu
     for _ in 0..strings.count {
         let (len, rest) = page[from..].split_first_chunk::<LENGTH_BYTES>()?;
         let len = u32::from_le_bytes(*len) as usize;
-        simdutf8::basic::from_utf8(rest.get(..len)?).ok()?;
+        // If no string starts inside a character, they are all valid UTF-8 when their concatenation is.
+        let starts_well = rest.get(..len)?.first().is_none_or(|byte| !(0x80..0xc0).contains(byte));
+        starts_well.then_some(())?;
         from += LENGTH_BYTES;
-        page.copy_within(from..from + len, to);
+        match len <= SHORT && to + SHORT <= from && from + SHORT <= page.len() {
+            true => page.copy_within(from..from + SHORT, to),
+            false => page.copy_within(from..from + len, to),
+        }
         string_ranges.push((offset + to) as u32..(offset + to + len) as u32);
         from += len;
         to += len;
     }
-    (from == page.len()).then_some(to)
+    (from == page.len() && simdutf8::basic::from_utf8(&page[..to]).is_ok()).then_some(to)
 }

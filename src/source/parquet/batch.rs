@@ -108,7 +108,8 @@ fn holds_much_text(ranges: &[PageRange]) -> bool {
     /// An index into a dictionary takes under four bytes, and a plain string takes four and its own.
     const MIN_BYTES_A_ROW: u128 = 8;
     let uncompressed = |PageRange { column, pages, .. }: &PageRange| {
-        u128::from(pages.end - pages.start) * column.uncompressed_size() as u128 / column.compressed_size().max(1) as u128
+        u128::from(pages.end - pages.start) * column.uncompressed_size() as u128
+            / column.compressed_size().max(1) as u128
     };
     let rows: usize = ranges.iter().map(|range| range.rows).sum();
     ranges.iter().map(uncompressed).sum::<u128>() >= (MIN_BYTES_A_ROW * rows as u128).max(MIN_DEVICE_BYTES as u128)

@@ -13,6 +13,7 @@ fn kernels(scratch: &Scratch, targets: &str) -> Rocpipe {
 fn floor(kernel: &str) -> u64 {
     match kernel {
         "snappy/scan_tags" | "snappy/link_tiles" => 2,
+        "text_pages/compress_blocks" => 1,
         "tokenize_pieces/look_up" => 7,
         _ => 4,
     }

@@ -4,6 +4,7 @@ mod damage;
 mod decoders;
 mod unknown;
 mod writers;
+mod written;
 
 use std::sync::Arc;
 

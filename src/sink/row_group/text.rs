@@ -1,10 +1,5 @@
 //! Column chunks of strings in `PLAIN` pages, with no dictionary and no minimum or maximum. Those help a reader with
 //! categories and keys, but for a corpus's text they only cost time.
-//!
-//! The host encodes them here, in any codec. [`device`] makes the same pages on a GPU, compressed with Snappy.
-
-mod device;
-mod self_test;
 
 use std::ops::Range;
 
@@ -12,8 +7,6 @@ use bytes::Bytes;
 use parquet::basic::Encoding;
 use rayon::prelude::*;
 
-pub use self::device::DeviceChunk;
-pub use self::self_test::self_test_cases;
 use super::chunk::{ChunkBuilder, ColumnChunk, Page, Threads, split_into_pages};
 use super::header::PageKind;
 use super::levels::encode_nulls;
@@ -22,22 +15,22 @@ use crate::error::Result;
 use crate::gpu::HostPool;
 
 /// The bytes of the length before each string, and before a page's levels.
-const LENGTH_BYTES: usize = 4;
+pub const LENGTH_BYTES: usize = 4;
 
 /// Encodes one nullable string column of the output.
 pub struct TextEncoder(pub ChunkBuilder);
 
 /// The rows of one page, and what is known of it before their text is copied.
-struct PageLayout {
-    rows: Range<usize>,
+pub struct PageLayout {
+    pub rows: Range<usize>,
     /// The definition levels, without their length.
-    levels: Vec<u8>,
+    pub levels: Vec<u8>,
     /// Of the whole body, before it is compressed.
-    size: usize,
+    pub size: usize,
 }
 
 impl PageLayout {
-    fn all(layout: &Layout) -> impl Iterator<Item = Self> {
+    pub fn all(layout: &Layout) -> impl Iterator<Item = Self> {
         split_into_pages(layout, 1).map(|rows| {
             let nulls = layout.nulls().map(|nulls| nulls.slice(rows.start, rows.len()));
             let strings = rows.len() - nulls.as_ref().map_or(0, |nulls| nulls.null_count());
@@ -47,7 +40,7 @@ impl PageLayout {
         })
     }
 
-    fn kind(&self) -> PageKind {
+    pub fn kind(&self) -> PageKind {
         PageKind::Data { levels: self.rows.len(), encoding: Encoding::PLAIN }
     }
 
