@@ -69,10 +69,10 @@ impl Resources {
 }
 
 /// It grows with the threads, so that their batches stay full, but to at most a quarter of what the process may have.
-pub(super) fn default_memory(threads: usize, allowed_bytes: impl FnOnce() -> u64) -> usize {
+pub(super) fn default_memory(threads: usize, allowed_bytes: impl FnOnce() -> Option<u64>) -> usize {
     match threads.saturating_mul(DEFAULT_MEMORY_PER_THREAD) {
         ..=LEAST_DEFAULT_MEMORY => LEAST_DEFAULT_MEMORY,
-        wanted => wanted.min(allowed_bytes() as usize / 4).max(LEAST_DEFAULT_MEMORY),
+        wanted => wanted.min(allowed_bytes().unwrap_or(0) as usize / 4).max(LEAST_DEFAULT_MEMORY),
     }
 }
 
@@ -87,7 +87,7 @@ mod tests {
 
     #[test]
     fn the_default_memory_grows_with_the_threads_where_there_is_some_to_spare() {
-        let gibibytes = |threads, allowed: u64| default_memory(threads, || allowed << 30) >> 30;
+        let gibibytes = |threads, allowed: u64| default_memory(threads, || Some(allowed << 30)) >> 30;
         assert_eq!([gibibytes(2, 512), gibibytes(16, 512), gibibytes(128, 512)], [3, 3, 24]);
         assert_eq!([gibibytes(128, 32), gibibytes(128, 4), gibibytes(usize::MAX, 64)], [8, 3, 16]);
     }

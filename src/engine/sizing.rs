@@ -190,7 +190,7 @@ mod tests {
     #[test]
     fn the_default_memory_for_many_threads_leaves_batches_and_caches_whole() {
         for (threads, gpus) in [(16, 0), (16, 1), (96, 0), (96, 1), (224, 8)] {
-            let memory = Some(default_memory(threads, || 1 << 40) as u64);
+            let memory = Some(default_memory(threads, || Some(1 << 40)) as u64);
             let resources = Resources { threads: Some(threads), memory, ..Resources::default() };
             let (output, stage_caches) = (&OutputNeeds::default(), vec![28 * MIB]);
             let workload = Workload {

@@ -1,7 +1,6 @@
 //! One run from start to end.
 
 use std::collections::BTreeMap;
-use std::thread;
 use std::time::Instant;
 
 use parking_lot::Mutex;
@@ -144,15 +143,11 @@ impl<'a> Run<'a> {
 
         // The engine starts before the claim is stored, so that a run which cannot start overwrites nothing.
         let needs = memory::output_needs(&self.state, resources);
-        let mut start =
-            || Engine::new(startup.take().unwrap_or_else(|| Startup::begin(resources)), &planned.checked.plan, &needs);
-        // Audits need the host's tables too. Building them now uses the time that a GPU takes to open.
-        let prepare = || planned.checked.plan.stages.iter().for_each(|planned| planned.stage.prepare_host());
         let start = || {
-            thread::scope(|scope| {
-                scope.spawn(prepare);
-                start()
-            })
+            let startup = startup.take().unwrap_or_else(|| Startup::begin(resources));
+            // Audits need the host's tables too. Building them now uses the time that a GPU takes to open.
+            planned.checked.plan.stages.iter().for_each(|planned| planned.stage.prepare_host());
+            Engine::new(startup, &planned.checked.plan, &needs)
         };
         let engine = (!self.work_list.items.is_empty()).then(start).transpose()?;
         folder.cancel.check()?;

@@ -67,9 +67,9 @@ fn a_device_writes_the_kept_rows_whichever_stage_drops_the_others() {
         (format!("{FILTER}{TOKENS}"), kept(&texts)),
         (format!("{TOKENS}{SHORT_ROWS}"), texts.iter().filter(is_short).cloned().collect()),
     ] {
-        for wave in [32, 64] {
-            let run = all_on_device(&scratch, &pipeline(&stages, ""), wave).succeeds();
-            assert!(written(&scratch) == expected, "{stages} with waves of {wave}");
+        for (wave, codec) in [(32, "snappy"), (64, "auto"), (64, "none")] {
+            let run = all_on_device(&scratch, &pipeline(&stages, &format!("compression = '{codec}'")), wave).succeeds();
+            assert!(written(&scratch) == expected, "{stages} with {codec}");
             assert_eq!(counter(&run, ENCODED_ON_DEVICE), bytes_of(&expected));
             assert_eq!((counter(&run, ON_DEVICE), counter(&run, ON_HOST)), (bytes_of(&texts), 0));
         }
@@ -135,6 +135,24 @@ fn text_that_a_stage_reads_is_shuffled_as_if_none_did() {
 }
 
 #[test]
+fn ids_that_a_device_packs_are_the_bytes_that_the_host_writes() {
+    let scratch = corpus(&texts(&mut Rng::with_seed(6), 3000, 400));
+    // Unused tokens come first, so that the ids of the letters need 17 bits.
+    let tokens = (0..70_000).map(|id| format!("<{id}>")).chain(ALPHABET.chars().map(String::from));
+    scratch.write("alphabet.json", serde_json::to_vec(&Vec::from_iter(tokens)).unwrap());
+    let few_dropped = SHORT_ROWS.replace("40", "1500");
+    for (stages, is_packed) in [(format!("{FILTER}{TOKENS}"), true), (format!("{TOKENS}{few_dropped}"), false)] {
+        let pipeline = pipeline(&stages, "").replace("'text', 'kind'", "'ids'");
+        let stored = || fs::read(scratch.path("out/data/a.parquet")).unwrap();
+        scratch.run(&pipeline).afresh().batch_bytes(8 << 20).succeeds();
+        let from_host = stored();
+        let run = all_on_device(&scratch, &pipeline, 64).batch_bytes(8 << 20).succeeds();
+        let packed = if is_packed { 4 * run.json()["tokens"].as_u64().unwrap() } else { 0 };
+        assert!(counter(&run, ENCODED_ON_DEVICE) == packed && stored() == from_host, "{stages}");
+    }
+}
+
+#[test]
 fn an_audit_finds_wrong_pages_before_they_are_committed() {
     let scratch = corpus(&texts(&mut Rng::with_seed(5), 100, 40));
     // Each fault needs a zero byte after a `g`, which the self-test's text lacks.
@@ -157,8 +175,7 @@ fn an_audit_finds_wrong_pages_before_they_are_committed() {
 #[test]
 #[ignore = "needs the corpus, and Python with pyarrow, Polars, DuckDB and datasets"]
 fn real_text_from_a_device_is_read_by_others_and_is_about_as_small_as_from_the_host() {
-    let scratch = scratch();
-    let documents = scratch.read_parquet(needed("ROCPIPE_TEST_CORPUS").join("part-0.parquet")).slice(0, 700);
+    let documents = Scratch::new().read_parquet(needed("ROCPIPE_TEST_CORPUS").join("part-0.parquet")).slice(0, 700);
     let documents = data::column(&documents, "text").as_string::<i32>().iter().enumerate();
     let texts: Texts = documents.map(|(row, text)| text.filter(|_| row % 13 != 5).map(str::to_owned)).collect();
     let scratch = corpus(&texts);
