@@ -159,12 +159,10 @@ impl Executor {
         self.run_stages_on_slot(batch, gpu, slot, timer)?;
         slot.phase(Phase::Encode)?;
         for (id, encoder) in self.encoders_for(batch).collect::<Vec<_>>() {
-            batch.upload(id, slot)?;
-            let column = batch.device(id)?;
-            if let Some(encoded) = encoder.encode(&column, batch.keep(), slot)? {
-                batch.put_output(id, encoded);
-                batch
-                    .count("bytes_encoded_on_device", (batch.kept_values(&column.layout) * column.dtype.size()) as u64);
+            match encode_on_device(id, encoder, batch, slot) {
+                // A larger batch is split. One row cannot be, but the host can encode it.
+                Err(Error::DeviceMemory { .. }) if batch.rows() == 1 => {}
+                other => other?,
             }
         }
         slot.phase(Phase::Download)?;
@@ -212,6 +210,16 @@ impl Executor {
     pub fn tokens(&self, batch: &Batch) -> Result<u64> {
         self.output.token_columns.iter().map(|&id| Ok(batch.kept_values(&*batch.layout(id)?) as u64)).sum()
     }
+}
+
+fn encode_on_device(id: ColumnId, encoder: &dyn DeviceEncoder, batch: &mut Batch, slot: &mut Slot) -> Result<()> {
+    batch.upload(id, slot)?;
+    let column = batch.device(id)?;
+    if let Some(encoded) = encoder.encode(&column, batch.keep(), slot)? {
+        batch.put_output(id, encoded);
+        batch.count("bytes_encoded_on_device", (batch.kept_values(&column.layout) * column.dtype.size()) as u64);
+    }
+    Ok(())
 }
 
 /// Is called after all stages, so that the row it names is the file's first bad one at any batch size.

@@ -97,6 +97,15 @@ fn a_job_that_only_filters_uses_the_device_for_much_text_and_keeps_the_dictionar
 }
 
 #[test]
+fn a_row_that_the_device_has_no_room_for_is_written_by_the_host() {
+    let mut texts = texts(&mut Rng::with_seed(7), 20, 40);
+    texts[9] = Some("abc ".repeat(5 << 20));
+    let scratch = corpus(&texts);
+    on_emulated_gpu(&scratch, &pipeline(FILTER, ""), 64).args(["--device-memory", "16MiB"]).succeeds();
+    assert!(written(&scratch) == kept(&texts) && kept(&texts).contains(&texts[9]));
+}
+
+#[test]
 fn the_host_writes_every_string_type_in_every_codec_and_from_json() {
     let texts = texts(&mut Rng::with_seed(3), 3000, 400);
     let arrays: [ArrayRef; 3] = [
