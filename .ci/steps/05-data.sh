@@ -1,6 +1,7 @@
 # Real tokenizers, real text and others' Parquet files. None of them may be committed.
 export ROCPIPE_TEST_TOKENIZERS=$CI_TOOLS/tokenizers
-if [ ! -e "$ROCPIPE_TEST_TOKENIZERS/mistral_sp.json" ]; then
+# The script writes this one last.
+if [ ! -e "$ROCPIPE_TEST_TOKENIZERS/gemma3.json" ]; then
     "$ROCPIPE_TEST_PYTHON" bench/make_tokenizers.py "$ROCPIPE_TEST_TOKENIZERS"
 fi
 
