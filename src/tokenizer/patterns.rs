@@ -1,5 +1,10 @@
-//! The regular expressions of byte-level pre-tokenizers that our engines implement. A file's pattern is recognized only
-//! if its text is exactly one of these.
+//! The split patterns of byte-level pre-tokenizers. Any of them compiles to a [`Machine`], and the CPU also has faster
+//! rules for the common ones, which have names.
+
+use parking_lot::Mutex;
+use tokenizers::utils::SysRegex;
+
+use super::split::{self, Behavior, CharClasses, Machine, Split};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pattern {
@@ -14,9 +19,32 @@ pub enum Pattern {
     O200k,
     /// Like `O200k`, but each digit is a piece and contractions are not special.
     Tekken,
+    Other(&'static CompiledPattern),
 }
 
-/// The values of the `pattern` key.
+#[derive(Debug, PartialEq, Eq)]
+pub struct CompiledPattern {
+    splits: Vec<Split>,
+    pub machine: Machine,
+    pub classes: CharClasses,
+}
+
+impl CompiledPattern {
+    /// Each pattern is compiled once and kept for the life of the process. A real one takes under 100 KB.
+    fn of(splits: Vec<Split>) -> Result<&'static Self, String> {
+        static COMPILED: Mutex<Vec<&CompiledPattern>> = Mutex::new(Vec::new());
+        let mut compiled = COMPILED.lock();
+        if let Some(known) = compiled.iter().find(|known| known.splits == splits) {
+            return Ok(known);
+        }
+        let (machine, classes) = split::compile(&splits)?;
+        let pattern = &*Box::leak(Box::new(CompiledPattern { splits, machine, classes }));
+        compiled.push(pattern);
+        Ok(pattern)
+    }
+}
+
+/// The names for the `pattern` key.
 pub const PATTERN_NAMES: [(&str, Pattern); 9] = [
     ("gpt2", Pattern::Gpt2),
     ("r50k", Pattern::Gpt2),
@@ -37,8 +65,41 @@ const SYMBOLS: &str = r" ?[^\s\p{L}\p{N}]+";
 const SPACES: &str = r"\s+(?!\S)|\s+";
 
 impl Pattern {
-    pub fn recognize(regex: &str) -> Option<Self> {
-        PATTERN_NAMES.iter().map(|&(_, pattern)| pattern).find(|pattern| pattern.regex() == regex)
+    /// The pattern that cuts as `splits` do, one after another. The error completes "our engines do not cover …".
+    pub fn new(mut splits: Vec<Split>) -> Result<Self, String> {
+        let mut named = PATTERN_NAMES.iter().map(|&(_, pattern)| pattern).chain([Self::Gpt2Digits]);
+        if let [Split { regex, behavior: behavior @ Behavior::MatchesOnly }] = &mut splits[..]
+            && named.clone().any(|pattern| pattern.regex() == *regex)
+        {
+            // These patterns match every character, so keeping only their matches removes nothing.
+            *behavior = Behavior::Isolated;
+        }
+        if let Some(pattern) = named.find(|pattern| pattern.splits() == splits) {
+            return Ok(pattern);
+        }
+        if let Some(error) = splits.iter().find_map(|split| SysRegex::new(&split.regex).err()) {
+            return Err(format!("a mistake ({error})"));
+        }
+        CompiledPattern::of(splits).map(Self::Other)
+    }
+
+    /// The pattern for a regular expression that goes with tiktoken's ranks. The error says what is wrong with it.
+    pub fn for_ranks(regex: &str) -> Result<Self, String> {
+        SysRegex::new(regex).map_err(|error| error.to_string())?;
+        split::check_same_in_tiktoken(regex)?;
+        Self::new(vec![Split::isolated(regex)]).map_err(|feature| format!("our engines do not cover {feature}"))
+    }
+
+    pub fn compiled(self) -> &'static CompiledPattern {
+        CompiledPattern::of(self.splits()).expect("a pattern either has a name or has been compiled")
+    }
+
+    pub fn splits(self) -> Vec<Split> {
+        match self {
+            Self::Other(compiled) => compiled.splits.clone(),
+            Self::Gpt2Digits => vec![Split::digits(true), Split::isolated(self.regex())],
+            _ => vec![Split::isolated(self.regex())],
+        }
     }
 
     pub fn name(self) -> &'static str {
@@ -49,10 +110,11 @@ impl Pattern {
             Self::Qwen => "qwen",
             Self::O200k => "o200k",
             Self::Tekken => "tekken",
+            Self::Other(_) => "its own pattern says",
         }
     }
 
-    /// For `Gpt2Digits`, this is the expression that applies after the numerals are split off.
+    /// The expression of the last split.
     pub fn regex(self) -> String {
         let uncased = |digits: &str| {
             format!(r"{CONTRACTION}|{WORD_PREFIX}\p{{L}}+|\p{{N}}{digits}|{SYMBOLS}[\r\n]*|\s*[\r\n]+|{SPACES}")
@@ -69,6 +131,7 @@ impl Pattern {
             Self::Qwen => uncased(""),
             Self::O200k => cased(&format!("{CONTRACTION}?"), "{1,3}"),
             Self::Tekken => cased("", ""),
+            Self::Other(compiled) => compiled.splits.last().map(|split| split.regex.clone()).unwrap_or_default(),
         }
     }
 }

@@ -3,7 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 
 use crate::tokenizer::normalizer::Normalizer;
+use crate::tokenizer::patterns::Pattern;
 use crate::tokenizer::spec::{AddedToken, Alphabet, Bpe, Merge, Model, PreTokenizer, Spec, SubwordSpec, WordPiece};
+use crate::tokenizer::split::Split;
 use crate::tokenizer::trie::Trie;
 use crate::tokenizer::vocab::{METASPACE, Vocab};
 
@@ -92,6 +94,33 @@ pub fn rows(seed: u64) -> Vec<Option<String>> {
     }
     rows.extend([None, Some(String::new())]);
     rows
+}
+
+/// DeepSeek V3's three steps, the last of which leaves some text unmatched.
+pub fn deepseek_splits() -> Vec<Split> {
+    let rest = concat!(
+        r"[!-/:-@\[-`{-~][A-Za-z]+|[^\r\n\p{L}\p{P}\p{S}]?[\p{L}\p{M}]+| ?[\p{P}\p{S}]+[\r\n]*",
+        r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+    );
+    [r"\p{N}{1,3}", r"[\u4e00-\u9fa5\u3040-\u30ff]+", rest].map(Split::isolated).into()
+}
+
+/// Kimi K2's pattern is nearly `o200k`, with Han characters apart.
+#[cfg(test)]
+pub fn kimi_splits() -> Vec<Split> {
+    let words = Pattern::O200k.regex().replace(r"\p{M}]", r"\p{M}&&[^\p{Han}]]").replace(r"\n/]", r"\n]");
+    vec![Split::isolated(format!(r"[\p{{Han}}]+|{words}"))]
+}
+
+/// BPE with a pattern that has no name. Within `abab`, its machine uses every mark.
+pub fn bpe_with_own_pattern() -> Spec {
+    let splits = [deepseek_splits(), vec![Split::isolated("ababa|[ab]")]].concat();
+    let pattern = Pattern::new(splits).expect("it is within the limits");
+    bpe(
+        Normalizer::None,
+        PreTokenizer::ByteLevel { pattern, add_prefix_space: false },
+        vec![added_token("<a>", FREE_ID)],
+    )
 }
 
 /// The first id that the models leave free.

@@ -55,8 +55,8 @@ pub struct AddedToken {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum PreTokenizer {
-    /// Each match of the pattern is a piece. With `add_prefix_space`, a segment first gets a leading space if it has
-    /// none.
+    /// The pattern cuts the text, and removes none of it. With `add_prefix_space`, a segment first gets a leading space
+    /// if it has none.
     ByteLevel { pattern: Pattern, add_prefix_space: bool },
     /// Every space becomes `▁`, and `prepend` says which segments get a leading `▁` if they have none.
     Metaspace { prepend: PrependScheme, split: MetaspaceSplit },

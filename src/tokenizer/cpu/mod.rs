@@ -80,6 +80,7 @@ impl CpuEngine {
             cache_limit,
             shares_cache: true,
             spans: Box::new([Span::default(); MAX_PIECES]),
+            cuts: Vec::new(),
             prefixed: String::new(),
             scratch: ModelScratch::default(),
         }
@@ -133,6 +134,8 @@ pub struct CpuEncoder<'a> {
     /// Whether the cache comes from the engine's idle ones, and goes back there.
     shares_cache: bool,
     spans: Box<Spans>,
+    /// A bit for each byte of a segment, for a pre-tokenizer that cuts all of it at once.
+    cuts: Vec<u64>,
     /// A copy of a segment with a space in front.
     prefixed: String,
     scratch: ModelScratch,
@@ -176,7 +179,7 @@ impl CpuEncoder<'_> {
 
     /// May leave pieces pending in the cache.
     fn encode_segment(&mut self, spec: &SubwordSpec, starts_row: bool, text: &str, ids: &mut Vec<u32>) -> Result<()> {
-        let Self { engine, cancel, cache, cache_limit, shares_cache, spans, prefixed, scratch } = self;
+        let Self { engine, cancel, cache, cache_limit, shares_cache, spans, cuts, prefixed, scratch } = self;
         let text = if needs_prefix_space(spec.pre_tokenizer, starts_row, text) {
             prefixed.clear();
             prefixed.extend([" ", text]);
@@ -190,10 +193,11 @@ impl CpuEncoder<'_> {
             let has_right_size = |cache: &PieceCache| cache.bytes() == cache_bytes(*cache_limit);
             idle.filter(has_right_size).unwrap_or_else(|| PieceCache::new(*cache_limit))
         });
+        finder.prepare(text, cuts, cancel)?;
         let mut start = 0;
         while start < text.len() {
             cancel.check()?;
-            let found = finder.next_pieces(text, start, spans);
+            let found = finder.next_pieces(text, cuts, start, spans);
             // Pieces are looked up together, unless there may be a long one among them.
             let group_len = if found.next - start <= LONG_PIECE_BYTES { MAX_PIECES } else { 1 };
             for group in spans[..found.count].chunks(group_len) {

@@ -1,177 +1,155 @@
-//! Turns a [`Grammar`] into the transition table that the `split` kernel runs.
+//! Turns a [`Machine`] into the transition table that the `split` kernel runs.
 //!
-//! A thread that starts in the middle of the text knows only that the state machine is in one of a set of states. By
-//! the subset construction, each such set is a state of the table too, starting with the set of all states. So the
-//! kernel needs no rule for where it is safe to start.
+//! A thread that starts in the middle of the text knows only that the machine is in one of a set of states. By the
+//! subset construction, each such set is a state of the table too, starting with the set of all states. So the kernel
+//! needs no rule for where it is safe to start.
 
-use super::grammar::{CUT_MARK, Class, Grammar, SET_MARK, State, Step};
+use super::grammar::Class;
+use crate::tokenizer::split::{Actions, CUT_HERE, MARKS, Machine, Numbering, Step};
 
-/// A row of the table has a column for each class, and another, this many further on, for the same class at the start
-/// of a text row.
-const AT_ROW_START: usize = 32;
-const COLUMNS: usize = 2 * AT_ROW_START;
+/// The column of a character's continuation bytes.
+const CONTINUATION: usize = 0;
+/// The column of an added token's bytes.
+const ADDED: usize = 1;
+/// The machine's classes have the columns from this one on.
+pub const FIRST_CLASS: u8 = 2;
 
-/// The column of a class. Column 0 is for the continuation bytes of a character.
+/// A set beyond this many is replaced by the set of all states, so a thread only takes longer to learn its state.
+const MAX_SETS: usize = 1024;
+
 pub fn column(class: Class) -> u8 {
-    let index = Class::all().position(|other| other == class).expect("all classes are listed");
-    index as u8 + 1
+    FIRST_CLASS + class as u8
 }
 
 pub struct Automaton {
-    /// Each entry is the offset of the next row, and actions in the low bits.
-    pub table: Vec<u16>,
+    /// Each entry is the offset of the next row, above a byte of actions.
+    pub table: Vec<u32>,
     /// The rows before this offset are for sets of states.
     pub first_known: usize,
+    /// A row has each column twice. The one that is this many further on is for the start of a text row.
+    pub at_row_start: usize,
 }
 
-/// A bit for each of the machine's states.
-type StateSet = u64;
-
-/// Where a set of states goes on one column: to another set, or to one known state.
+/// Where a set of states goes on one column: to the set of that number, or to one known state.
 enum Transition {
-    Set(StateSet),
+    Set(usize),
     Known(Step),
 }
 
 impl Automaton {
-    pub fn new(grammar: Grammar) -> Automaton {
-        let machine = StateMachine::new(grammar);
-        let mut sets: Vec<StateSet> = vec![(1 << machine.states.len()) - 1];
-        let mut transitions = Vec::new();
-        while let Some(&set) = sets.get(transitions.len() / COLUMNS) {
-            for column in 0..COLUMNS {
-                let transition = machine.transition(set, column);
-                if let Transition::Set(next) = transition
-                    && !sets.contains(&next)
-                {
-                    sets.push(next);
-                }
-                transitions.push(transition);
-            }
-        }
-        transitions.extend(machine.steps.iter().flatten().copied().map(Transition::Known));
-
-        let entry = |transition: &Transition| {
-            let (row, actions) = match transition {
-                Transition::Set(set) => (position(&sets, set), 0),
-                Transition::Known(step) => (sets.len() + position(&machine.states, &step.next), step.actions),
-            };
-            u16::try_from(row * COLUMNS).expect("a grammar has a few hundred sets of states at most") | actions
+    pub fn new(machine: &Machine) -> Automaton {
+        let at_row_start = usize::from(FIRST_CLASS) + machine.classes();
+        let columns = 2 * at_row_start;
+        // One more state is for being within an added token.
+        let all_states: Vec<usize> = (0..=machine.states.len()).collect();
+        let row = |&state: &usize| {
+            let steps = |starts_row| (0..at_row_start).map(move |column| step(machine, state, column, starts_row));
+            steps(false).chain(steps(true)).collect()
         };
-        Automaton { table: transitions.iter().map(entry).collect(), first_known: sets.len() * COLUMNS }
-    }
-}
+        let rows: Vec<Vec<Step>> = all_states.iter().map(row).collect();
 
-fn position<T: PartialEq>(items: &[T], item: &T) -> usize {
-    items.iter().position(|other| other == item).expect("every item was listed when it was reached")
-}
-
-/// The states that a grammar reaches, and each one's step for each column.
-struct StateMachine {
-    grammar: Grammar,
-    states: Vec<State>,
-    steps: Vec<[Step; COLUMNS]>,
-}
-
-impl StateMachine {
-    fn new(grammar: Grammar) -> StateMachine {
-        let mut machine = StateMachine { grammar, states: vec![State::Complete], steps: Vec::new() };
-        while let Some(&state) = machine.states.get(machine.steps.len()) {
-            let mut steps = [Step { next: state, actions: 0 }; COLUMNS];
-            // The byte after the text's end counts as a row's start, and may be anything.
-            steps[AT_ROW_START] = grammar.restart(state, Class::Other);
-            for class in Class::all() {
-                steps[column(class) as usize] = grammar.step(state, class);
-                steps[column(class) as usize + AT_ROW_START] = grammar.restart(state, class);
-            }
-            for step in steps {
-                if !machine.states.contains(&step.next) {
-                    machine.states.push(step.next);
+        let mut sets = Numbering::starting_with(all_states);
+        let mut transitions = Vec::new();
+        while let Some(set) = sets.items().get(transitions.len() / columns).cloned() {
+            transitions.extend((0..columns).map(|column| {
+                let steps: Vec<Step> = set.iter().map(|&state| rows[state][column]).collect();
+                match known_step(machine, &steps).filter(|_| column != CONTINUATION) {
+                    Some(step) => Transition::Known(step),
+                    None => Transition::Set(next_set(&steps, &mut sets)),
                 }
-            }
-            machine.steps.push(steps);
+            }));
         }
-        machine
-    }
+        transitions.extend(rows.into_iter().flatten().map(Transition::Known));
 
-    /// A thread takes over once it knows the state, and also where the mark is if that matters. The cuts of this step
-    /// are still made by the previous thread.
-    fn transition(&self, set: StateSet, column: usize) -> Transition {
-        let members = (0..self.states.len()).filter(|index| set >> index & 1 == 1);
-        let steps: Vec<Step> = members.map(|index| self.steps[index][column]).collect();
-        let next = steps[0].next;
-        let needs_mark = self.grammar.pending(next) & CUT_MARK != 0;
-        let knows_mark = steps.iter().all(|step| step.actions & SET_MARK != 0);
-        if column != 0 && steps.iter().all(|step| step.next == next) && (knows_mark || !needs_mark) {
-            return Transition::Known(Step { next, actions: SET_MARK });
-        }
-        Transition::Set(steps.iter().fold(0, |set, step| set | 1 << position(&self.states, &step.next)))
+        let sets = sets.items().len();
+        let entry = |transition: &Transition| {
+            let (row, actions) = match *transition {
+                Transition::Set(set) => (set, 0),
+                Transition::Known(step) => (sets + step.next, step.actions),
+            };
+            ((row * columns) as u32) << Actions::BITS | u32::from(actions)
+        };
+        Automaton { table: transitions.iter().map(entry).collect(), first_known: sets * columns, at_row_start }
     }
+}
+
+/// The machine's own step, or the one that ends a text and starts another at a row's start or an added token.
+fn step(machine: &Machine, state: usize, column: usize, starts_row: bool) -> Step {
+    let within_added = machine.states.len();
+    let cuts_at_end = machine.states.get(state).map_or(0, |state| state.cuts_at_end);
+    let restart = |first: Step| Step { actions: first.actions | CUT_HERE | cuts_at_end, ..first };
+    match column {
+        CONTINUATION if !starts_row => Step { next: state, actions: 0 },
+        ADDED if !starts_row && state == within_added => Step { next: state, actions: 0 },
+        // The byte after the text's end counts as a row's start, and may be anything.
+        CONTINUATION | ADDED => restart(Step { next: within_added, actions: 0 }),
+        _ => {
+            let class = column - usize::from(FIRST_CLASS);
+            if starts_row || state == within_added {
+                restart(machine.states[0].steps[class])
+            } else {
+                machine.states[state].steps[class]
+            }
+        }
+    }
+}
+
+/// A thread takes over once it knows the state, and where the marks in use are. The cuts of this step are still made by
+/// the previous thread.
+fn known_step(machine: &Machine, steps: &[Step]) -> Option<Step> {
+    let next = steps[0].next;
+    let marks_to_set = machine.states.get(next).map_or(0, |state| state.undecided << MARKS);
+    let is_known = steps.iter().all(|step| step.next == next && step.actions & marks_to_set == marks_to_set);
+    is_known.then_some(Step { next, actions: marks_to_set })
+}
+
+fn next_set(steps: &[Step], sets: &mut Numbering<Vec<usize>>) -> usize {
+    let mut set: Vec<usize> = steps.iter().map(|step| step.next).collect();
+    set.sort_unstable();
+    set.dedup();
+    if sets.items().len() < MAX_SETS { sets.number(set) } else { sets.find(&set).unwrap_or(0) }
 }
 
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeSet;
 
-    use tokenizers::pre_tokenizers::digits::Digits;
-    use tokenizers::pre_tokenizers::split::{Split, SplitPattern};
-    use tokenizers::{OffsetReferential, OffsetType, PreTokenizedString, PreTokenizer, SplitDelimiterBehavior};
-
-    use super::super::grammar::{CUT_HERE, CUT_PREVIOUS};
-    use super::super::pre_tokenizer::pattern_classes;
     use super::*;
-    use crate::tokenizer::patterns::Pattern;
-
-    /// Every class, with the ones that have the most rules repeated.
-    const ALPHABET: &str = "   \n\r\t\u{a0}'''srvelSRVELſaAǅ日ʰ\u{301}\u{301}11½//!";
+    use crate::tokenizer::split::tests::{Case, cases};
+    use crate::tokenizer::split::{cut_mark, set_mark};
 
     /// The cuts of a thread that starts at `from`, and the position at which it learned the state.
-    fn cuts_from(automaton: &Automaton, classes: &[u8], text: &str, from: usize) -> (BTreeSet<usize>, usize) {
-        let (mut state, mut previous, mut mark) = (0, 0, 0);
+    fn cuts_from(automaton: &Automaton, columns: &[u8], text: &str, from: usize) -> (BTreeSet<usize>, usize) {
+        let (mut row, mut marks) = (0, [usize::MAX; MARKS]);
         let (mut cuts, mut known_after) = (BTreeSet::new(), 0);
         for (at, c) in text.char_indices().chain([(text.len(), '!')]).filter(|&(at, _)| at >= from) {
-            if state < automaton.first_known {
+            if row < automaton.first_known {
                 known_after = at;
             }
-            let row_start = if at == 0 || at == text.len() { AT_ROW_START } else { 0 };
-            let entry = automaton.table[state + row_start + usize::from(classes[c as usize])];
-            let places = [(CUT_HERE, at), (CUT_PREVIOUS, previous), (CUT_MARK, mark)];
-            cuts.extend(places.iter().filter(|(action, _)| entry & action != 0).map(|&(_, position)| position));
-            (state, previous) = (usize::from(entry) / COLUMNS * COLUMNS, at);
-            if entry & SET_MARK != 0 {
-                mark = at;
+            let row_start = if at == 0 || at == text.len() { automaton.at_row_start } else { 0 };
+            let entry = automaton.table[row + row_start + usize::from(columns[c as usize])];
+            let has = |action: Actions| entry as Actions & action != 0;
+            cuts.extend(has(CUT_HERE).then_some(at));
+            for (mark, position) in marks.iter_mut().enumerate() {
+                cuts.extend(has(cut_mark(mark)).then_some(*position));
+                *position = if has(set_mark(mark)) { at } else { *position };
             }
+            row = (entry >> Actions::BITS) as usize;
         }
         (cuts, known_after)
     }
 
     #[test]
     fn cuts_are_those_of_the_regex_wherever_a_thread_starts() {
-        use Pattern::*;
-        let alphabet: Vec<char> = ALPHABET.chars().collect();
         let mut random = fastrand::Rng::with_seed(1);
-        for pattern in [Gpt2, Gpt2Digits, Cl100k, Qwen, O200k, Tekken] {
-            let (automaton, classes) = (Automaton::new(Grammar::Pattern(pattern)), pattern_classes(pattern));
-            let regex =
-                Split::new(SplitPattern::Regex(pattern.regex()), SplitDelimiterBehavior::Isolated, false).unwrap();
-            for _ in 0..4000 {
-                let text: String = (0..random.usize(1..24)).map(|_| alphabet[random.usize(..alphabet.len())]).collect();
-                let mut pieces = PreTokenizedString::from(text.as_str());
-                if pattern == Gpt2Digits {
-                    Digits::new(true).pre_tokenize(&mut pieces).unwrap();
-                }
-                regex.pre_tokenize(&mut pieces).unwrap();
-                let pieces = pieces.get_splits(OffsetReferential::Original, OffsetType::Byte);
-                let expected: BTreeSet<usize> = pieces.iter().flat_map(|&(_, (start, end), _)| [start, end]).collect();
-
+        for Case { splits, machine, classes, texts } in cases(1) {
+            let (automaton, columns) = (Automaton::new(&machine), classes.table(FIRST_CLASS));
+            for (text, expected) in texts {
                 for from in [0, random.usize(..text.len())] {
-                    let (cuts, known_after) = cuts_from(&automaton, &classes, &text, from);
-                    assert!(cuts.is_subset(&expected), "{pattern:?} cuts {text:?} from {from} at {cuts:?}");
+                    let (cuts, known_after) = cuts_from(&automaton, &columns, &text, from);
                     let mut due = expected.iter().filter(|&&cut| cut > known_after);
-                    assert!(
-                        due.all(|cut| cuts.contains(cut)),
-                        "{pattern:?} cuts {text:?} from {from} only at {cuts:?}"
-                    );
+                    let is_right = cuts.is_subset(&expected) && due.all(|cut| cuts.contains(cut));
+                    assert!(is_right, "{splits:?} cuts {text:?} from {from} at {cuts:?}, not {expected:?}");
                 }
             }
         }

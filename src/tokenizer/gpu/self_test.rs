@@ -45,14 +45,17 @@ struct Case {
 
 fn pattern_cases() -> impl Iterator<Item = Case> {
     use Pattern::*;
-    [Gpt2, Gpt2Digits, Cl100k, Qwen, O200k, Tekken].into_iter().map(|pattern| {
-        let pre_tokenizer = PreTokenizer::ByteLevel { pattern, add_prefix_space: pattern == Qwen };
-        Case {
-            host_rows: vec!["ab".repeat(300), " ".repeat(4300)],
-            wide: pattern == O200k,
-            ..Case::new(pattern.name(), BPE, move || samples::bpe(Normalizer::None, pre_tokenizer, Vec::new()))
-        }
-    })
+    [Gpt2, Gpt2Digits, Cl100k, Qwen, O200k, Tekken]
+        .into_iter()
+        .map(|pattern| {
+            let pre_tokenizer = PreTokenizer::ByteLevel { pattern, add_prefix_space: pattern == Qwen };
+            Case {
+                host_rows: vec!["ab".repeat(300), " ".repeat(4300)],
+                wide: pattern == O200k,
+                ..Case::new(pattern.name(), BPE, move || samples::bpe(Normalizer::None, pre_tokenizer, Vec::new()))
+            }
+        })
+        .chain([Case::new("a pattern with no name", BPE, samples::bpe_with_own_pattern)])
 }
 
 fn other_cases() -> [Case; 6] {

@@ -45,7 +45,7 @@ fn added_tokens_of_spaces_are_exact_next_to_lstrip_and_rstrip() {
 #[test]
 fn pieces_of_many_merge_blocks_are_exact() {
     let job = Job::new(text::long_pieces(3000));
-    for name in ["gpt2", "shuffled", "smollm2", "llama4", "mistral", "gemma", "bert", "t5"] {
+    for name in ["gpt2", "shuffled", "smollm2", "llama4", "mistral", "gemma", "bert", "t5", "deepseek"] {
         assert_exact(&job, name, &fixtures::tokenizer(name), "plain", "native");
     }
 }
@@ -66,10 +66,15 @@ fn older_files_have_no_model_type_and_merges_as_lines() {
 #[test]
 fn anything_else_runs_through_the_crate_and_says_why() {
     let job = Job::new(text::awkward_rows(9, 40));
-    let near_miss = fixtures::CL100K.replace("{1,3}", "{1,2}");
+    let lazy = fixtures::CL100K.replace("{1,3}", "{1,3}?");
     let word_level = json!({ "type": "WordLevel", "vocab": { "?": 0, "the": 1, "cat": 2 }, "unk_token": "?" });
     for (name, pointer, value, reason) in [
-        ("llama3", "/pre_tokenizer", fixtures::pattern_pre_tokenizer(&near_miss), "{1,2}"),
+        (
+            "llama3",
+            "/pre_tokenizer",
+            fixtures::pattern_pre_tokenizer(&lazy),
+            "split pattern with `{1,3}?` at character 60",
+        ),
         ("gpt2", "/normalizer", json!({ "type": "NFKC" }), "normalizer NFKC"),
         ("gpt2", "/pre_tokenizer", json!({ "type": "Whitespace" }), "pre-tokenizer Whitespace"),
         ("mistral", "/normalizer", json!({ "type": "NFC" }), "pre-tokenizer Metaspace"),

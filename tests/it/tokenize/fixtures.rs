@@ -18,8 +18,20 @@ pub const O200K: &str = concat!(
     r"|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*(?i:'s|'t|'re|'ve|'m|'ll|'d)?",
     r"|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
 );
+pub const QWEN35: &str = concat!(
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}| ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*",
+    r"|\s*[\r\n]+|\s+(?!\S)|\s+"
+);
+const DEEPSEEK: [&str; 3] = [
+    r"\p{N}{1,3}",
+    "[一-龥\u{3040}-ゟ゠-ヿ]+",
+    concat!(
+        r##"[!"#$%&'()*+,\-./:;<=>?@\[\\\]^_`{|}~][A-Za-z]+|"##,
+        "[^\r\n\\p{L}\\p{P}\\p{S}]?[\\p{L}\\p{M}]+| ?[\\p{P}\\p{S}]+[\r\n]*|\\s*[\r\n]+|\\s+(?!\\S)|\\s+"
+    ),
+];
 
-pub const NAMES: [&str; 20] = [
+pub const NAMES: [&str; 23] = [
     "gpt2",
     "prefix_space",
     "shuffled",
@@ -40,6 +52,9 @@ pub const NAMES: [&str; 20] = [
     "xlmr",
     "unigram_whole",
     "bpe_words",
+    "deepseek",
+    "qwen35",
+    "kimi",
 ];
 
 pub static BYTES: LazyLock<TrainedVocab> = LazyLock::new(TrainedVocab::bytes);
@@ -71,6 +86,15 @@ pub fn tokenizer(name: &str) -> Value {
             pattern_pre_tokenizer(&one_digit(O200K).replace("(?i:'s|'t|'re|'ve|'m|'ll|'d)?", "")),
             tiktoken_style_bpe(),
         ),
+        "deepseek" => {
+            let splits = DEEPSEEK.map(|regex| split(regex, "Isolated")).into();
+            (normalizer_steps([]), splits_pre_tokenizer(splits, false), BYTES.byte_level_bpe())
+        }
+        "qwen35" => (nfc, pattern_pre_tokenizer(QWEN35), tiktoken_style_bpe()),
+        "kimi" => {
+            let without_han = O200K.replace(r"{M}]", r"{M}&&[^\p{Han}]]").replace("/]", "]");
+            (none, pattern_pre_tokenizer(&(r"[\p{Han}]+|".to_owned() + &without_han)), tiktoken_style_bpe())
+        }
         "mistral" => (none, metaspace("first", false), CHARACTERS.sentencepiece_bpe()),
         "mistral_split" => (none, metaspace("always", true), CHARACTERS.sentencepiece_bpe()),
         "llama2" => {
@@ -124,8 +148,17 @@ pub fn added(content: &str, flags: &[&str]) -> Value {
 }
 
 pub fn pattern_pre_tokenizer(pattern: &str) -> Value {
-    let split = json!({ "type": "Split", "pattern": { "Regex": pattern }, "behavior": "Isolated", "invert": false });
-    pre_tokenizer_steps([split, byte_level(false, false)])
+    splits_pre_tokenizer(vec![split(pattern, "Isolated")], false)
+}
+
+pub fn split(regex: &str, behavior: &str) -> Value {
+    json!({ "type": "Split", "pattern": { "Regex": regex }, "behavior": behavior, "invert": false })
+}
+
+/// These steps, and then a byte-level one. With `use_regex`, that cuts by GPT-2's pattern.
+pub fn splits_pre_tokenizer(mut steps: Vec<Value>, use_regex: bool) -> Value {
+    steps.push(byte_level(false, use_regex));
+    json!({ "type": "Sequence", "pretokenizers": steps })
 }
 
 fn assemble(normalizer: Value, pre_tokenizer: Value, model: Value) -> Value {
@@ -175,8 +208,8 @@ fn pre_tokenizer_steps(steps: [Value; 2]) -> Value {
     json!({ "type": "Sequence", "pretokenizers": steps })
 }
 
-fn normalizer_steps(steps: [Value; 2]) -> Value {
-    json!({ "type": "Sequence", "normalizers": steps })
+fn normalizer_steps<const N: usize>(steps: [Value; N]) -> Value {
+    json!({ "type": "Sequence", "normalizers": steps[..] })
 }
 
 /// A few SentencePiece rules, compiled to a Darts double array in which each node has a block of 256 units.

@@ -6,6 +6,7 @@ pub mod harness;
 mod hub;
 mod huge_rows;
 mod options;
+pub mod patterns;
 pub mod real;
 mod sources;
 pub mod text;

@@ -1,4 +1,4 @@
-//! The twelve real tokenizers that `bench/make_tokenizers.py` builds.
+//! The real tokenizers that `bench/make_tokenizers.py` builds.
 
 use std::fs::{self, File};
 
@@ -9,7 +9,7 @@ use super::harness::{Job, oracle};
 use super::text;
 use crate::support::{data, needed};
 
-pub const REAL_TOKENIZERS: [&str; 12] = [
+pub const REAL_TOKENIZERS: [&str; 16] = [
     "gpt2",
     "pythia",
     "modernbert",
@@ -22,6 +22,10 @@ pub const REAL_TOKENIZERS: [&str; 12] = [
     "bert",
     "t5",
     "xlmr",
+    "deepseek",
+    "qwen35",
+    "kimi",
+    "gemma3",
 ];
 
 /// The corpus's first documents, which mix all its sources.

@@ -23,22 +23,39 @@ fn a_model_folder_means_its_tokenizer_json() {
 }
 
 #[test]
-fn tiktoken_ranks_are_exact_with_a_named_pattern() {
+fn tiktoken_ranks_are_exact_with_a_name_or_a_regex_as_pattern() {
     let job = Job::new(text::awkward_rows(2, 100));
     job.scratch.write("small.tiktoken", ranks());
     job.scratch.write("tokenizer.model", ranks().replace('\n', "\r\n"));
+    let possessive = concat!(
+        r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}++|\p{N}{1,3}| ?[^\s\p{L}\p{N}]++[\r\n]*+",
+        r"|\s*[\r\n]|\s+(?!\S)|\s"
+    );
     for (file, pattern, same_as) in [
         ("small.tiktoken", "cl100k", "llama3"),
         ("small.tiktoken", "o200k", "llama4"),
         ("tokenizer.model", "tekken", "tekken"),
+        ("small.tiktoken", fixtures::QWEN35, "qwen35"),
+        ("small.tiktoken", possessive, "llama3"),
     ] {
-        job.command(file, &format!("pattern = '{pattern}'\neos = 100257")).succeeds();
-        let mut expected = job.expected(&oracle(&fixtures::tokenizer(same_as).to_string(), "plain"), false);
+        job.command(file, &format!("pattern = {pattern:?}\neos = 100257")).succeeds();
+        let mut same = fixtures::tokenizer(same_as);
+        same["normalizer"] = Value::Null;
+        let mut expected = job.expected(&oracle(&same.to_string(), "plain"), false);
         expected.iter_mut().flatten().for_each(|ids| ids.push(100_257));
         job.assert_ids(&expected, pattern);
     }
     job.command("tokenizer.model", "").fails(2).says(&["need a split pattern"]);
-    job.command("small.tiktoken", "pattern = 'cl100'").fails(2).says(&["did you mean `cl100k`?"]);
+    for (pattern, hint) in [
+        ("cl100", "did you mean `cl100k`?"),
+        ("gtp2", "did you mean `gpt2`?"),
+        (r"(\p{L}+", "unmatched parenthesis"),
+        (r"\b\S+", r"do not cover `\b` at character 1"),
+        (r"\p{N}{1,3}+|.", "leave out the `+`"),
+        (r"\s++$|.", r"write `\z`"),
+    ] {
+        job.command("small.tiktoken", &format!("pattern = '{pattern}'")).fails(2).says(&["pipeline.toml:10:11", hint]);
+    }
     job.command("small.tiktoken", "pattern = 'gpt2'\neos = '<|endoftext|>'").fails(2).says(&["give this one's id"]);
 }
 

@@ -1,6 +1,7 @@
 //! `tokenize` on the CPU double of a GPU, with the `tokenizers` crate as the oracle.
 
 mod families;
+mod patterns;
 mod real;
 mod rows;
 

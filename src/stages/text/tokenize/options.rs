@@ -4,7 +4,8 @@ use std::fmt;
 
 use crate::plan::{Table, suggestion};
 use crate::tokenizer::{
-    self, MAX_VOCAB_SIZE, PATTERN_NAMES, ParseOptions, PostProcessor, Tokenizer, TokenizerFile, TokenizerFormat,
+    self, MAX_VOCAB_SIZE, PATTERN_NAMES, ParseOptions, Pattern, PostProcessor, Tokenizer, TokenizerFile,
+    TokenizerFormat,
 };
 
 pub const KEYS: &[&str] = &[
@@ -42,7 +43,7 @@ impl TokenizeOptions {
 /// Reports every mistake that it can find, and returns `None` if one of them leaves no usable tokenizer.
 pub fn read(table: &Table) -> Option<TokenizeOptions> {
     let match_special = table.choice("special_text", &[("plain", false), ("match", true)]);
-    let pattern = table.optional::<String>("pattern").map(|name| table.pick("pattern", &name, &PATTERN_NAMES));
+    let pattern = table.optional::<String>("pattern").map(|text| read_pattern(table, &text));
     let [bos, eos, unk] = ["bos", "eos", "unk"].map(|key| TokenName::read(table, key));
     let add_special_tokens = table.or("add_special_tokens", false);
     let max_tokens = table.optional::<usize>("max_tokens");
@@ -84,6 +85,15 @@ pub fn read(table: &Table) -> Option<TokenizeOptions> {
     };
     post_processor.max_text_tokens = max_tokens.and_then(|max| max_text_tokens(table, &post_processor, max));
     Some(TokenizeOptions { tokenizer, post_processor, location: file.location, commit: file.commit })
+}
+
+/// A regular expression that could split text has some operator, so a plain word is taken for a name.
+fn read_pattern(table: &Table, text: &str) -> Option<Pattern> {
+    if !text.contains(['\\', '[', '(', '{', '|', '+', '*', '?', '.']) {
+        return table.pick("pattern", text, &PATTERN_NAMES);
+    }
+    let unusable = |cause| mistake(table, "pattern", "cannot use this regular expression as `pattern`", cause);
+    Pattern::for_ranks(text).map_or_else(unusable, Some)
 }
 
 fn read_file(table: &Table) -> Option<TokenizerFile> {

@@ -45,7 +45,8 @@ pub enum ContractionRule {
 }
 
 impl PatternRules {
-    pub fn of(pattern: Pattern) -> Self {
+    /// Only the patterns that have names have rules.
+    pub fn of(pattern: Pattern) -> Option<Self> {
         let (words, digits, contractions) = match pattern {
             Pattern::Gpt2 => (WordRule::SpacePrefix, DigitRule::Unlimited, ContractionRule::LowerCase),
             Pattern::Gpt2Digits => (WordRule::SpacePrefix, DigitRule::Isolated, ContractionRule::LowerCase),
@@ -53,8 +54,9 @@ impl PatternRules {
             Pattern::Qwen => (WordRule::AnyPrefix, DigitRule::Single, ContractionRule::AnyCase),
             Pattern::O200k => (WordRule::Cased, DigitRule::Threes, ContractionRule::Attached),
             Pattern::Tekken => (WordRule::Cased, DigitRule::Single, ContractionRule::Nowhere),
+            Pattern::Other(_) => return None,
         };
-        Self { classes: unicode::classes(pattern), words, digits, contractions }
+        Some(Self { classes: unicode::classes(pattern), words, digits, contractions })
     }
 
     #[inline(always)]

@@ -1,10 +1,11 @@
-//! Checks both implementations of the patterns against the regex engine of `tokenizers`.
+//! Checks every implementation of the patterns against the regex engine of `tokenizers`.
 
 use tokenizers::utils::SysRegex;
 
 use super::*;
 use crate::tokenizer::cpu::simd::Portable;
 use crate::tokenizer::patterns::Pattern;
+use crate::tokenizer::split::tests::{Case, cases};
 use crate::tokenizer::unicode::{self, Class};
 
 /// One or two characters of every class, of one to four bytes each, and the letters of contractions.
@@ -58,9 +59,9 @@ fn by_windows<'a>(rules: &PatternRules, text: &'a str, find: fn(FindByRules) -> 
 #[test]
 fn pieces_are_the_matches_of_the_regex() {
     use Pattern::*;
-    for pattern in [Gpt2, Gpt2Digits, Cl100k, Qwen, O200k, Tekken] {
-        let (rules, regex) = (PatternRules::of(pattern), SysRegex::new(&pattern.regex()).unwrap());
-        let mut random = fastrand::Rng::with_seed(pattern as u64);
+    for (pattern, seed) in [Gpt2, Gpt2Digits, Cl100k, Qwen, O200k, Tekken].into_iter().zip(0..) {
+        let (rules, regex) = (PatternRules::of(pattern).unwrap(), SysRegex::new(&pattern.regex()).unwrap());
+        let mut random = fastrand::Rng::with_seed(seed);
         for round in 0..3000 {
             let text = random_text(&mut random);
             let expected = by_regex(&regex, pattern, &text);
@@ -69,6 +70,20 @@ fn pieces_are_the_matches_of_the_regex() {
             if round % 10 == 0 {
                 assert_eq!(by_windows(&rules, &text, |task| task.run(Portable)), expected, "{pattern:?}, portable");
             }
+        }
+    }
+}
+
+#[test]
+fn a_machine_cuts_where_its_splits_do() {
+    let (mut cuts, mut spans) = (Vec::new(), [Span::default(); MAX_PIECES]);
+    for Case { splits, machine, classes, texts } in cases(2) {
+        let finder = PieceFinder::Machine(MachineTable::new(&machine, &classes).into());
+        for (text, expected) in texts {
+            finder.prepare(&text, &mut cuts, &Cancel::default()).unwrap();
+            let found = finder.next_pieces(&text, &cuts, 0, &mut spans);
+            let ends = spans[..found.count].iter().map(|span| span.end);
+            assert_eq!(Vec::from_iter([0].into_iter().chain(ends)), Vec::from_iter(expected), "{splits:?} on {text:?}");
         }
     }
 }

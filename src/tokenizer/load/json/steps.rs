@@ -10,6 +10,7 @@ use super::not_native::{NotNative, unsupported};
 use crate::tokenizer::normalizer::{BertOptions, Charsmap, Normalizer};
 use crate::tokenizer::patterns::Pattern;
 use crate::tokenizer::spec::{MetaspaceSplit, PreTokenizer, PrependScheme};
+use crate::tokenizer::split::{Behavior, Split};
 use crate::tokenizer::vocab::METASPACE;
 
 #[derive(Deserialize)]
@@ -133,25 +134,19 @@ fn recognize_pre_tokenizer(
     normalizer: &Normalizer,
 ) -> Result<Option<PreTokenizer>, NotNative> {
     use PreTokenizerStep as Step;
-    let unprefixed = |pattern| PreTokenizer::ByteLevel { pattern, add_prefix_space: false };
     let has_no_spaces = matches!(normalizer, Normalizer::Metaspace { .. });
     let unsplit = PreTokenizer::Metaspace { prepend: PrependScheme::Never, split: MetaspaceSplit::Never };
     Ok(match steps {
         &[Step::ByteLevel { add_prefix_space, use_regex: None | Some(true) }] => {
             Some(PreTokenizer::ByteLevel { pattern: Pattern::Gpt2, add_prefix_space })
         }
-        [
-            Step::Digits { individual_digits: true },
-            Step::ByteLevel { add_prefix_space: false, use_regex: None | Some(true) },
-        ] => Some(unprefixed(Pattern::Gpt2Digits)),
-        [
-            Step::Split { pattern: PatternJson::Regex(regex), behavior, invert },
-            Step::ByteLevel { add_prefix_space: false, use_regex: Some(false) },
-        ] if behavior == "Isolated" || (behavior == "Removed" && *invert) => match Pattern::recognize(regex) {
-            // These patterns match every character, so keeping only their matches removes nothing.
-            Some(pattern) => Some(unprefixed(pattern)),
-            None => return unsupported(format!("the split pattern {regex}")),
-        },
+        [splits @ .., Step::ByteLevel { add_prefix_space: false, use_regex }] if !splits.is_empty() => {
+            let last = (*use_regex != Some(false)).then(|| Some(Split::isolated(Pattern::Gpt2.regex())));
+            let Some(splits) = splits.iter().map(Step::to_split).chain(last).collect() else { return Ok(None) };
+            let pattern =
+                Pattern::new(splits).or_else(|feature| unsupported(format!("a split pattern with {feature}")))?;
+            Some(PreTokenizer::ByteLevel { pattern, add_prefix_space: false })
+        }
         [Step::BertPreTokenizer] => Some(PreTokenizer::Bert),
         [] if has_no_spaces => Some(unsplit),
         [Step::Split { pattern: PatternJson::String(space), invert: false, .. }] if has_no_spaces && space == " " => {
@@ -171,6 +166,29 @@ fn recognize_pre_tokenizer(
         }
         _ => None,
     })
+}
+
+impl PreTokenizerStep {
+    fn to_split(&self) -> Option<Split> {
+        let (pattern, behavior, invert) = match self {
+            Self::Digits { individual_digits } => return Some(Split::digits(*individual_digits)),
+            Self::Split { pattern, behavior, invert } => (pattern, behavior, invert),
+            _ => return None,
+        };
+        let behavior = match (behavior.as_str(), invert) {
+            ("Isolated", _) => Behavior::Isolated,
+            ("Removed", true) => Behavior::MatchesOnly,
+            ("MergedWithPrevious", false) => Behavior::MergedWithPrevious,
+            ("MergedWithNext", false) => Behavior::MergedWithNext,
+            ("Contiguous", false) => Behavior::Contiguous,
+            _ => return None,
+        };
+        let regex = match pattern {
+            PatternJson::String(text) => regex_syntax::escape(text),
+            PatternJson::Regex(regex) => regex.clone(),
+        };
+        Some(Split { regex, behavior })
+    }
 }
 
 impl MetaspaceJson {
