@@ -23,6 +23,7 @@ impl IdLists {
         start_of(&self.ends, self.ends.len())
     }
 
+    #[inline]
     pub fn get(&self, index: usize) -> &[u32] {
         &self.items[start_of(&self.ends, index)..self.ends[index]]
     }
@@ -52,11 +53,13 @@ impl StringList {
         }
     }
 
+    #[inline]
     pub fn push(&mut self, text: &str) {
         self.text.push_str(text);
         self.close();
     }
 
+    #[inline]
     pub fn get(&self, index: usize) -> &str {
         &self.text[start_of(&self.ends, index)..self.ends[index]]
     }

@@ -7,6 +7,8 @@ pub const BLOCK: usize = 64;
 pub trait Simd: Copy {
     /// A bit for each byte of `block` that is from `low` to `high`. They must not span all 256 values.
     fn between(self, block: &[u8; BLOCK], low: u8, high: u8) -> u64;
+
+    fn min(self, values: &[u32; BLOCK]) -> u32;
 }
 
 /// Code that is compiled once for each instruction set. `run`, and all that it calls, should be `#[inline(always)]`.
@@ -53,11 +55,19 @@ impl Simd for Portable {
         let words = hits.as_chunks::<8>().0.iter().rev();
         words.fold(0, |mask, &word| mask << 8 | u64::from_le_bytes(word).wrapping_mul(GATHER) >> 56)
     }
+
+    #[inline(always)]
+    fn min(self, values: &[u32; BLOCK]) -> u32 {
+        values.iter().fold(u32::MAX, |least, &value| least.min(value))
+    }
 }
 
 #[cfg(target_arch = "x86_64")]
 mod x86 {
-    use std::arch::x86_64::{__m256i, _mm256_add_epi8, _mm256_cmpgt_epi8, _mm256_movemask_epi8, _mm256_set1_epi8};
+    use std::arch::x86_64::{
+        __m256i, _mm256_add_epi8, _mm256_cmpgt_epi8, _mm256_cvtsi256_si32, _mm256_min_epu32, _mm256_movemask_epi8,
+        _mm256_permute2x128_si256, _mm256_set1_epi8, _mm256_shuffle_epi32,
+    };
     use std::sync::LazyLock;
 
     use super::{BLOCK, Simd, SimdTask};
@@ -97,6 +107,23 @@ mod x86 {
                 u64::from(first as u32) | u64::from(second as u32) << 32
             }
         }
+
+        /// The compiler's own version takes several times as many instructions.
+        #[inline(always)]
+        fn min(self, values: &[u32; BLOCK]) -> u32 {
+            let vectors: [__m256i; BLOCK / 8] = bytemuck::cast(*values);
+            // SAFETY: `self` proves that the processor has AVX2, and these touch only registers.
+            unsafe {
+                let mut least = vectors[0];
+                for vector in vectors {
+                    least = _mm256_min_epu32(least, vector);
+                }
+                least = _mm256_min_epu32(least, _mm256_permute2x128_si256::<1>(least, least));
+                least = _mm256_min_epu32(least, _mm256_shuffle_epi32::<0b01_00_11_10>(least));
+                least = _mm256_min_epu32(least, _mm256_shuffle_epi32::<0b10_11_00_01>(least));
+                _mm256_cvtsi256_si32(least) as u32
+            }
+        }
     }
 }
 
@@ -111,6 +138,24 @@ mod tests {
 
         fn run(self, simd: impl Simd) -> u64 {
             simd.between(&self.0, self.1, self.2)
+        }
+    }
+
+    struct Min([u32; BLOCK]);
+
+    impl SimdTask for Min {
+        type Output = u32;
+
+        fn run(self, simd: impl Simd) -> u32 {
+            simd.min(&self.0)
+        }
+    }
+
+    #[test]
+    fn every_instruction_set_finds_the_least_value_in_any_place() {
+        for place in 0..BLOCK {
+            let values = std::array::from_fn(|index| if index == place { 7 } else { u32::MAX - index as u32 });
+            assert_eq!([dispatch(Min(values)), Min(values).run(Portable)], [7, 7]);
         }
     }
 

@@ -81,11 +81,11 @@ impl Block {
 
     /// Makes the next merge, if there is one.
     #[inline(always)]
-    fn step(&mut self, table: &MergeTable) -> bool {
+    fn step(&mut self, simd: impl Simd, table: &MergeTable) -> bool {
         let (previous, position, next) =
             (self.last_merge[0] % POSITIONS, self.last_merge[1] % POSITIONS, self.last_merge[2] % POSITIONS);
         // This comes before the stores below, because a vector load after them would have to wait.
-        let best = self.candidates.iter().fold(u32::MAX, |best, &other| best.min(other));
+        let best = simd.min(&self.candidates);
         let left = candidate(table.get(self.symbols[previous], self.symbols[position]), previous);
         let right = candidate(table.get(self.symbols[position], self.symbols[next]), position);
         self.candidates[previous] = left;
@@ -134,7 +134,7 @@ impl SimdTask for MergeInTurn<'_> {
     type Output = ();
 
     #[inline(always)]
-    fn run(self, _: impl Simd) {
+    fn run(self, simd: impl Simd) {
         let mut active = 0u64;
         for (index, block) in self.blocks.iter_mut().enumerate() {
             active |= u64::from(block.start(self.table)) << index;
@@ -143,7 +143,7 @@ impl SimdTask for MergeInTurn<'_> {
             let mut waiting = active;
             while waiting != 0 {
                 let index = waiting.trailing_zeros() as usize;
-                active ^= u64::from(!self.blocks[index].step(self.table)) << index;
+                active ^= u64::from(!self.blocks[index].step(simd, self.table)) << index;
                 waiting &= waiting - 1;
             }
         }

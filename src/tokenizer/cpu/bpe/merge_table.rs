@@ -84,7 +84,7 @@ impl MergeTable {
     #[inline(always)]
     fn positions(&self, pair: u64) -> [usize; 2] {
         let position =
-            |multiplier: u64| (((pair.wrapping_mul(multiplier) >> 32) * self.entries.len() as u64) >> 32) as usize;
+            |multiplier: u64| ((u128::from(pair.wrapping_mul(multiplier)) * self.entries.len() as u128) >> 64) as usize;
         [position(0x9E37_79B9_7F4A_7C15), position(0xD6E8_FEB8_6659_FD93)]
     }
 }

@@ -46,19 +46,21 @@ impl Key {
                 let [low, high] = bytemuck::pod_read_unaligned::<[u64; 2]>(bytes).map(u64::from_le);
                 Self([low & mask[0], high & mask[1] | (len as u64) << 56])
             }
-            _ => Self::of_long_or_last(&text[span.start..span.end]),
+            _ => Self(Self::of_long_or_last(&text[span.start..span.end]).into()),
         }
     }
 
+    /// A pair is returned in registers. An array would send every key through the stack, where two narrow stores and a
+    /// wide load stall the processor.
     #[inline(never)]
-    fn of_long_or_last(piece: &[u8]) -> Self {
+    fn of_long_or_last(piece: &[u8]) -> (u64, u64) {
         if piece.len() > MAX_INLINE_KEY {
             let hash = foldhash::fast::FixedState::default().hash_one(&piece[..piece.len().min(MAX_CACHED_PIECE)]);
-            return Self([hash, piece.len() as u64]);
+            return (hash, piece.len() as u64);
         }
         let mut padded = [0; 16];
         padded[..piece.len()].copy_from_slice(piece);
-        Self::of(&padded, Span { start: 0, end: piece.len() })
+        Self::of(&padded, Span { start: 0, end: piece.len() }).0.into()
     }
 
     /// The index of this key's bucket. `buckets` is a power of two.
