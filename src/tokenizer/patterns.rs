@@ -87,7 +87,9 @@ impl Pattern {
     pub fn for_ranks(regex: &str) -> Result<Self, String> {
         SysRegex::new(regex).map_err(|error| error.to_string())?;
         split::check_same_in_tiktoken(regex)?;
-        Self::new(vec![Split::isolated(regex)]).map_err(|feature| format!("our engines do not cover {feature}"))
+        Self::new(vec![Split::isolated(regex)]).map_err(|feature| {
+            format!("our engines do not cover {feature}; only a tokenizer.json can have such a pattern")
+        })
     }
 
     pub fn compiled(self) -> &'static CompiledPattern {

@@ -2,8 +2,6 @@
 //!
 //! `regex-syntax` has the Unicode tables. Only the forms on which the two are known to agree are accepted.
 
-use std::sync::LazyLock;
-
 use regex_syntax::ast::{
     self, Ast, ClassPerlKind, ClassSet, ClassSetBinaryOpKind, ClassSetItem, ClassUnicodeKind, HexLiteralKind,
     LiteralKind, Span,
@@ -51,7 +49,7 @@ impl SetReader<'_> {
             Ast::Dot(_) => Ok(not_newline()),
             Ast::Literal(literal) => self.literals(literal, literal),
             Ast::ClassUnicode(class) => self.property(class),
-            Ast::ClassPerl(class) => self.perl(class),
+            Ast::ClassPerl(class) => self.perl(class, false),
             Ast::ClassBracketed(class) => self.bracketed(class),
             _ => Err(*ast.span()),
         }
@@ -94,13 +92,16 @@ impl SetReader<'_> {
         Ok(negated_if(class.negated, set.ok_or(class.span)?))
     }
 
-    fn perl(self, class: &ast::ClassPerl) -> Result<ClassUnicode, Span> {
-        static SPACE: LazyLock<Option<ClassUnicode>> = LazyLock::new(|| unicode::char_set(r"\s"));
+    fn perl(self, class: &ast::ClassPerl, in_brackets: bool) -> Result<ClassUnicode, Span> {
         let set = match class.kind {
-            ClassPerlKind::Space => SPACE.clone(),
+            ClassPerlKind::Space => unicode::char_set(r"\s"),
             ClassPerlKind::Digit => unicode::char_set(r"\d"),
-            // Oniguruma's differs from that of `regex-syntax`, and from its own in brackets.
-            ClassPerlKind::Word => None,
+            ClassPerlKind::Word if self.ignores_case => None,
+            ClassPerlKind::Word => {
+                // Outside brackets, Oniguruma looks up Latin-1 in a table that has these numerals too.
+                let numerals = if in_brackets { "" } else { "²³¹¼½¾" };
+                unicode::char_set(&format!(r"[\p{{Alphabetic}}\p{{M}}\p{{Nd}}\p{{Pc}}{numerals}]"))
+            }
         };
         Ok(negated_if(class.negated, set.filter(|_| !(self.ignores_case && class.negated)).ok_or(class.span)?))
     }
@@ -132,7 +133,7 @@ impl SetReader<'_> {
             ClassSetItem::Literal(literal) => self.literals(literal, literal),
             ClassSetItem::Range(range) => self.literals(&range.start, &range.end),
             ClassSetItem::Unicode(class) => self.property(class),
-            ClassSetItem::Perl(class) => self.perl(class),
+            ClassSetItem::Perl(class) => self.perl(class, true),
             ClassSetItem::Bracketed(class) => self.bracketed(class),
             ClassSetItem::Union(union) => {
                 let sets = union.items.iter().map(|item| self.item(item)).collect::<Result<Vec<_>, _>>()?;

@@ -48,6 +48,7 @@ fn tiktoken_ranks_are_exact_with_a_name_or_a_regex_as_pattern() {
     job.command("tokenizer.model", "").fails(2).says(&["need a split pattern"]);
     for (pattern, hint) in [
         ("cl100", "did you mean `cl100k`?"),
+        ("gpt-3.5", "unknown pattern"),
         ("gtp2", "did you mean `gpt2`?"),
         (r"(\p{L}+", "unmatched parenthesis"),
         (r"\b\S+", r"do not cover `\b` at character 1"),

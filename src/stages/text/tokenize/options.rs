@@ -87,9 +87,10 @@ pub fn read(table: &Table) -> Option<TokenizeOptions> {
     Some(TokenizeOptions { tokenizer, post_processor, location: file.location, commit: file.commit })
 }
 
-/// A regular expression that could split text has some operator, so a plain word is taken for a name.
+/// A regular expression that could split text has some operator, so anything else, such as `gpt-3.5`, is taken for
+/// a name.
 fn read_pattern(table: &Table, text: &str) -> Option<Pattern> {
-    if !text.contains(['\\', '[', '(', '{', '|', '+', '*', '?', '.']) {
+    if !text.contains(['\\', '[', '(', '{', '|', '+', '*', '?']) {
         return table.pick("pattern", text, &PATTERN_NAMES);
     }
     let unusable = |cause| mistake(table, "pattern", "cannot use this regular expression as `pattern`", cause);

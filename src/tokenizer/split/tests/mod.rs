@@ -12,6 +12,7 @@ use tokenizers::{OffsetReferential, OffsetType, PreTokenizedString, PreTokenizer
 use super::*;
 use crate::tokenizer::patterns::Pattern;
 use crate::tokenizer::samples;
+use crate::tokenizer::spec::{self, Spec};
 
 pub struct Case {
     pub splits: Vec<Split>,
@@ -89,7 +90,19 @@ fn every_character_is_in_the_sets_that_the_regex_engine_puts_it_in() {
                       Thai Lao Khmer Myanmar Devanagari Bengali Tamil Common Inherited";
     let others =
         [r"\s", r"\S", r"[^\s]", r"\d", r"[\D]", ".", r"\P{L}", r"[\a\f\v\t\x7f\-\'-]", "(?i:[ -~])", r"(?i:[\s\d’])"];
-    let letters = ["(?i:k)", "(?i:S)", "(?i:i)", r"[^\p{L}&&[^\p{Han}]]", "[a-c-e]", "[-a]"];
+    let letters = [
+        "(?i:k)",
+        "(?i:S)",
+        "(?i:i)",
+        r"[^\p{L}&&[^\p{Han}]]",
+        "[a-c-e]",
+        "[-a]",
+        r"\w",
+        r"\W",
+        r"[\w]",
+        r"[\W]",
+        r"[^\w\s]",
+    ];
     let properties = properties.split_whitespace().map(|name| format!(r"\p{{{name}}}"));
     let everything: String = ('\0'..=char::MAX).collect();
     for regex in properties.chain(others.into_iter().chain(letters).map(String::from)) {
@@ -106,7 +119,7 @@ fn every_character_is_in_the_sets_that_the_regex_engine_puts_it_in() {
 #[test]
 fn what_cannot_be_done_exactly_is_refused_with_its_reason() {
     for (regex, reason) in [
-        (r"\w+", r"`\w` at character 1"),
+        (r"\h+", r"`\h` at character 1"),
         (r"é\b", r"`\b` at character 2"),
         ("^a", "`^`"),
         ("(?<=a)b", "`(?<=`"),
@@ -137,4 +150,11 @@ fn what_cannot_be_done_exactly_is_refused_with_its_reason() {
     }
     let removes = Split { regex: r"\S+".into(), behavior: Behavior::MatchesOnly };
     assert_eq!(compile(&[removes]).err().unwrap(), "the removal of unmatched text");
+}
+
+#[test]
+fn the_self_test_has_a_pattern_that_uses_every_mark() {
+    let Spec::Subword(spec) = samples::bpe_with_own_pattern() else { panic!("it is BPE") };
+    let spec::PreTokenizer::ByteLevel { pattern, .. } = spec.pre_tokenizer else { panic!("it is byte-level") };
+    assert!(pattern.compiled().machine.states.iter().any(|state| state.undecided.count_ones() as usize == MARKS));
 }

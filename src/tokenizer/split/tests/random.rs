@@ -6,7 +6,7 @@ use tokenizers::utils::SysRegex;
 /// Every class of the real patterns, with the ones that have the most rules repeated.
 pub const CHARACTERS: &str = "   \n\n\r\t\u{a0}'''srvelSRVELſßaabbAǅ日日カ〇⺀𠀀ʰ\u{301}\u{301}11½//!$\0\u{212a}";
 
-const ATOMS: [&str; 26] = [
+const ATOMS: [&str; 29] = [
     "a",
     "b",
     " ",
@@ -16,6 +16,9 @@ const ATOMS: [&str; 26] = [
     r"\s",
     r"\S",
     r"\d",
+    r"\w",
+    r"\W",
+    r"[^\w\s]",
     r"\p{L}",
     r"\P{L}",
     r"\p{Lu}",
