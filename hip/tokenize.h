@@ -85,6 +85,13 @@ DEVICE TextSpan load_span(const u8* bytes, u32 index) {
 
 DEVICE u32 utf8_length(u32 lead) { return lead < 0x80 ? 1 : lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4; }
 
+// The start of the character that has the byte before `at`.
+DEVICE u32 character_before(const u8* bytes, u32 at) {
+    do at--;
+    while (is_continuation(bytes[at]));
+    return at;
+}
+
 // The character of two bytes or more that `word` starts with.
 DEVICE u32 decode_multibyte(u32 word) {
     const u32 lead = word & 0xFF;

@@ -57,8 +57,7 @@ struct Search {
     DEVICE u32 start_of_whitespace(u32 end) const {
         u32 start = end;
         while (end - start < MAX_WALK_BYTES && !bit_at(text.row_starts, start)) {
-            u32 before = start - 1;
-            while (is_continuation(text.bytes[before])) before--;
+            const u32 before = character_before(text.bytes, start);
             if (!has_whitespace(before)) break;
             start = before;
         }

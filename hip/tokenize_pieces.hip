@@ -1,22 +1,7 @@
 // Turns pieces into tokens. Most pieces are one token, which a single lookup finds. The others are queued for the
-// model's own kernel. The queues are by length, so that the lanes of a wave have about the same amount of work.
+// model's own kernel.
+#include "tokenize_queues.h"
 #include "tokenize_tables.h"
-
-// Queue k has the pieces of up to 4 << k bytes.
-constexpr int QUEUES = 8;
-constexpr u32 MAX_PIECE_BYTES = 4 << (QUEUES - 1);
-static_assert(MAX_PIECE_BYTES == MAX_LOOKUP_BYTES, "every piece is looked up before it is queued");
-
-struct Queues {
-    u32* starts;  // the queues, end to end: QUEUES more entries than the text has bytes
-    u32* lens;    // QUEUES
-};
-
-// Where a queue starts in the array for `bytes` of text. That much text holds at most `bytes >> (k + 1)` whole pieces
-// of queue k, and the start of one more.
-DEVICE u32 queue_start(u32 bytes, u32 queue) { return bytes - (bytes >> queue) + queue; }
-
-DEVICE u32 queue_for(u32 len) { return 30 - clz32((len - 1) | 3); }
 
 // --- Whole pieces
 
@@ -24,7 +9,8 @@ constexpr u32 TILE = 4096;
 constexpr int LOOKUP_THREADS = TILE / 16;
 
 // Lists the starts of the tile's pieces and the end of the last, as offsets in the tile. Returns the number of pieces.
-DEVICE u32 list_pieces(const u32* cuts, u32 len, u32 tile_start, u16* bounds) {
+// The last piece is followed only until it is longer than `max_bytes`.
+DEVICE u32 list_pieces(const u32* cuts, u32 len, u32 tile_start, u32 max_bytes, u16* bounds) {
     const u32 own_start = threadIdx.x * 16;
     u32 bits = cuts[(tile_start + own_start) / 32] >> (own_start % 32) & 0xFFFF;
     u32 count;
@@ -34,12 +20,18 @@ DEVICE u32 list_pieces(const u32* cuts, u32 len, u32 tile_start, u16* bounds) {
     const u32 tile_end = tile_start + TILE;
     // The cut at the text's end only ends a piece.
     if (len < tile_end) return count - 1;
-    if (threadIdx.x == 0) bounds[count] = u16(next_bit(cuts, tile_end, tile_end + MAX_PIECE_BYTES + 1) - tile_start);
+    if (threadIdx.x == 0) bounds[count] = u16(next_bit(cuts, tile_end, tile_end + max_bytes + 1) - tile_start);
     return count;
 }
 
-// Writes the id of each piece that is one token, queues the others, and makes every piece's start a token's start.
-KERNEL(256) look_up(Text text, const u32* cuts, PieceTable table, Tokens tokens, Queues queues) {
+DEVICE void list_for_host(const Text& text, const u32* cuts, u32 start, const LongPieces& pieces) {
+    const u32 len = piece_length(cuts, start);
+    pieces.list[atomicAdd(&pieces.totals[0], 1u)] = {start, len, row_at(text, start), atomicAdd(&pieces.totals[1], len)};
+}
+
+// Writes the id of each piece that is one token, and queues the others. Each of them has a token at its start. The pieces
+// that are too long are listed for the host instead.
+KERNEL(256) look_up(Text text, const u32* cuts, PieceTable table, Tokens tokens, Queues queues, LongPieces long_pieces) {
     __shared__ u16 bounds[TILE + 1];
     // First the number of the tile's pieces for each queue, and then where in `queues.starts` the next one goes.
     __shared__ u32 cursors[QUEUES];
@@ -51,19 +43,22 @@ KERNEL(256) look_up(Text text, const u32* cuts, PieceTable table, Tokens tokens,
     const u32 tile_start = blockIdx.x * TILE;
     if (threadIdx.x < QUEUES) cursors[threadIdx.x] = 0;
     if (threadIdx.x < TILE / 32) skipped[threadIdx.x] = tokens.added ? tokens.added[tile_start / 32 + threadIdx.x] : 0;
-    const u32 count = list_pieces(cuts, text.len, tile_start, bounds);
+    const u32 count = list_pieces(cuts, text.len, tile_start, queues.max_bytes, bounds);
     __syncthreads();
 
     for (u32 piece = threadIdx.x; piece < count; piece += LOOKUP_THREADS) {
         const u32 offset = bounds[piece], len = bounds[piece + 1] - offset, start = tile_start + offset;
         if (is_added(tokens, start)) continue;
-        const u32 id = len <= MAX_PIECE_BYTES ? find_piece(table, text.bytes, start, len) : NO_TOKEN;
+        const u32 id = len <= MAX_LOOKUP_BYTES ? find_piece(table, text.bytes, start, len) : NO_TOKEN;
         if (id == SKIPPED) {
             set_bit(skipped, offset);
         } else if (id != NO_TOKEN) {
             store_id(tokens.ids, tokens.wide, start, id);
-        } else if (len == 1 || len > MAX_PIECE_BYTES) {
+        } else if (len == 1) {
             leave_to_host(text, start);
+        } else if (len > queues.max_bytes) {
+            set_bit(skipped, offset);
+            list_for_host(text, cuts, start, long_pieces);
         } else {
             atomicAdd(&cursors[queue_for(len)], 1u);
             set_bit(missed, threadIdx.x * 16 + piece / LOOKUP_THREADS);
@@ -89,8 +84,6 @@ KERNEL(256) look_up(Text text, const u32* cuts, PieceTable table, Tokens tokens,
     }
 }
 
-DEVICE u32 piece_length(const u32* cuts, u32 start) { return next_bit(cuts, start + 1, ~0u) - start; }
-
 // --- Byte-pair encoding
 //
 // A symbol is a byte, or 256 plus the rank of the merge that makes it. So the lowest result is the next merge.
@@ -102,9 +95,11 @@ struct Merges {
 };
 
 constexpr int MERGE_THREADS = 128;
+constexpr int MERGE_QUEUES = 8;
+constexpr u32 MAX_MERGE_BYTES = 4 << (MERGE_QUEUES - 1);
 // A wave has just enough cells for the longest piece, in 4 KiB of shared memory at either wave size. Packing a key and
 // a symbol into one word would halve that, but makes `merge` 7 to 11% slower on an H100.
-constexpr u32 LANE_CELLS = MAX_PIECE_BYTES / WAVE;
+constexpr u32 LANE_CELLS = MAX_MERGE_BYTES / WAVE;
 // The last queue whose pieces fit in one lane.
 constexpr u32 ONE_LANE_QUEUE = WAVE == 64 ? 1 : 2;
 static_assert(4 << ONE_LANE_QUEUE == LANE_CELLS, "the longest pieces of that queue fill a lane");
@@ -241,7 +236,7 @@ KERNEL(128) merge(Text text, const u32* cuts, Merges merges, Tokens tokens, Queu
     u32* const cells = block_cells + threadIdx.x / WAVE * (2 * LANE_CELLS * WAVE);
     const u32 waves = gridDim.x * (MERGE_THREADS / WAVE);
     u32 task = thread_index() / WAVE;
-    for (int k = QUEUES - 1; k >= 0; k--) {
+    for (int k = MERGE_QUEUES - 1; k >= 0; k--) {
         const u32 tasks = task_count(queues, k);
         for (; task < tasks; task += waves) {
             if (k == 0) {
@@ -286,18 +281,12 @@ DEVICE u32 count_chars(const u8* bytes, u32 start, u32 end) {
     return chars;
 }
 
-// The words of all queues form one list, which the threads take in turn, as the waves do in `merge`.
 KERNEL(256) word_pieces(Text text, const u32* cuts, WordPieces model, Tokens tokens, Queues queues) {
-    u32 index = thread_index();
-    for (int k = QUEUES - 1; k >= 0; index -= queues.lens[k--]) {
-        for (; index < queues.lens[k]; index += gridDim.x * blockDim.x) {
-            const u32 start = queues.starts[queue_start(text.len, k) + index];
-            const u32 end = start + piece_length(cuts, start);
-            const bool fits = end - start <= model.max_chars || count_chars(text.bytes, start, end) <= model.max_chars;
-            u32 reached = start;
-            if (fits && match_word(text, model, tokens, end, reached)) continue;
-            store_id(tokens.ids, tokens.wide, start, model.unk);
-            for (u32 at = start + 1; at < reached; at++) atomicAnd(&tokens.starts[at / 32], ~(1u << (at % 32)));
-        }
-    }
+    for_each_queued(text, cuts, queues, [&](u32 start, u32 end) {
+        const bool fits = end - start <= model.max_chars || count_chars(text.bytes, start, end) <= model.max_chars;
+        u32 reached = start;
+        if (fits && match_word(text, model, tokens, end, reached)) return;
+        store_id(tokens.ids, tokens.wide, start, model.unk);
+        for (u32 at = start + 1; at < reached; at++) atomicAnd(&tokens.starts[at / 32], ~(1u << (at % 32)));
+    });
 }

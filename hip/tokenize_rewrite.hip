@@ -1,74 +1,8 @@
 // Rewrites text for the tokenizers that normalize it or put a space before it. The passes are measure, scan and write.
 //
-// The unit of rewriting is a character with the combining marks that follow it. A thread handles the units that start
-// in its span of 32 bytes. An added token that was already found is a unit too: it shrinks to one byte, which keeps its
-// id.
-#include "tokenize_tables.h"
-
-// A rule's `x` is where its expansion starts. Its `y` has the expansion's length in the low byte, the character's
-// combining class in the next, and these flags.
-constexpr u32 EXPANDS = 1u << 16;
-constexpr u32 CHANGES_ALONE = 1u << 17;
-constexpr u32 JOINS_PREVIOUS = 1u << 18;
-constexpr u32 NOT_BY_TABLE = 1u << 19;
-
-// The first byte of U+0300: no character before that joins another.
-constexpr u32 FIRST_JOINING_LEAD = 0xCC;
-constexpr u32 MAX_UNIT_CHARS = 32;
-
-// Where a space is inserted, and whether it is inserted even before an existing space.
-constexpr u32 PREFIX_ROWS = 1, PREFIX_AFTER_ADDED = 2, PREFIX_SPACES_TOO = 4;
-
-struct Rules {
-    const uint2* by_character;  // the last also applies to all later characters
-    const u32* expansions;
-    PairTable compositions;
-    u32 last;
-    u32 composes;  // whether this is NFC
-    u32 keeps_ascii;
-    u32 prefix;
-};
-
-struct Character {
-    u32 code, len;
-    uint2 rule;
-};
-
-DEVICE uint2 rule_for(const Rules& rules, u32 code) { return rules.by_character[smaller(code, rules.last)]; }
-
-DEVICE u32 expanded_length(const Character& c) { return c.rule.y & EXPANDS ? c.rule.y & 0xFF : 1; }
-
-DEVICE u32 expanded(const Rules& rules, const Character& c, u32 i) {
-    return c.rule.y & EXPANDS ? rules.expansions[c.rule.x + i] : c.code;
-}
-
-struct RewriteInput {
-    const Text& text;
-    const Tokens& found;
-    const Rules& rules;
-
-    DEVICE Character read(u32 at) const {
-        const u32 word = load_word(text.bytes, at), code = decode(word);
-        return {code, utf8_length(word & 0xFF), rule_for(rules, code)};
-    }
-
-    DEVICE bool joins_previous(u32 at) const {
-        if (!rules.composes || text.bytes[at] < FIRST_JOINING_LEAD || bit_at(text.row_starts, at)) return false;
-        return (read(at).rule.y & JOINS_PREVIOUS) && !is_added(found, at) && !is_added(found, at - 1);
-    }
-
-    DEVICE bool needs_space(u32 at, const Character& c) const {
-        if (rules.prefix == 0) return false;
-        const bool is_segment_start = bit_at(text.row_starts, at) || ((rules.prefix & PREFIX_AFTER_ADDED) && is_added(found, at - 1));
-        return is_segment_start && ((rules.prefix & PREFIX_SPACES_TOO) || expanded(rules, c, 0) != ' ');
-    }
-
-    // The first unit that starts in from..to, or `to` if none does.
-    DEVICE u32 first_unit(u32 from, u32 to) const {
-        while (from < to && (is_continuation(text.bytes[from]) || joins_previous(from))) from++;
-        return from;
-    }
-};
+// A thread handles the units that start in its span of 32 bytes. An added token that was already found is a unit too:
+// it shrinks to one byte, which keeps its id.
+#include "tokenize_rules.h"
 
 // Counts the bytes of the new text, and writes them unless `bytes` is null.
 struct Output {
@@ -95,6 +29,8 @@ struct Output {
         len += count;
     }
 };
+
+constexpr u32 MAX_UNIT_CHARS = 32;
 
 // A decomposed unit. Each entry has a combining class in its high byte, and a character in its low 24 bits.
 struct Unit {
@@ -143,7 +79,7 @@ DEVICE u32 recompose(const RewriteInput& input, u32 start, Output& output) {
             unit.insert_in_order(code, rule_for(rules, code).y >> 8 & 0xFF);
         }
         end += c.len;
-    } while (input.joins_previous(end));
+    } while (input.is_joining_mark(end));
     unit.compose(rules.compositions);
 
     u32 same_to = start;
@@ -162,23 +98,32 @@ DEVICE u32 recompose(const RewriteInput& input, u32 start, Output& output) {
     return end;
 }
 
+// `c` is the first character of a segment that may get a space in front.
+DEVICE void insert_space(const RewriteInput& input, u32 at, const Character& c, Output& output) {
+    if (!(input.rules.prefix & PREFIX_SPACES_TOO)) {
+        // If this character is deleted, a later one decides.
+        if (expanded_length(c) == 0) return leave_to_host(input.text, at);
+        if (expanded(input.rules, c, 0) == ' ') return;
+    }
+    output.push(' ');
+    output.changed = true;
+}
+
 // Rewrites the unit at `at`, and returns its end.
 DEVICE u32 rewrite_unit(const RewriteInput& input, u32 at, u32 to, Output& output) {
-    const Character c = input.read(at);
+    Character c = input.read(at);
     if (is_added(input.found, at)) {
         if (bit_at(input.found.starts, at)) output.push_added(load_id(input.found, at));
         return at + c.len;
     }
-    if (input.needs_space(at, c)) {
-        output.push(' ');
-        output.changed = true;
-    }
+    if (input.rules.graphemes.units) c = input.with_grapheme(at, c);
+    if (input.takes_prefix(at)) insert_space(input, at, c, output);
+    if (c.rule.y & NOT_BY_TABLE) leave_to_host(input.text, at);
     const bool changes = c.rule.y & CHANGES_ALONE;
-    if (input.rules.composes && (changes || input.joins_previous(at + c.len))) {
+    if (input.rules.composes && (changes || input.is_joining_mark(at + c.len))) {
         // There are marks left to skip only if the unit was too long.
         return input.first_unit(recompose(input, at, output), to);
     }
-    if (c.rule.y & NOT_BY_TABLE) leave_to_host(input.text, at);
     if (changes) {
         for (u32 i = 0; i < expanded_length(c); i++) output.push(expanded(input.rules, c, i));
         output.changed = true;
@@ -205,6 +150,12 @@ DEVICE bool is_ascii(const RewriteInput& input, u32 index, const TextSpan& span)
     u32 all = span.byte(32);
 #pragma unroll
     for (int i = 0; i < 8; i++) all |= span.words[i];
+    if (input.rules.graphemes.units) {
+        // A carriage return and a newline are one grapheme.
+        if (index > 0 && input.text.bytes[index * 32 - 1] == '\r') return false;
+#pragma unroll
+        for (int i = 0; i < 8; i++) all |= (span.words[i] ^ 0x0D0D0D0Du) - 0x01010101u;
+    }
     return (all & 0x80808080u) == 0;
 }
 

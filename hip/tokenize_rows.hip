@@ -57,7 +57,7 @@ KERNEL(64) find_first_tokens(Text text, Tokens tokens, const u32* tile_firsts) {
     u32 first = tile_firsts[at / TILE] + popc32(tokens.starts[at / 32] & ((1u << (at % 32)) - 1));
 #pragma unroll 8
     for (u32 word = at / TILE * (TILE / 32); word < at / 32; word++) first += popc32(tokens.starts[word]);
-    text.row_states[row] |= first;
+    text.row_states[row] = (text.row_states[row] & ROW_FOR_HOST) | first;
 }
 
 // The finished column.

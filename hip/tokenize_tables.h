@@ -7,6 +7,8 @@ DEVICE u32 mix(u32 hash, u32 word) {
     return hash ^ (hash >> 15);
 }
 
+DEVICE u32 hash_pair(u32 left, u32 right) { return mix(left * 0x85EBCA6Bu, right) * 0xC2B2AE35u; }
+
 // Both hash tables probe linearly. An entry has this bit if some key had to be stored beyond it, so most misses cost
 // one load.
 constexpr u32 OVERFLOWED = 1u << 31;
@@ -31,7 +33,7 @@ struct PairProbe {
 };
 
 DEVICE PairProbe start_probe(const PairTable& table, u32 left, u32 right) {
-    const uint4* position = table.buckets + mul_hi(mix(left * 0x85EBCA6Bu, right) * 0xC2B2AE35u, table.homes);
+    const uint4* position = table.buckets + mul_hi(hash_pair(left, right), table.homes);
     return {position, *position, left | right << 21, right >> 11};
 }
 
@@ -90,7 +92,8 @@ DEVICE u32 find_piece(const PieceTable& table, const u8* bytes, u32 start, u32 l
 
 // --- Tries
 
-// A double array: a node is (base, parent, value, unused), and its child for a byte is at base + byte.
+// A double array: a node is (base, parent, value, unused), and its child for a byte is at base + byte. One more
+// node, which is nobody's child, follows the `len` others.
 struct Trie {
     const uint4* nodes;
     u32 len;

@@ -77,9 +77,6 @@ pub enum PrependScheme {
 pub enum MetaspaceSplit {
     /// Nowhere: the model sees the whole segment.
     Never,
-    /// Before each `▁` that does not follow another. The file asks for no cut at all, but no token of its vocabulary
-    /// has a `▁` after another character, so no merge crosses these places.
-    BeforeFirstSpace,
     /// Before every `▁`.
     BeforeEachSpace,
     /// The text is first split at whitespace, which is removed. Each word then gets a leading `▁`, and is cut as by

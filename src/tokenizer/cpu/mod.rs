@@ -14,6 +14,7 @@ mod model;
 mod pre_tokenizer;
 mod simd;
 mod unigram;
+mod word;
 mod wordpiece;
 
 use std::sync::OnceLock;
@@ -25,6 +26,7 @@ use self::cache::PieceCache;
 pub use self::cache::cache_bytes;
 use self::model::{ModelScratch, ModelTables};
 use self::pre_tokenizer::{MAX_PIECES, PieceFinder, Span, Spans};
+pub use self::word::WordEncoder;
 use super::normalizer::NormalizerTable;
 use super::spec::{Merge, MetaspaceSplit, PreTokenizer, PrependScheme, Spec, SubwordSpec};
 use super::trie::Trie;

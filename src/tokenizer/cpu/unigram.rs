@@ -44,6 +44,13 @@ pub struct UnigramScratch {
     last_states: Vec<u32>,
 }
 
+impl Unigram {
+    /// The score of a character that has no token.
+    pub fn unknown_score(&self) -> f64 {
+        self.scores.iter().copied().fold(f64::INFINITY, f64::min) - UNKNOWN_PENALTY
+    }
+}
+
 impl UnigramTables {
     pub fn new(model: &Unigram, vocab: &Vocab) -> Self {
         let trie = Trie::from_tokens(vocab.iter());
@@ -59,7 +66,7 @@ impl UnigramTables {
             token_lens: trie.values.iter().map(token_len).collect(),
             trie,
             unk: model.unk,
-            unknown_score: model.scores.iter().copied().fold(f64::INFINITY, f64::min) - UNKNOWN_PENALTY,
+            unknown_score: model.unknown_score(),
             ring_len: (longest + 1).next_power_of_two(),
         }
     }

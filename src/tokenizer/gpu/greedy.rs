@@ -35,7 +35,7 @@ impl TrieKernels {
     pub fn encode(&self, text: &Text, wide: bool, slot: &mut Slot) -> Result<Tokens> {
         let tokens = Tokens::new(text.len(), TokenFormat { wide, has_added: false }, slot)?;
         let tiles = text.len().div_ceil(TILE);
-        let unknown_bytes = text.row_states.slice(text.offsets.len()..text.row_states.len());
+        let unknown_bytes = text.tallies();
         slot.scratch(|slot| {
             let hops = slot.alloc::<u32>(tiles * TILE)?;
             let entries = slot.zeroed::<u32>(tiles + 1)?;

@@ -15,6 +15,7 @@ const NEARBY_BYTES: usize = 256 << 10;
 pub struct HostRows {
     pub rows: Vec<HostRow>,
     pub ids: Vec<u32>,
+    pub text_bytes: u64,
     pub unknown_bytes: u64,
 }
 
@@ -40,13 +41,17 @@ impl HostRows {
             let mut encoder = engine.temporary_encoder(span.len(), cancel);
             for &row in nearby {
                 let row_bytes = &bytes[range(row).start - span.start..range(row).end - span.start];
-                let row_text = simdutf8::basic::from_utf8(row_bytes)
-                    .map_err(|error| Error::internal("text on the device is not UTF-8").caused_by(error))?;
                 let first = encoded.ids.len();
-                encoded.unknown_bytes += encoder.encode(row_text, &mut encoded.ids)?;
+                encoded.unknown_bytes += encoder.encode(device_text(row_bytes)?, &mut encoded.ids)?;
+                encoded.text_bytes += row_bytes.len() as u64;
                 encoded.rows.push(HostRow { row, ids: first..encoded.ids.len() });
             }
         }
         Ok(encoded)
     }
+}
+
+pub fn device_text(bytes: &[u8]) -> Result<&str> {
+    simdutf8::basic::from_utf8(bytes)
+        .map_err(|error| Error::internal("text on the device is not UTF-8").caused_by(error))
 }

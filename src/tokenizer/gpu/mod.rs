@@ -1,8 +1,9 @@
 //! Our GPU engine. Its threads divide the work by byte, not by row; docs/gpu-tokenizer.md explains the method.
 //!
 //! A [`GpuTokenizer`] takes a batch's `text` through `rewrite` (the normalizer), `added` (the added tokens),
-//! `pre_tokenizer` and `model`, or through `greedy` alone for a trie. `rows` then packs the tokens into a column. Any
-//! kernel may leave a row to the CPU engine: `host_rows` encodes those, and `rows` splices their ids in.
+//! `pre_tokenizer` or `metaspace`, and `model`; or through `greedy` alone for a trie. `long_pieces` has the CPU engine
+//! encode what is too long for the model's kernel, and `rows` then packs the tokens into a column. Any kernel may leave
+//! a whole row to the CPU engine: `host_rows` encodes those, and `rows` splices their ids in.
 //!
 //! `grammar` and `automaton` build the pre-tokenizer's table, and `tables` the others. `resources` keeps them alive.
 
@@ -11,16 +12,24 @@ mod automaton;
 mod grammar;
 mod greedy;
 mod host_rows;
+mod long_pieces;
+mod merges;
+mod metaspace;
 mod model;
 mod pre_tokenizer;
 mod resources;
 mod rewrite;
 mod rows;
+mod rules;
 mod self_test;
+mod spaces;
 mod steps;
+mod support;
 mod tables;
 mod text;
+mod unigram_sample;
 mod words;
 
 pub use self::self_test::self_test_cases;
-pub use self::steps::{GpuTokenizer, check_support};
+pub use self::steps::GpuTokenizer;
+pub use self::support::check_support;

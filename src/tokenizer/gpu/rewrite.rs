@@ -1,41 +1,35 @@
-//! Rewrites text on the device, by a rule for each character: NFC, BERT's normalizer, a space for each `▁`, and a
-//! space before the text.
-
-use bytemuck::{Pod, Zeroable};
-use unicode_normalization_alignments::char::{canonical_combining_class, compose, decompose_canonical};
+//! Rewrites text on the device, by a rule for each character: NFC, BERT's normalizer, a SentencePiece charsmap, a space
+//! for each `▁`, and a space before the text.
 
 use super::resources::DeviceResources;
 use super::rows::RowKernels;
-use super::tables::{Pair, PairTable};
+use super::rules::RuleTable;
+use super::tables::PairTable;
 use super::text::{SPAN_BYTES, Text, TokenFormat, Tokens};
 use crate::error::Result;
 use crate::gpu::{DeviceSlice, Kernel, Slot, args, kernel_struct};
-use crate::tokenizer::normalizer::normalize_bert_char;
-use crate::tokenizer::normalizer::{BertOptions, Normalizer};
-use crate::tokenizer::spec::{PreTokenizer, PrependScheme, SubwordSpec};
+use crate::tokenizer::normalizer::Normalizer;
+use crate::tokenizer::spec::{MetaspaceSplit, PreTokenizer, PrependScheme, SubwordSpec};
 
 const FILE: &str = "tokenize_rewrite";
-
-const EXPANDS: u16 = 1;
-const CHANGES_ALONE: u16 = 2;
-const JOINS_PREVIOUS: u16 = 4;
-const NOT_BY_TABLE: u16 = 8;
-
-/// NFC changes no character from here on. Under BERT's normalizer, a row with one of these rare characters goes to the
-/// host.
-const TABLE_END: char = '\u{30000}';
-
-const METASPACE: char = '\u{2581}';
 
 const PREFIX_ROWS: u32 = 1;
 const PREFIX_AFTER_ADDED: u32 = 2;
 const PREFIX_SPACES_TOO: u32 = 4;
 
 kernel_struct! {
+    struct GraphemeRules {
+        units: DeviceSlice<u8>,
+        by_leaf: DeviceSlice<u8>,
+    }
+}
+
+kernel_struct! {
     struct Rules {
         by_character: DeviceSlice<u8>,
         expansions: DeviceSlice<u8>,
         compositions: PairTable,
+        graphemes: GraphemeRules,
         last: u32,
         composes: u32,
         keeps_ascii: u32,
@@ -54,23 +48,26 @@ impl RewriteKernels {
     /// `None` if the tokenizer takes text as it is.
     pub fn new(resources: &DeviceResources, spec: &SubwordSpec) -> Result<Option<RewriteKernels>> {
         let prefix = prefix(spec);
-        let metaspace = matches!(spec.pre_tokenizer, PreTokenizer::Metaspace { .. });
-        let mut table = match spec.normalizer {
-            Normalizer::Nfc => RuleTable::nfc(),
-            Normalizer::Bert(options) => RuleTable::bert(options),
-            _ if metaspace || prefix != 0 => RuleTable::unchanged(METASPACE as usize + 1),
-            _ => return Ok(None),
-        };
-        if metaspace {
-            table.expand(METASPACE, &[' '], CHANGES_ALONE);
+        let is_metaspace = matches!(spec.pre_tokenizer, PreTokenizer::Metaspace { .. });
+        if matches!(spec.normalizer, Normalizer::None) && !is_metaspace && prefix == 0 {
+            return Ok(None);
         }
+        let table = RuleTable::new(spec);
+        let graphemes = match &spec.normalizer {
+            Normalizer::Charsmap(charsmap) => GraphemeRules {
+                units: resources.constant(charsmap.units())?,
+                by_leaf: resources.constant(&table.by_leaf)?,
+            },
+            _ => GraphemeRules { units: DeviceSlice::null(), by_leaf: DeviceSlice::null() },
+        };
         let rules = Rules {
             by_character: resources.constant(&table.rules)?,
             expansions: resources.constant(&table.expansions)?,
             compositions: PairTable::new(resources, &table.compositions)?,
+            graphemes,
             last: table.rules.len() as u32 - 1,
             composes: (!table.compositions.is_empty()).into(),
-            keeps_ascii: table.rules[..0x80].iter().all(|rule| rule.flags == 0).into(),
+            keeps_ascii: table.keeps_ascii().into(),
             prefix,
         };
         Ok(Some(RewriteKernels {
@@ -113,8 +110,11 @@ impl RewriteKernels {
 
 /// The `PREFIX_*` flags for where the tokenizer inserts a space, or 0 if it never does.
 fn prefix(spec: &SubwordSpec) -> u32 {
-    match (&spec.normalizer, spec.pre_tokenizer) {
-        (Normalizer::Metaspace { prepend: true }, _) => PREFIX_ROWS | PREFIX_AFTER_ADDED | PREFIX_SPACES_TOO,
+    match (&spec.normalizer, &spec.pre_tokenizer) {
+        (Normalizer::Metaspace { prepend: true }, _)
+        | (_, PreTokenizer::Metaspace { split: MetaspaceSplit::Whitespace, .. }) => {
+            PREFIX_ROWS | PREFIX_AFTER_ADDED | PREFIX_SPACES_TOO
+        }
         (
             _,
             PreTokenizer::ByteLevel { add_prefix_space: true, .. }
@@ -123,86 +123,4 @@ fn prefix(spec: &SubwordSpec) -> u32 {
         (_, PreTokenizer::Metaspace { prepend: PrependScheme::First, .. }) => PREFIX_ROWS,
         _ => 0,
     }
-}
-
-#[repr(C)]
-#[derive(Clone, Copy, Pod, Zeroable)]
-struct Rule {
-    expansion_start: u32,
-    expansion_len: u8,
-    combining_class: u8,
-    flags: u16,
-}
-
-struct RuleTable {
-    /// One for each code point. The last also applies to all later code points.
-    rules: Vec<Rule>,
-    expansions: Vec<u32>,
-    compositions: Vec<Pair>,
-}
-
-impl RuleTable {
-    fn unchanged(characters: usize) -> RuleTable {
-        RuleTable { rules: vec![Rule::zeroed(); characters + 1], expansions: Vec::new(), compositions: Vec::new() }
-    }
-
-    fn expand(&mut self, c: char, into: &[char], flags: u16) {
-        let rule = &mut self.rules[c as usize];
-        rule.expansion_start = self.expansions.len() as u32;
-        rule.expansion_len = into.len() as u8;
-        rule.flags |= EXPANDS | flags;
-        self.expansions.extend(into.iter().map(|&c| u32::from(c)));
-    }
-
-    fn nfc() -> RuleTable {
-        let mut table = RuleTable::unchanged(TABLE_END as usize);
-        let mut chars = Vec::new();
-        for c in '\0'..TABLE_END {
-            table.rules[c as usize].combining_class = canonical_combining_class(c);
-            chars.clear();
-            decompose_canonical(c, |decomposed| chars.push(decomposed));
-            if chars != [c] {
-                let composition = last_composition(&chars).filter(|pair| pair.result == u32::from(c));
-                table.expand(c, &chars, if composition.is_some() { 0 } else { CHANGES_ALONE });
-                table.compositions.extend(composition);
-            }
-        }
-        for pair in &table.compositions {
-            table.rules[pair.right as usize].flags |= JOINS_PREVIOUS;
-        }
-        for code in 0..table.rules.len() {
-            let rule = table.rules[code];
-            let first =
-                if rule.flags & EXPANDS == 0 { code } else { table.expansions[rule.expansion_start as usize] as usize };
-            if table.rules[first].combining_class != 0 || table.rules[first].flags & JOINS_PREVIOUS != 0 {
-                table.rules[code].flags |= JOINS_PREVIOUS;
-            }
-        }
-        table
-    }
-
-    fn bert(options: BertOptions) -> RuleTable {
-        let mut table = RuleTable::unchanged(TABLE_END as usize);
-        let (mut text, mut chars) = (String::new(), Vec::new());
-        for c in '\0'..TABLE_END {
-            text.clear();
-            let stands_alone = normalize_bert_char(c, options, &mut text);
-            chars.clear();
-            chars.extend(text.chars());
-            if !stands_alone {
-                table.rules[c as usize].flags = NOT_BY_TABLE;
-            } else if chars != [c] {
-                table.expand(c, &chars, CHANGES_ALONE);
-            }
-        }
-        table.rules[TABLE_END as usize].flags = NOT_BY_TABLE;
-        table
-    }
-}
-
-/// The last step of composing all of `chars` into one character, if they do compose.
-fn last_composition(chars: &[char]) -> Option<Pair> {
-    let [first, middle @ .., right] = chars else { return None };
-    let left = middle.iter().try_fold(*first, |left, &right| compose(left, right))?;
-    Some(Pair { left: left.into(), right: (*right).into(), result: compose(left, *right)?.into() })
 }

@@ -44,7 +44,7 @@ pub struct RowKernels {
 pub struct TokenCounts {
     /// These two are the two sections of [`Text::row_states`].
     states: Vec<u32>,
-    unknown_bytes: Vec<u32>,
+    pub tallies: Vec<u32>,
     /// `None` if no kernel ran.
     on_device: Option<TileCounts>,
 }
@@ -60,19 +60,11 @@ impl TokenCounts {
     /// Leaves every row that has text to the host.
     pub fn for_host(layout: &Layout) -> TokenCounts {
         let state = |row| if layout.range(row).is_empty() { 0 } else { ROW_FOR_HOST };
-        TokenCounts {
-            states: (0..layout.rows()).map(state).chain([0]).collect(),
-            unknown_bytes: Vec::new(),
-            on_device: None,
-        }
+        TokenCounts { states: (0..layout.rows()).map(state).chain([0]).collect(), tallies: Vec::new(), on_device: None }
     }
 
-    pub fn host_rows(&self, wanted: &NullBuffer) -> Vec<usize> {
-        wanted.valid_indices().filter(|&row| self.states[row] & ROW_FOR_HOST != 0).collect()
-    }
-
-    pub fn unknown_bytes(&self, wanted: &NullBuffer) -> u64 {
-        wanted.valid_indices().map_while(|row| self.unknown_bytes.get(row)).map(|&count| u64::from(count)).sum()
+    pub fn is_for_host(&self, row: usize) -> bool {
+        self.states[row] & ROW_FOR_HOST != 0
     }
 
     fn tokens_in(&self, row: usize) -> usize {
@@ -131,8 +123,8 @@ impl RowKernels {
         slot.launch(&self.find_first_tokens, blocks, &args![text, tokens, firsts])?;
         let on_device = Some(TileCounts { row_states: text.row_states, tokens, firsts, rows });
         let mut states = slot.download_vec(text.row_states)?;
-        let unknown_bytes = states.split_off(text.offsets.len());
-        Ok(TokenCounts { states, unknown_bytes, on_device })
+        let tallies = states.split_off(text.offsets.len());
+        Ok(TokenCounts { states, tallies, on_device })
     }
 
     /// Returns the ids of the `wanted` rows with their special tokens, and the number of rows that were truncated.

@@ -7,6 +7,7 @@ use arrow_buffer::NullBuffer;
 use super::resources::DeviceResources;
 use super::rows::RowKernels;
 use super::steps::{GpuEncoding, GpuTokenizer};
+use super::unigram_sample::unigram;
 use crate::batch::{DeviceColumn, HostColumn, Layout};
 use crate::cancel::Cancel;
 use crate::error::Result;
@@ -19,11 +20,13 @@ use crate::tokenizer::samples::{self, FREE_ID, LONG_TOKEN, added_token};
 use crate::tokenizer::spec::{AddedToken, MetaspaceSplit, PreTokenizer, PrependScheme, Spec};
 
 /// The kernels that every BPE tokenizer launches.
-const BPE: &[&str] = &["tokenize_split", "tokenize_pieces/look_up", "tokenize_pieces/merge", "tokenize_rows"];
-const REWRITING: &[&str] = &["tokenize_rewrite"];
+const BPE: &[&str] =
+    &["tokenize_split", "tokenize_pieces/look_up", "tokenize_pieces/merge", "tokenize_long", "tokenize_rows"];
+const SENTENCEPIECE: &[&str] = &["tokenize_rewrite", "tokenize_words"];
+const UNIGRAM: &[&str] = &["tokenize_rewrite", "tokenize_words", "tokenize_unigram"];
 
 pub fn self_test_cases() -> Vec<SelfTestCase> {
-    let seeded = (0..).zip(pattern_cases().chain(other_cases())).map(|(seed, case)| {
+    let seeded = (0..).zip(pattern_cases().chain(other_cases()).chain(unigram_cases())).map(|(seed, case)| {
         SelfTestCase::new(format!("tokenize: {}", case.name), case.subjects, move |slot| case.check(seed, slot))
     });
     seeded
@@ -41,6 +44,10 @@ struct Case {
     /// Rows besides the seeded ones: those that the kernels must encode, and those that they must leave to the host.
     device_rows: Vec<String>,
     host_rows: Vec<String>,
+    /// Rows that are one piece, which is too long for the model's kernel.
+    long_pieces: Vec<String>,
+    /// Characters to remove from the seeded rows, since they would leave them to the host.
+    avoided: &'static [char],
 }
 
 fn pattern_cases() -> impl Iterator<Item = Case> {
@@ -48,7 +55,9 @@ fn pattern_cases() -> impl Iterator<Item = Case> {
     [Gpt2, Gpt2Digits, Cl100k, Qwen, O200k, Tekken].into_iter().map(|pattern| {
         let pre_tokenizer = PreTokenizer::ByteLevel { pattern, add_prefix_space: pattern == Qwen };
         Case {
-            host_rows: vec!["ab".repeat(300), " ".repeat(4300)],
+            long_pieces: vec![format!(" {}", "ab".repeat(300)), format!(" {}", "日本語".repeat(300))],
+            // Where digits are taken in threes, a thread cannot tell where it is among them.
+            host_rows: Vec::from_iter([Cl100k, O200k].contains(&pattern).then(|| "7".repeat(4300))),
             wide: pattern == O200k,
             ..Case::new(pattern.name(), BPE, move || samples::bpe(Normalizer::None, pre_tokenizer, Vec::new()))
         }
@@ -88,25 +97,41 @@ fn other_cases() -> [Case; 6] {
                 samples::bpe(Normalizer::Nfc, gpt2, specials())
             })
         },
-        Case::new("SentencePiece", REWRITING, move || {
-            samples::bpe(
-                Normalizer::None,
-                metaspace(PrependScheme::First, MetaspaceSplit::BeforeFirstSpace),
-                specials(),
-            )
-        }),
-        Case::new("older SentencePiece", REWRITING, move || {
+        Case {
+            long_pieces: vec![" ".repeat(600)],
+            ..Case::new("SentencePiece", SENTENCEPIECE, move || {
+                samples::bpe(Normalizer::None, metaspace(PrependScheme::First, MetaspaceSplit::Never), specials())
+            })
+        },
+        Case::new("older SentencePiece", SENTENCEPIECE, move || {
             samples::bpe(legacy(), metaspace(PrependScheme::Never, MetaspaceSplit::BeforeEachSpace), specials())
         }),
         Case {
             post_processor,
-            device_rows: vec!["\0\0".into()],
+            device_rows: vec!["\0\0".into(), "a".repeat(4096)],
+            long_pieces: vec!["a".repeat(4097)],
             host_rows: vec!["a\u{1d16d}\u{1d165}".into()],
             ..Case::new("WordPiece", &["tokenize_rewrite", "tokenize_pieces/word_pieces"], move || {
                 samples::word_piece(Normalizer::Bert(bert))
             })
         },
         Case { device_rows: vec!["^".repeat(LONG_TOKEN + 30)], ..Case::new("trie", &["tokenize_trie"], samples::trie) },
+    ]
+}
+
+fn unigram_cases() -> [Case; 2] {
+    let graphemes = "X\u{323}a\u{323}\u{323}\u{323} a\u{323}\u{323}\r\n\u{323}\r\r\u{1c}\n".repeat(33);
+    let case = |name, collapse_spaces, split| Case {
+        device_rows: vec![graphemes.clone(), "ſ".repeat(900), "-".repeat(1100), "x<unk>y xy  axyb ".into()],
+        host_rows: vec!["a ▁ b".into(), "\u{600}a".into(), "©\u{200d}©".into()],
+        long_pieces: vec![format!(" {}", "ab".repeat(2100))],
+        avoided: &['▁'],
+        wide: collapse_spaces,
+        ..Case::new(name, UNIGRAM, move || unigram(collapse_spaces, split, vec![added_token("<a>", FREE_ID)]))
+    };
+    [
+        case("Unigram", false, MetaspaceSplit::Whitespace),
+        case("Unigram, spaces collapsed", true, MetaspaceSplit::BeforeEachSpace),
     ]
 }
 
@@ -120,19 +145,23 @@ impl Case {
             wide: false,
             device_rows: Vec::new(),
             host_rows: Vec::new(),
+            long_pieces: Vec::new(),
+            avoided: &[],
         }
     }
 
     fn check(&self, seed: u64, slot: &mut Slot) -> Result<()> {
         let mut rows = samples::rows(seed);
+        rows.iter_mut().flatten().for_each(|row| row.retain(|c| !self.avoided.contains(&c)));
         let middle = rows.len() / 2;
-        rows.splice(middle..middle, self.device_rows.iter().chain(&self.host_rows).cloned().map(Some));
+        let for_host = || self.host_rows.iter().chain(&self.long_pieces);
+        rows.splice(middle..middle, self.device_rows.iter().chain(for_host()).cloned().map(Some));
         let engine = Arc::new(CpuEngine::new((self.spec)()));
         let tokenizer = GpuTokenizer::new(slot.gpu(), Arc::clone(&engine), &self.post_processor, self.wide)?;
         let text = DeviceColumn::upload(&text_column(&rows), slot)?;
         let cancel = Cancel::default();
         let keep: Vec<bool> = (0..rows.len()).map(|row| row != rows.len() / 3).collect();
-        let GpuEncoding { ids, truncated_rows, unknown_bytes, host_rows } =
+        let GpuEncoding { ids, truncated_rows, unknown_bytes, host_rows, host_bytes } =
             tokenizer.encode(&text, &keep, &cancel, slot)?;
         let ids = ids.download(slot)?;
 
@@ -149,8 +178,10 @@ impl Case {
             };
             expect_equal(&format!("row {row}, ids"), &found, &expected)?;
         }
-        let expected = [expected_truncated, expected_unknown, self.host_rows.len() as u64];
-        expect_equal("cut rows, unknown bytes and host rows", &[truncated_rows, unknown_bytes, host_rows], &expected)
+        let expected_bytes = for_host().map(|row| row.len() as u64).sum();
+        let expected = [expected_truncated, expected_unknown, self.host_rows.len() as u64, expected_bytes];
+        let found = [truncated_rows, unknown_bytes, host_rows, host_bytes];
+        expect_equal("cut rows, unknown bytes, and the host's rows and bytes", &found, &expected)
     }
 }
 

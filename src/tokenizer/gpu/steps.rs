@@ -2,70 +2,35 @@
 
 use std::sync::Arc;
 
-use arrow_buffer::BooleanBuffer;
+use arrow_buffer::{BooleanBuffer, NullBuffer};
 
 use super::added::AddedTokenKernel;
-use super::greedy::{self, TrieKernels};
+use super::greedy::TrieKernels;
 use super::host_rows::HostRows;
+use super::long_pieces::{self, LongPieceKernels, LongPieces};
+use super::metaspace::MetaspaceKernel;
 use super::model::ModelKernels;
 use super::pre_tokenizer::SplitKernel;
 use super::resources::DeviceResources;
 use super::rewrite::RewriteKernels;
 use super::rows::{RowKernels, TokenCounts};
+use super::support::max_text_bytes;
 use super::text::{Text, TokenFormat, Tokens};
 use crate::batch::DeviceColumn;
 use crate::cancel::Cancel;
 use crate::error::{Error, Result};
 use crate::gpu::{Gpu, Slot};
 use crate::tokenizer::cpu::CpuEngine;
-use crate::tokenizer::normalizer::Normalizer;
 use crate::tokenizer::post_processor::PostProcessor;
-use crate::tokenizer::spec::{Alphabet, MetaspaceSplit, Model, PreTokenizer, Spec, SubwordSpec};
+use crate::tokenizer::spec::{PreTokenizer, Spec, SubwordSpec};
 
-/// A batch with more text is encoded on the host. Rewriting at most triples the text, and a row's state counts tokens
-/// in 31 bits.
-const MAX_TEXT_BYTES: usize = 512 << 20;
-
-/// Symbols have 21 bits, and this leaves room among them for the leading bytes of SentencePiece's characters.
-const MAX_GPU_VOCAB_SIZE: usize = 1 << 20;
-
-/// Checks that the kernels can run this tokenizer. The error says why they cannot.
-pub fn check_support(spec: &Spec) -> Result<(), String> {
-    let spec = match spec {
-        Spec::Subword(spec) => spec,
-        Spec::Trie { trie, .. } if trie.longest_token() <= greedy::MAX_TOKEN_BYTES => return Ok(()),
-        Spec::Trie { .. } => return Err(format!("a token is longer than {} bytes", greedy::MAX_TOKEN_BYTES)),
-    };
-    if spec.vocab.len() > MAX_GPU_VOCAB_SIZE {
-        return Err(format!("the vocabulary has more than {MAX_GPU_VOCAB_SIZE} tokens"));
-    }
-    let plain = matches!(spec.normalizer, Normalizer::None | Normalizer::Nfc);
-    let has_kernels = match (&spec.model, spec.pre_tokenizer) {
-        (Model::Unigram(_), _) => return Err("Unigram models have no GPU kernels".into()),
-        (Model::Bpe(bpe), PreTokenizer::ByteLevel { .. }) => bpe.alphabet == Alphabet::Bytes && plain,
-        (
-            Model::Bpe(bpe),
-            PreTokenizer::Metaspace {
-                split: MetaspaceSplit::BeforeFirstSpace | MetaspaceSplit::BeforeEachSpace, ..
-            },
-        ) => bpe.alphabet == Alphabet::Chars && (plain || matches!(spec.normalizer, Normalizer::Metaspace { .. })),
-        (Model::WordPiece(_), PreTokenizer::Bert) => plain || matches!(spec.normalizer, Normalizer::Bert(_)),
-        _ => false,
-    };
-    if has_kernels {
-        Ok(())
-    } else {
-        Err("its normalizer, pre-tokenizer and model have no GPU kernels together".into())
-    }
-}
-
-/// A tokenizer that [`check_support`] accepts, ready on one device.
+/// A tokenizer that [`super::check_support`] accepts, ready on one device.
 pub struct GpuTokenizer {
     steps: GpuSteps,
     rows: RowKernels,
     /// Whether ids have 32 bits rather than 16.
     wide: bool,
-    /// For the rows that the kernels leave to the host.
+    /// For the rows and pieces that the kernels leave to the host.
     engine: Arc<CpuEngine>,
     /// Keeps alive the tables that the steps point to.
     _resources: DeviceResources,
@@ -84,6 +49,15 @@ pub struct GpuEncoding {
     pub unknown_bytes: u64,
     /// Rows that the CPU engine encoded.
     pub host_rows: u64,
+    /// The text of those rows, and of the long pieces that it encoded in other rows.
+    pub host_bytes: u64,
+}
+
+/// What the kernels found in the wanted rows.
+struct KernelOutcome {
+    counts: TokenCounts,
+    unknown_bytes: u64,
+    long_piece_bytes: u64,
 }
 
 impl GpuTokenizer {
@@ -105,27 +79,69 @@ impl GpuTokenizer {
 
     /// A row whose `keep` is false gives a null, and is left out of every count.
     pub fn encode(&self, text: &DeviceColumn, keep: &[bool], cancel: &Cancel, slot: &mut Slot) -> Result<GpuEncoding> {
-        let counts = match text.bytes.len() {
-            1..=MAX_TEXT_BYTES => self.run_kernels(text, slot)?,
-            _ => TokenCounts::for_host(&text.layout),
+        let wanted: NullBuffer =
+            BooleanBuffer::collect_bool(keep.len(), |row| keep[row] && text.layout.is_valid(row)).into();
+        let KernelOutcome { counts, unknown_bytes, long_piece_bytes } = match (&self.steps, self.engine.spec()) {
+            (_, spec) if !(1..=max_text_bytes(spec)).contains(&text.bytes.len()) => {
+                KernelOutcome { counts: TokenCounts::for_host(&text.layout), unknown_bytes: 0, long_piece_bytes: 0 }
+            }
+            (GpuSteps::Subword(steps), Spec::Subword(spec)) => {
+                self.run_subword(steps, spec, text, &wanted, cancel, slot)?
+            }
+            (GpuSteps::Trie(greedy), _) => self.run_trie(greedy, text, &wanted, slot)?,
+            (GpuSteps::Subword(_), _) => return Err(Error::internal("a trie was given a subword model's kernels")),
         };
-        let wanted = BooleanBuffer::collect_bool(keep.len(), |row| keep[row] && text.layout.is_valid(row)).into();
-        let host = HostRows::encode(&self.engine, text, &counts.host_rows(&wanted), cancel, slot)?;
+        let for_host: Vec<usize> = wanted.valid_indices().filter(|&row| counts.is_for_host(row)).collect();
+        let host = HostRows::encode(&self.engine, text, &for_host, cancel, slot)?;
         let (ids, truncated_rows) = self.rows.pack(&wanted, &counts, &host, slot)?;
-        let unknown_bytes = counts.unknown_bytes(&wanted) + host.unknown_bytes;
-        Ok(GpuEncoding { ids, truncated_rows, unknown_bytes, host_rows: host.rows.len() as u64 })
+        Ok(GpuEncoding {
+            ids,
+            truncated_rows,
+            unknown_bytes: unknown_bytes + host.unknown_bytes,
+            host_rows: for_host.len() as u64,
+            host_bytes: long_piece_bytes + host.text_bytes,
+        })
     }
 
-    fn run_kernels(&self, column: &DeviceColumn, slot: &mut Slot) -> Result<TokenCounts> {
+    fn mark_rows(&self, column: &DeviceColumn, tallies: usize, slot: &mut Slot) -> Result<Text> {
         let offsets = slot.upload(column.layout.offsets())?;
-        let unknown_counts = if matches!(self.steps, GpuSteps::Trie(_)) { column.layout.rows() } else { 0 };
-        let row_states = slot.zeroed(offsets.len() + unknown_counts)?;
-        let text = self.rows.mark(column.bytes, offsets, row_states, slot)?;
-        let (text, tokens) = match &self.steps {
-            GpuSteps::Subword(steps) => steps.encode(text, self.wide, &self.rows, slot)?,
-            GpuSteps::Trie(greedy) => (text, greedy.encode(&text, self.wide, slot)?),
-        };
-        self.rows.count(&text, tokens, slot)
+        let row_states = slot.zeroed(offsets.len() + tallies)?;
+        self.rows.mark(column.bytes, offsets, row_states, slot)
+    }
+
+    fn run_trie(
+        &self,
+        greedy: &TrieKernels,
+        column: &DeviceColumn,
+        wanted: &NullBuffer,
+        slot: &mut Slot,
+    ) -> Result<KernelOutcome> {
+        let text = self.mark_rows(column, column.layout.rows(), slot)?;
+        let counts = self.rows.count(&text, greedy.encode(&text, self.wide, slot)?, slot)?;
+        let unknown_bytes = wanted.valid_indices().map(|row| u64::from(counts.tallies[row])).sum();
+        Ok(KernelOutcome { counts, unknown_bytes, long_piece_bytes: 0 })
+    }
+
+    fn run_subword(
+        &self,
+        steps: &SubwordSteps,
+        spec: &SubwordSpec,
+        column: &DeviceColumn,
+        wanted: &NullBuffer,
+        cancel: &Cancel,
+        slot: &mut Slot,
+    ) -> Result<KernelOutcome> {
+        let text = self.mark_rows(column, long_pieces::TALLIES, slot)?;
+        let (text, tokens, long_pieces) = steps.encode(text, self.wide, &self.rows, slot)?;
+        let mut counts = self.rows.count(&text, tokens, slot)?;
+        let mut long_piece_bytes = 0;
+        if let Some(mut pieces) = steps.long_pieces.download(&text, long_pieces, &counts.tallies, slot)? {
+            pieces.retain_rows(|row| wanted.is_valid(row) && !counts.is_for_host(row));
+            long_piece_bytes = pieces.bytes();
+            steps.long_pieces.place(&pieces.encode(&self.engine, spec, cancel)?, tokens, slot)?;
+            counts = self.rows.count(&text, tokens, slot)?;
+        }
+        Ok(KernelOutcome { counts, unknown_bytes: 0, long_piece_bytes })
     }
 }
 
@@ -133,38 +149,60 @@ struct SubwordSteps {
     raw_tokens: Option<AddedTokenKernel>,
     rewriter: Option<RewriteKernels>,
     normalized_tokens: Option<AddedTokenKernel>,
-    splitter: SplitKernel,
+    splitter: Splitter,
     pieces: ModelKernels,
+    long_pieces: LongPieceKernels,
+}
+
+enum Splitter {
+    Automaton(SplitKernel),
+    Metaspace(MetaspaceKernel),
 }
 
 impl SubwordSteps {
     fn new(resources: &DeviceResources, spec: &SubwordSpec, engine: &CpuEngine) -> Result<SubwordSteps> {
-        let pieces = || match &spec.model {
-            Model::Bpe(bpe) => ModelKernels::bpe(resources, &spec.vocab, bpe, engine),
-            Model::WordPiece(model) => ModelKernels::word_piece(resources, &spec.vocab, model),
-            Model::Unigram(_) => Err(Error::internal("a Unigram model was placed on a GPU")),
+        let splitter = || match &spec.pre_tokenizer {
+            PreTokenizer::Metaspace { split, .. } => {
+                MetaspaceKernel::new(resources, spec, *split).map(Splitter::Metaspace)
+            }
+            _ => SplitKernel::new(resources, spec).map(Splitter::Automaton),
         };
         let added = || {
             Ok::<_, Error>((AddedTokenKernel::raw(resources, spec)?, AddedTokenKernel::normalized(resources, spec)?))
         };
-        let ((pieces, splitter), (rewriter, added)) = rayon::join(
-            || rayon::join(pieces, || SplitKernel::new(resources, spec)),
+        let ((pieces, (splitter, long_pieces)), (rewriter, added)) = rayon::join(
+            || {
+                rayon::join(
+                    || ModelKernels::new(resources, spec, engine),
+                    || (splitter(), LongPieceKernels::new(resources)),
+                )
+            },
             || rayon::join(|| RewriteKernels::new(resources, spec), added),
         );
         let (raw_tokens, normalized_tokens) = added?;
-        Ok(SubwordSteps { raw_tokens, rewriter: rewriter?, normalized_tokens, splitter: splitter?, pieces: pieces? })
+        Ok(SubwordSteps {
+            raw_tokens,
+            rewriter: rewriter?,
+            normalized_tokens,
+            splitter: splitter?,
+            pieces: pieces?,
+            long_pieces: long_pieces?,
+        })
     }
 
-    /// Returns the tokens, and the text that their positions refer to, which may be a rewritten copy.
-    fn encode(&self, text: Text, wide: bool, rows: &RowKernels, slot: &mut Slot) -> Result<(Text, Tokens)> {
+    /// Returns the text that positions refer to, which may be a rewritten copy, its tokens, and the pieces that have
+    /// none yet.
+    fn encode(&self, text: Text, wide: bool, rows: &RowKernels, slot: &mut Slot) -> Result<(Text, Tokens, LongPieces)> {
         let format = TokenFormat { wide, has_added: self.raw_tokens.is_some() || self.normalized_tokens.is_some() };
-        let (text, tokens) = self.normalize(text, format, rows, slot)?;
+        let (text, mut tokens) = self.normalize(text, format, rows, slot)?;
         if let Some(added) = &self.normalized_tokens {
             added.find(&text, tokens, self.raw_tokens.is_some(), slot)?;
         }
-        let cuts = self.splitter.split(&text, tokens, slot)?;
-        self.pieces.encode(&text, cuts, tokens, slot)?;
-        Ok((text, tokens))
+        let cuts = match &self.splitter {
+            Splitter::Automaton(kernel) => kernel.split(&text, tokens, slot)?,
+            Splitter::Metaspace(kernel) => kernel.split(&text, &mut tokens, slot)?,
+        };
+        Ok((text, tokens, self.pieces.encode(&text, cuts, tokens, slot)?))
     }
 
     /// Finds the added tokens that are matched before normalizing, and rewrites the text between them.

@@ -14,8 +14,8 @@ pub const NO_SYMBOL: u32 = (1 << 21) - 1;
 /// The id of a piece that gives no token.
 pub const SKIPPED: u32 = NO_SYMBOL;
 
-/// A longer piece leaves its row to the host.
-pub const MAX_PIECE_BYTES: usize = 512;
+/// A longer piece is not looked up whole.
+const MAX_LOOKUP_BYTES: usize = 512;
 
 const OVERFLOWED: u32 = 1 << 31;
 const INLINE_BYTES: usize = 12;
@@ -30,7 +30,7 @@ fn mix(hash: u32, word: u32) -> u32 {
     hash ^ (hash >> 15)
 }
 
-fn home(first: u32, rest: &[u32], homes: usize) -> usize {
+pub fn home(first: u32, rest: &[u32], homes: usize) -> usize {
     let hash = rest.iter().fold(first.wrapping_mul(0x85EB_CA6B), |hash, &word| mix(hash, word));
     (hash.wrapping_mul(0xC2B2_AE35) as usize * homes) >> 32
 }
@@ -102,7 +102,7 @@ impl PieceTable {
         for (piece, id) in pieces {
             let piece = piece.as_ref();
             let len = piece.len();
-            if !(1..=MAX_PIECE_BYTES).contains(&len) {
+            if !(1..=MAX_LOOKUP_BYTES).contains(&len) {
                 continue;
             }
             let mut key = [word_at(piece, 0), word_at(piece, 4), word_at(piece, 8)];

@@ -20,7 +20,7 @@ pub struct Text {
     pub bytes: DeviceSlice<u8>,
     pub offsets: DeviceSlice<u32>,
     pub row_starts: DeviceSlice<u32>,
-    /// A state for each of `offsets`. For a trie, each row's count of unknown bytes follows those.
+    /// A state for each of `offsets`. The [`Text::tallies`] follow those, so that one download gets both.
     pub row_states: DeviceSlice<u32>,
 }
 
@@ -31,6 +31,11 @@ impl Text {
 
     pub fn rows(&self) -> usize {
         self.offsets.len() - 1
+    }
+
+    /// What the kernels count for the host: the long pieces, or for a trie each row's unknown bytes.
+    pub fn tallies(&self) -> DeviceSlice<u32> {
+        self.row_states.slice(self.offsets.len()..self.row_states.len())
     }
 }
 

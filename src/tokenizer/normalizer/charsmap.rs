@@ -1,6 +1,8 @@
 //! SentencePiece's compiled replacement rules, applied as `tokenizers` applies them: a short grapheme is replaced as a
 //! whole if a rule matches its start, and any other is replaced character by character.
 
+use std::collections::BTreeSet;
+
 use tokenizers::normalizers::Precompiled;
 use unicode_segmentation::UnicodeSegmentation;
 
@@ -11,17 +13,63 @@ use crate::error::Result;
 /// A longer grapheme is never replaced as a whole.
 const MAX_GRAPHEME_BYTES: usize = 5;
 
+/// The flags of a Darts unit.
+const IS_LEAF: u32 = 1 << 31;
+const HAS_LEAF: u32 = 1 << 8;
+const IS_FAR: u32 = 1 << 9;
+
 pub struct Charsmap {
     rules: Precompiled,
+    /// The two sections of the same rules, for the GPU: a Darts double array, and the texts that its leaves point into.
+    units: Vec<u32>,
+    replacements: String,
     /// Whether consecutive spaces become one space afterwards.
-    collapse_spaces: bool,
+    pub collapse_spaces: bool,
 }
 
 impl Charsmap {
     /// `None` if the rules are damaged.
     pub fn new(compiled: &[u8], collapse_spaces: bool) -> Option<Self> {
-        let rules = Precompiled::from(compiled).ok().filter(|_| stays_in_bounds(compiled) == Some(true))?;
-        Some(Self { rules, collapse_spaces })
+        let (size, rest) = compiled.split_first_chunk()?;
+        let (array, replacements) = rest.split_at_checked(u32::from_le_bytes(*size) as usize & !3)?;
+        let units = array.as_chunks().0.iter().map(|&unit| u32::from_le_bytes(unit)).collect();
+        let replacements = str::from_utf8(replacements).ok()?.to_owned();
+        let rules = Precompiled::from(compiled).ok()?;
+        Some(Self { rules, units, replacements, collapse_spaces }).filter(Self::stays_in_bounds)
+    }
+
+    /// Whether every link in the rules stays in bounds, which [`Precompiled`] and the kernels assume without checking.
+    fn stays_in_bounds(&self) -> bool {
+        self.units.first().is_some_and(|root| root & IS_LEAF == 0)
+            && self.nodes().all(|(_, children)| children | 0xFF < self.units.len())
+            && self.leaf_values().all(|value| self.replacements.is_char_boundary(value))
+    }
+
+    /// Each unit that is no leaf, and the place of its children.
+    fn nodes(&self) -> impl Iterator<Item = (u32, usize)> {
+        let offset = |unit: u32| (unit as usize >> 10) << if unit & IS_FAR == 0 { 0 } else { 8 };
+        let nodes = self.units.iter().enumerate().filter(|&(_, unit)| unit & IS_LEAF == 0);
+        nodes.map(move |(place, &unit)| (unit, place ^ offset(unit)))
+    }
+
+    fn leaf_values(&self) -> impl Iterator<Item = usize> {
+        let parents = self.nodes().filter(|(unit, _)| unit & HAS_LEAF != 0);
+        parents.map(|(_, children)| (self.units[children] & !IS_LEAF) as usize)
+    }
+
+    pub fn units(&self) -> &[u32] {
+        &self.units
+    }
+
+    /// Each value that a leaf has, and the replacement that it stands for.
+    pub fn leaves(&self) -> impl Iterator<Item = (usize, &str)> {
+        let text = |value: usize| self.replacements[value..].split('\0').next().unwrap_or_default();
+        BTreeSet::from_iter(self.leaf_values()).into_iter().map(move |value| (value, text(value)))
+    }
+
+    /// What `c` becomes if it is not replaced with the rest of its grapheme. `None` if it stays.
+    pub fn replacement(&self, c: char) -> Option<&str> {
+        self.rules.transform(c.encode_utf8(&mut [0; 4]))
     }
 
     pub(super) fn table(&self) -> CharTable {
@@ -71,7 +119,7 @@ impl Charsmap {
     }
 
     fn push_char(&self, c: char, out: &mut String) {
-        match self.rules.transform(c.encode_utf8(&mut [0; 4])) {
+        match self.replacement(c) {
             Some(new) => out.push_str(new),
             None => out.push(c),
         }
@@ -83,26 +131,4 @@ impl Charsmap {
 fn joins_grapheme(c: char) -> bool {
     let is_jamo = matches!(c, '\u{1100}'..='\u{11FF}' | '\u{A960}'..='\u{A97F}' | '\u{D7B0}'..='\u{D7FF}');
     c == '\r' || is_jamo || String::from_iter(['a', c, 'a']).graphemes(true).count() < 3
-}
-
-/// Whether every link in the rules stays in bounds, which [`Precompiled`] assumes without checking.
-///
-/// The rules are a size, a Darts double array of that many bytes, and the replacements that its leaves point into.
-fn stays_in_bounds(compiled: &[u8]) -> Option<bool> {
-    const IS_LEAF: usize = 1 << 31;
-    const HAS_LEAF: usize = 1 << 8;
-    const IS_FAR: usize = 1 << 9;
-    let (size, rest) = compiled.split_first_chunk()?;
-    let (array, replacements) = rest.split_at_checked(u32::from_le_bytes(*size) as usize & !3)?;
-    let replacements = str::from_utf8(replacements).ok()?;
-    let units: Vec<usize> = array.as_chunks().0.iter().map(|&unit| u32::from_le_bytes(unit) as usize).collect();
-    let is_valid = |(place, &unit): (usize, &usize)| {
-        let children = place ^ (unit >> 10 << if unit & IS_FAR == 0 { 0 } else { 8 });
-        let is_inside = children | 0xFF < units.len();
-        is_inside && (unit & HAS_LEAF == 0 || replacements.is_char_boundary(units[children] & !IS_LEAF))
-    };
-    Some(
-        units.first()? & IS_LEAF == 0
-            && units.iter().enumerate().filter(|&(_, unit)| unit & IS_LEAF == 0).all(is_valid),
-    )
 }

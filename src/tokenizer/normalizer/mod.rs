@@ -2,6 +2,7 @@
 
 mod bert;
 mod charsmap;
+mod grapheme;
 mod nfc;
 mod table;
 
@@ -10,6 +11,7 @@ use std::sync::OnceLock;
 
 pub use self::bert::{BertOptions, normalize_bert_char};
 pub use self::charsmap::Charsmap;
+pub use self::grapheme::GraphemeRole;
 use self::table::CharTable;
 use super::vocab::METASPACE;
 use crate::cancel::Cancel;

@@ -7,12 +7,16 @@ use crate::tokenize::fixtures::{self, CHARACTERS, added};
 use crate::tokenize::harness::{Job, oracle};
 use crate::tokenize::text;
 
-const WITHOUT_KERNELS: [&str; 5] = ["gemma", "t5", "xlmr", "unigram_whole", "bpe_words"];
-
 const ROWS: usize = 200;
 
 fn with_kernels() -> impl Iterator<Item = (usize, &'static str)> {
-    fixtures::NAMES.into_iter().filter(|name| !WITHOUT_KERNELS.contains(name)).enumerate()
+    fixtures::NAMES.into_iter().filter(|name| *name != "unigram_whole").enumerate()
+}
+
+/// One kind of awkward text in ten has marks that survive accent stripping, and one has a `▁`, which is left to the host
+/// where spaces are dropped.
+fn has_host_characters(name: &str) -> bool {
+    name.starts_with("bert") || ["t5", "xlmr", "bpe_words"].contains(&name)
 }
 
 #[test]
@@ -20,9 +24,8 @@ fn every_family_is_exact() {
     for (index, name) in with_kernels() {
         let job = Job::new(text::awkward_rows(index as u64, ROWS));
         let on_host = assert_exact(&job, WAVES[index % 2], name, &fixtures::tokenizer(name).to_string(), "plain");
-        // One kind of awkward text in ten has marks that survive accent stripping.
         assert!(
-            on_host < ROWS / if name.starts_with("bert") { 3 } else { 8 },
+            on_host < ROWS / if has_host_characters(name) { 2 } else { 8 },
             "{name} left {on_host} rows to the host"
         );
     }
@@ -34,7 +37,8 @@ fn every_family_is_exact_with_added_tokens() {
         let job = Job::new(text::awkward_rows(100 + index as u64, ROWS));
         let file = fixtures::with_added_tokens(name).to_string();
         let on_host = assert_exact(&job, WAVES[1 - index % 2], name, &file, ["match", "match", "plain"][index % 3]);
-        assert!(on_host < ROWS / 2, "{name} left {on_host} rows to the host");
+        let most = if has_host_characters(name) { ROWS * 2 / 3 } else { ROWS / 2 };
+        assert!(on_host < most, "{name} left {on_host} rows to the host");
     }
 }
 
@@ -74,11 +78,20 @@ fn a_trie_gives_the_ids_and_counts_of_the_cpu() {
 #[test]
 fn tokenizers_without_kernels_run_on_the_cpu_and_say_why() {
     let job = Job::new(text::awkward_rows(8, 20));
-    for (name, reason) in [("t5", "Unigram"), ("gemma", "no GPU kernels")] {
-        let file = fixtures::tokenizer(name).to_string();
+    let [mut long_token, mut spaced_token, mut words] = ["t5", "xlmr", "llama2"].map(fixtures::tokenizer);
+    long_token["model"]["vocab"].as_array_mut().unwrap().push(json!(["a".repeat(65), -1.0]));
+    spaced_token["added_tokens"].as_array_mut().unwrap().push(added("the cat", &["normalized"]));
+    words["pre_tokenizer"] = long_token["pre_tokenizer"].clone();
+    for (file, reason) in [
+        (fixtures::tokenizer("unigram_whole"), "whole rows"),
+        (long_token, "more than 64 bytes"),
+        (spaced_token, "added token with whitespace"),
+        (words, "no GPU kernels"),
+    ] {
+        let file = file.to_string();
         job.scratch.write("tokenizer.json", &file);
         let stage = command(&job, 64, "tokenizer.json", "").succeeds().json()["stages"][0].take();
         assert!(stage["device"] == "cpu" && stage["why_cpu"].as_str().unwrap().contains(reason), "{stage}");
-        job.assert_ids(&job.expected(&oracle(&file, "plain"), false), name);
+        job.assert_ids(&job.expected(&oracle(&file, "plain"), false), reason);
     }
 }

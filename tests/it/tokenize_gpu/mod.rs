@@ -3,6 +3,7 @@
 mod families;
 mod real;
 mod rows;
+mod sentencepiece;
 
 use serde_json::Value;
 
@@ -30,12 +31,22 @@ fn host_rows(report: &Value) -> usize {
     report["counters"]["rows_tokenized_on_host"].as_u64().unwrap_or(0) as usize
 }
 
-/// Checks the ids against the oracle's, and returns how many rows the kernels left to the host.
+fn host_bytes(report: &Value) -> usize {
+    report["counters"]["bytes_tokenized_on_host"].as_u64().unwrap_or(0) as usize
+}
+
+/// Checks the ids against the oracle's, and returns the report.
 #[track_caller]
-fn assert_exact(job: &Job, wave: u32, case: &str, json: &str, special_text: &str) -> usize {
+fn exact_report(job: &Job, wave: u32, case: &str, json: &str, special_text: &str) -> Value {
     job.scratch.write("tokenizer.json", json);
     let report = on_device(command(job, wave, "tokenizer.json", &format!("special_text = '{special_text}'")));
     let case = format!("{case}, {special_text}, waves of {wave}");
     job.assert_ids(&job.expected(&oracle(json, special_text), false), &case);
-    host_rows(&report)
+    report
+}
+
+/// Checks the ids against the oracle's, and returns how many rows the kernels left to the host.
+#[track_caller]
+fn assert_exact(job: &Job, wave: u32, case: &str, json: &str, special_text: &str) -> usize {
+    host_rows(&exact_report(job, wave, case, json, special_text))
 }

@@ -10,6 +10,9 @@ use crate::tokenizer::GpuTokenizer;
 /// The summary's count of rows that the kernels left to the CPU engine.
 const HOST_ROWS: &str = "rows_tokenized_on_host";
 
+/// The text of those rows, and of the long pieces that it encoded in other rows.
+const HOST_BYTES: &str = "bytes_tokenized_on_host";
+
 pub struct TokenizeOnDevice {
     pub tokenizer: GpuTokenizer,
     pub columns: TokenizeColumns,
@@ -21,6 +24,7 @@ impl DeviceStage for TokenizeOnDevice {
         batch.count(ROWS_CUT, encoded.truncated_rows);
         batch.count(UNKNOWN_BYTES, encoded.unknown_bytes);
         batch.count(HOST_ROWS, encoded.host_rows);
+        batch.count(HOST_BYTES, encoded.host_bytes);
         self.columns.put_count(batch, &encoded.ids.layout)?;
         batch.put_device(self.columns.ids, encoded.ids);
         Ok(())

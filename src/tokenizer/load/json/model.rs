@@ -4,9 +4,7 @@ use foldhash::HashMap;
 
 use super::not_native::{NotNative, unsupported};
 use super::schema::{JsonString, MergeJson, ModelJson};
-use crate::tokenizer::spec::{
-    Alphabet, Bpe, MAX_BPE_SYMBOLS, Merge, MetaspaceSplit, Model, PreTokenizer, Unigram, WordPiece,
-};
+use crate::tokenizer::spec::{Alphabet, Bpe, MAX_BPE_SYMBOLS, Merge, Model, PreTokenizer, Unigram, WordPiece};
 use crate::tokenizer::token_text;
 use crate::tokenizer::vocab::check_vocab_size;
 use crate::tokenizer::vocab::{METASPACE, NO_TOKEN, Vocab};
@@ -66,17 +64,8 @@ pub fn recognize(
         ("BPE", PreTokenizer::ByteLevel { .. }, None) => {
             byte_level_bpe(json, token_ids).map(|(vocab, bpe)| (vocab, Model::Bpe(bpe.into()), pre_tokenizer))
         }
-        ("BPE", PreTokenizer::Metaspace { prepend, split }, None) => {
-            let split = if split == MetaspaceSplit::Never && spaces_only_start_tokens(token_ids) {
-                MetaspaceSplit::BeforeFirstSpace
-            } else {
-                split
-            };
-            Ok((
-                token_ids.to_vocab(),
-                Model::Bpe(sentencepiece_bpe(json, token_ids)?.into()),
-                PreTokenizer::Metaspace { prepend, split },
-            ))
+        ("BPE", PreTokenizer::Metaspace { .. }, None) => {
+            Ok((token_ids.to_vocab(), Model::Bpe(sentencepiece_bpe(json, token_ids)?.into()), pre_tokenizer))
         }
         ("WordPiece", PreTokenizer::Bert, None) => {
             Ok((token_ids.to_vocab(), Model::WordPiece(wordpiece(json, token_ids)?), pre_tokenizer))
@@ -125,10 +114,6 @@ fn sentencepiece_bpe(json: &ModelJson, token_ids: &TokenIds) -> Result<Bpe, NotN
         return unsupported("merges of fallback bytes");
     }
     Ok(Bpe { alphabet: Alphabet::Chars, byte_ids, merges, ignore_merges: false })
-}
-
-fn spaces_only_start_tokens(token_ids: &TokenIds) -> bool {
-    token_ids.by_id.iter().all(|token| !token.trim_start_matches(METASPACE).contains(METASPACE))
 }
 
 fn merges(json: &ModelJson, token_ids: &TokenIds) -> Result<Vec<Merge>, NotNative> {
