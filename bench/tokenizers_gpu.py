@@ -1,11 +1,12 @@
 #!/usr/bin/env python3
-"""Check and time the GPU's tokenizer kernels, for each tokenizer in a folder and for a trie.
+"""Check and time the GPU's tokenizer kernels, for each tokenizer that make_tokenizers.py writes, and for a trie.
 
     tokenizers_gpu.py ROCPIPE CORPUS_DIR TOKENIZERS_DIR [--only NAME,...] [--steps exact,speed,hard] [--json FILE]
 
 exact: the first file's ids against Hugging Face `tokenizers`; the trie's against a plain loop and the CPU back end.
 speed: all files with one slot. `kernels` sums the tokenizer's launches and fills, by the device's clock. `stage` has
-       the waits for the host too, which other slots fill in a real run.
+       the waits for the host too, which other slots fill in a real run. `start s` is the time to load the
+       tokenizer, open the device and build the tables, and `on host %` the share of the text that the CPU encoded.
 hard:  rows made to be slow, against the CPU back end. The time is the stage's.
 """
 
@@ -29,7 +30,10 @@ from tokenizers import Tokenizer
 from measure import Result, profile
 
 TRIE = "trie"
+BYTE_LEVEL = "gpt2,pythia,modernbert,smollm2,llama3,llama4,qwen,qwen35,tekken,deepseek,kimi"
+NAMES = f"{BYTE_LEVEL},mistral_sp,gemma3,bert,t5,xlmr,{TRIE}"
 HOST_ROWS = "rows_tokenized_on_host"
+HOST_BYTES = "bytes_tokenized_on_host"
 # The plain loop is Python, so it reads only so many of the rows.
 LOOPED_ROWS = 200
 
@@ -41,7 +45,9 @@ def text_bytes(file: Path) -> int:
 def hard_rows(ordinary: list[str]) -> list[str]:
     letters = "".join(random.Random(1).choices(string.ascii_lowercase, k=1 << 20))
     long_row = "\n".join(ordinary).encode()[:64_000_000].decode(errors="ignore")
-    return ["^" * 1_000_000, letters, " " * (1 << 20), long_row]
+    # These words are the longest that one thread takes under Unigram.
+    words = " ".join(letters[at : at + 4000] for at in range(0, len(letters), 4000))
+    return ["^" * 1_000_000, letters, " " * (1 << 20), words, long_row]
 
 
 def greedy(tokens: dict[bytes, int], text: bytes) -> list[int]:
@@ -120,6 +126,8 @@ class Bench:
         return {
             "device": stage["device"],
             **{key: round(self.text_bytes / seconds / 1e9, 1) if kernels else "-" for key, seconds in rates.items()},
+            "start s": round(report["time"]["startup"], 2),
+            "on host %": round(100 * report["counters"].get(HOST_BYTES, 0) / self.text_bytes, 4),
             "slowest": ", ".join(
                 f"{k.split('/')[1]} {t / sum(kernels.values()):.0%}" for k, t in [*kernels.items()][:3]
             ),
@@ -138,7 +146,7 @@ def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     for name in ("rocpipe", "corpus", "tokenizers"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--only", help=f"names of tokenizers, or {TRIE}")
+    parser.add_argument("--only", default=NAMES, help="default: %(default)s")
     parser.add_argument("--steps", default="exact,speed,hard")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--work", type=Path, default=Path("/dev/shm"), help="where to make a scratch folder")
@@ -152,12 +160,11 @@ def print_row(name: str, cells: list[Any]) -> None:
 
 def main() -> None:
     args = arguments()
-    names = args.only.split(",") if args.only else [*sorted(file.stem for file in args.tokenizers.glob("*.json")), TRIE]
     results: dict[str, Result] = {}
     with tempfile.TemporaryDirectory(dir=args.work) as work:
         bench = Bench(args, Path(work))
         steps = {"exact": bench.exact, "speed": bench.speed, "hard": bench.hard}
-        for name in names:
+        for name in args.only.split(","):
             result = {key: value for step in args.steps.split(",") for key, value in steps[step](name).items()}
             if not results:
                 print_row("tokenizer", list(result))
@@ -168,6 +175,8 @@ def main() -> None:
                 args.json.write_text(json.dumps(results, indent=1))
     if any(result.get("differing") or result.get("hard differing") for result in results.values()):
         sys.exit("some rows differ")
+    if args.device != "cpu" and any(result.get("device") == "cpu" for result in results.values()):
+        sys.exit("some tokenizers ran on the CPU")
 
 
 if __name__ == "__main__":

@@ -130,5 +130,6 @@ impl Charsmap {
 /// second.
 fn joins_grapheme(c: char) -> bool {
     let is_jamo = matches!(c, '\u{1100}'..='\u{11FF}' | '\u{A960}'..='\u{A97F}' | '\u{D7B0}'..='\u{D7FF}');
-    c == '\r' || is_jamo || String::from_iter(['a', c, 'a']).graphemes(true).count() < 3
+    // A consonant follows, because a few viramas join one although they are no marks.
+    c == '\r' || is_jamo || String::from_iter(['a', c, 'क']).graphemes(true).count() < 3
 }

@@ -13,6 +13,7 @@ pub use self::bert::{BertOptions, normalize_bert_char};
 pub use self::charsmap::Charsmap;
 pub use self::grapheme::GraphemeRole;
 use self::table::CharTable;
+use super::spec::{AddedToken, MetaspaceSplit, PreTokenizer};
 use super::vocab::METASPACE;
 use crate::cancel::Cancel;
 use crate::error::Result;
@@ -27,6 +28,21 @@ pub enum Normalizer {
     },
     /// SentencePiece's compiled replacement rules, which a `tokenizer.json` calls `Precompiled`.
     Charsmap(Charsmap),
+}
+
+impl Normalizer {
+    /// Replacing spaces is needless if the pre-tokenizer does the same, and nothing looks at the text in between. Without
+    /// it the CPU makes no copy of the text, and can tell a space from the other characters that start as `▁` does.
+    pub fn unless_needless(self, pre_tokenizer: &PreTokenizer, added_tokens: &[AddedToken]) -> Normalizer {
+        let is_repeated =
+            matches!(pre_tokenizer, PreTokenizer::Metaspace { split, .. } if *split != MetaspaceSplit::Whitespace);
+        match self {
+            Self::Metaspace { prepend: false } if is_repeated && !added_tokens.iter().any(|token| token.normalized) => {
+                Self::None
+            }
+            _ => self,
+        }
+    }
 }
 
 /// The lookup table of one [`Normalizer`], which is built on first use. Always pass it the same normalizer.

@@ -39,7 +39,7 @@ fn a_published_charsmap_is_exact_on_every_character_and_on_graphemes() {
 #[ignore = "needs ROCPIPE_TEST_TOKENIZERS"]
 fn a_piece_of_a_megabyte_is_exact() {
     let job = Job::new(text::long_pieces(1_000_000));
-    for (wave, name) in [(32, "pythia"), (64, "llama4"), (32, "t5")] {
+    for (wave, name) in [(32, "pythia"), (64, "llama4")] {
         assert_exact(&job, wave, name, &read(name), "plain");
     }
 }

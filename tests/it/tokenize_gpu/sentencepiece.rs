@@ -14,15 +14,17 @@ const GRAPHEME_PARTS: &str = "eeHÉaи \r\r\n\n\t\u{a0}\u{1c}\u{200b}ﬁ１ｶ�
                               \u{200c}\u{200d}©™😀\u{94d}\u{1cf5}क\u{958}한\u{1112}\u{1161}\u{11ab}🇫𠀀";
 
 /// Rows of up to `max_len` of these parts.
-fn mixtures(parts: &[String], rows: usize, max_len: usize) -> Job {
+fn mixtures(parts: &[String], rows: usize, max_len: usize) -> Vec<Option<String>> {
     let mut random = Rng::with_seed(rows as u64);
     let mut row = |_| (0..random.usize(..=max_len)).map(|_| &*parts[random.usize(..parts.len())]).collect();
-    Job::new((0..rows).map(|index| Some(row(index))).collect())
+    (0..rows).map(|index| Some(row(index))).collect()
 }
 
 /// Short rows, so that one doubtful grapheme takes few others with it to the host.
 pub fn graphemes(rows: usize) -> Job {
-    mixtures(&Vec::from_iter(GRAPHEME_PARTS.chars().map(String::from)), rows, 12)
+    // The last two characters would be replaced as a whole, if the first did not join them.
+    let conjunct = text::rows(&["\u{1cf5}\u{958}\u{306}"]);
+    Job::new([conjunct, mixtures(&Vec::from_iter(GRAPHEME_PARTS.chars().map(String::from)), rows, 12)].concat())
 }
 
 #[test]
@@ -37,7 +39,7 @@ fn graphemes_are_replaced_as_the_oracle_replaces_them() {
 #[test]
 fn spaces_are_dropped_and_inserted_around_added_tokens() {
     let parts = [" ", " ", "  ", "\n", "\u{a0}", "\u{2028}", "the", "a", "<s>", "<both>", &" ".repeat(31)];
-    let job = mixtures(&parts.map(String::from), 1500, 10);
+    let job = Job::new(mixtures(&parts.map(String::from), 1500, 10));
     let mut uncollapsed = fixtures::tokenizer("xlmr");
     uncollapsed["normalizer"] = fixtures::tokenizer("t5")["normalizer"].take();
     let named = ["t5", "xlmr", "bpe_words"].map(|name| (name, fixtures::tokenizer(name)));
@@ -51,7 +53,7 @@ fn spaces_are_dropped_and_inserted_around_added_tokens() {
 /// unknown characters beat the token that spells them, and are then fused into it.
 #[test]
 fn ties_rounding_and_fused_unknowns_match() {
-    let job = mixtures(&["a", "a", "b", "b", "ab", "x", "y", "日", " ", "<unk>"].map(String::from), 400, 60);
+    let job = Job::new(mixtures(&["a", "a", "b", "b", "ab", "x", "y", "日", " ", "<unk>"].map(String::from), 400, 60));
     let tokens = ["<unk>", "▁", "a", "b", "▁a", "▁ab", "aa", "ab", "ba", "bb", "aba", "abab", "xy", "x<unk>", "日b"];
     for (seed, base) in [(1, -1.0), (2, -0.5), (3, 30.0)] {
         let mut random = Rng::with_seed(seed);
@@ -75,9 +77,7 @@ fn tokens_may_span_words_beside_added_tokens_of_whitespace() {
     let runs = (1..6).flat_map(|len| ["\n".repeat(len), "▁".repeat(len + 1)]);
     file["added_tokens"].as_array_mut().unwrap().extend(runs.map(|run| added(&run, &[])));
     let parts = [spanning, [" ", "▁", "\n", "\n\n\n"].map(String::from).into()].concat();
-    let mut rows = mixtures(&parts, 200, 30).rows;
-    rows.extend(text::awkward_rows(5, 100));
-    let job = Job::new(rows);
+    let job = Job::new([mixtures(&parts, 200, 30), text::awkward_rows(5, 100)].concat());
     for wave in WAVES {
         assert_eq!(assert_exact(&job, wave, "gemma", &file.to_string(), "match"), 0);
     }

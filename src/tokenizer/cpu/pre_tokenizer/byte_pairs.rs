@@ -5,7 +5,7 @@
 
 use super::spans::{FoundPieces, MAX_PIECES, Span, Spans, TARGET_PIECES};
 use crate::tokenizer::cpu::simd::BLOCK;
-use crate::tokenizer::spec::{MetaspaceSplit, Model, SubwordSpec};
+use crate::tokenizer::spec::{Merge, MetaspaceSplit, Model, SubwordSpec};
 use crate::tokenizer::vocab::{METASPACE, Vocab};
 
 /// What happens between two bytes. The low bit says that a piece ends, and the next that one starts.
@@ -29,8 +29,8 @@ impl BytePairCuts {
         let cut_if = |wanted: bool| if wanted { Boundary::Cut } else { Boundary::Nothing };
         match (split, &spec.model) {
             (MetaspaceSplit::Whitespace, _) => Self::around_whitespace(|_, _| false),
-            (_, Model::Bpe(_)) => {
-                let joined = joined_bytes(&spec.vocab);
+            (_, Model::Bpe(bpe)) => {
+                let joined = joined_bytes(&spec.vocab, &bpe.merges);
                 let starts_character = |byte: u8| !(0x80..0xC0).contains(&byte);
                 Self::from_fn(|a, b| cut_if(starts_character(b) && !joined[usize::from(a)][usize::from(b)]))
             }
@@ -74,18 +74,23 @@ impl BytePairCuts {
     }
 }
 
-/// For each two bytes, whether some token has them side by side, counting a space and `▁` as the same. No merge crosses
-/// any other pair.
-fn joined_bytes(vocab: &Vocab) -> Vec<[bool; 256]> {
+/// For each two bytes, whether some merge puts them side by side. The text may have a space for any `▁`.
+fn joined_bytes(vocab: &Vocab, merges: &[Merge]) -> Vec<[bool; 256]> {
+    let edges_of = |id: u32| {
+        let token = vocab.token(id);
+        let spellings =
+            |byte: Option<&u8>, is_space| byte.map_or([0; 2], |&byte| [byte, if is_space { b' ' } else { byte }]);
+        let space = METASPACE.as_bytes();
+        (spellings(token.first(), token.starts_with(space)), spellings(token.last(), token.ends_with(space)))
+    };
+    let (firsts, lasts): (Vec<_>, Vec<_>) = (0..vocab.len() as u32).map(edges_of).unzip();
     let mut joined = vec![[false; 256]; 256];
-    for pair in vocab.iter().flat_map(|(_, token)| token.windows(2)) {
-        joined[usize::from(pair[0])][usize::from(pair[1])] = true;
-    }
-    let [first, last] = [0, METASPACE.len() - 1].map(|index| usize::from(METASPACE.as_bytes()[index]));
-    let space = usize::from(b' ');
-    joined[space] = joined[last];
-    for after in &mut joined {
-        after[space] = after[first];
+    for merge in merges {
+        for before in lasts[merge.left as usize] {
+            for after in firsts[merge.right as usize] {
+                joined[usize::from(before)][usize::from(after)] = true;
+            }
+        }
     }
     joined
 }

@@ -46,8 +46,9 @@ fn recognize(file: TokenizerJson, match_special: bool) -> Result<Tokenizer, NotN
     }
     let (normalizer, pre_tokenizer) = steps::recognize(&file.normalizer, &file.pre_tokenizer)?;
     let token_ids = model::TokenIds::new(&model.vocab.tokens)?;
-    let (vocab, model, pre_tokenizer) = model::recognize(model, &token_ids, pre_tokenizer)?;
+    let (vocab, model) = model::recognize(model, &token_ids, &pre_tokenizer)?;
     let (added_tokens, originals) = added::recognize(&file.added_tokens, &token_ids, &normalizer, match_special)?;
+    let normalizer = normalizer.unless_needless(&pre_tokenizer, &added_tokens);
     let spec = SubwordSpec { added_tokens, normalizer, pre_tokenizer, vocab, model };
     Ok(Tokenizer::from_subword(spec, originals, TokenizerFormat::Json { post_processor: file.post_processor }))
 }

@@ -1,6 +1,7 @@
 //! Recognizes a file's model.
 
 use foldhash::HashMap;
+use rayon::prelude::*;
 
 use super::not_native::{NotNative, unsupported};
 use super::schema::{JsonString, MergeJson, ModelJson};
@@ -8,6 +9,9 @@ use crate::tokenizer::spec::{Alphabet, Bpe, MAX_BPE_SYMBOLS, Merge, Model, PreTo
 use crate::tokenizer::token_text;
 use crate::tokenizer::vocab::check_vocab_size;
 use crate::tokenizer::vocab::{METASPACE, NO_TOKEN, Vocab};
+
+/// Threads share the merges in blocks of this many.
+const MERGES_PER_BLOCK: usize = 8192;
 
 /// The model's tokens as the file writes them, and their ids.
 pub struct TokenIds<'a> {
@@ -45,12 +49,11 @@ impl<'a> TokenIds<'a> {
     }
 }
 
-/// Also returns the pre-tokenizer, because the vocabulary may prove that it can safely cut in more places.
 pub fn recognize(
     json: &ModelJson,
     token_ids: &TokenIds,
-    pre_tokenizer: PreTokenizer,
-) -> Result<(Vocab, Model, PreTokenizer), NotNative> {
+    pre_tokenizer: &PreTokenizer,
+) -> Result<(Vocab, Model), NotNative> {
     let kind = json.kind.as_deref().unwrap_or(match json {
         ModelJson { merges: Some(_), .. } => "BPE",
         ModelJson { max_input_chars_per_word: Some(_), .. } => "WordPiece",
@@ -62,16 +65,16 @@ pub fn recognize(
     }
     match (kind, pre_tokenizer, &json.vocab.scores) {
         ("BPE", PreTokenizer::ByteLevel { .. }, None) => {
-            byte_level_bpe(json, token_ids).map(|(vocab, bpe)| (vocab, Model::Bpe(bpe.into()), pre_tokenizer))
+            byte_level_bpe(json, token_ids).map(|(vocab, bpe)| (vocab, Model::Bpe(bpe.into())))
         }
         ("BPE", PreTokenizer::Metaspace { .. }, None) => {
-            Ok((token_ids.to_vocab(), Model::Bpe(sentencepiece_bpe(json, token_ids)?.into()), pre_tokenizer))
+            Ok((token_ids.to_vocab(), Model::Bpe(sentencepiece_bpe(json, token_ids)?.into())))
         }
         ("WordPiece", PreTokenizer::Bert, None) => {
-            Ok((token_ids.to_vocab(), Model::WordPiece(wordpiece(json, token_ids)?), pre_tokenizer))
+            Ok((token_ids.to_vocab(), Model::WordPiece(wordpiece(json, token_ids)?)))
         }
         ("Unigram", PreTokenizer::Metaspace { .. }, Some(scores)) => {
-            Ok((token_ids.to_vocab(), Model::Unigram(unigram(json, scores)?), pre_tokenizer))
+            Ok((token_ids.to_vocab(), Model::Unigram(unigram(json, scores)?)))
         }
         _ => unsupported(format!("a {kind} model after this pre-tokenizer")),
     }
@@ -128,9 +131,16 @@ fn merges(json: &ModelJson, token_ids: &TokenIds) -> Result<Vec<Merge>, NotNativ
     if token_ids.by_id.len() + listed.len() >= MAX_BPE_SYMBOLS {
         return unsupported(format!("BPE with over {MAX_BPE_SYMBOLS} ids and merges"));
     }
+    // The blocks are collected in order, so that the error is that of the first wrong merge.
+    let blocks = listed.par_chunks(MERGES_PER_BLOCK).enumerate();
+    let blocks: Vec<_> = blocks.map(|(index, block)| look_up(block, index * MERGES_PER_BLOCK + 1, token_ids)).collect();
+    Ok(blocks.into_iter().collect::<Result<Vec<_>, _>>()?.concat())
+}
+
+fn look_up(listed: &[MergeJson], first_number: usize, token_ids: &TokenIds) -> Result<Vec<Merge>, NotNative> {
     let mut merges = Vec::with_capacity(listed.len());
     let mut joined = String::new();
-    for (merge, number) in listed.iter().zip(1..) {
+    for (merge, number) in listed.iter().zip(first_number..) {
         let (left, right) = match merge {
             MergeJson::Pair(left, right) => (&**left, &**right),
             MergeJson::Line(line) if line.starts_with("#version") => continue,
