@@ -54,7 +54,7 @@ impl Symbols {
 
     fn add_characters(&mut self, vocab: &Vocab) {
         let mut made = HashMap::default();
-        for (id, token) in vocab.iter() {
+        for (id, token) in vocab.iter().filter(|(_, token)| token.len() <= char::MAX.len_utf8()) {
             let is_character = |token: &&[u8]| str::from_utf8(token).is_ok_and(|token| token.parse::<char>().is_ok());
             let Some(text) = Some(token).filter(is_character).and_then(with_spaces) else { continue };
             let mut left = u32::from(text[0]);

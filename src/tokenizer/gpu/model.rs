@@ -183,6 +183,7 @@ fn unigram_words(resources: &DeviceResources, spec: &SubwordSpec, engine: &CpuEn
     };
     // Made first, because it builds the engine's tables, for which the other threads would only wait.
     drop(WordEncoder::new(engine, spec));
-    let pieces: Vec<_> = words.into_par_iter().map_init(|| WordEncoder::new(engine, spec), whole).flatten().collect();
+    let pieces: Vec<_> =
+        words.into_par_iter().map_init(|| WordEncoder::new(engine, spec), whole).flatten_iter().collect();
     PieceTable::new(resources, &pieces)
 }

@@ -73,7 +73,9 @@ impl GpuTokenizer {
             Spec::Subword(spec) => Ok(GpuSteps::Subword(SubwordSteps::new(&resources, spec, &engine)?.into())),
             Spec::Trie { trie, unk } => TrieKernels::new(&resources, trie, *unk).map(GpuSteps::Trie),
         };
-        let (steps, rows) = rayon::join(steps, || RowKernels::new(&resources, post_processor, wide));
+        // The first batch's audit needs the CPU's tables, and every worker would wait for them then.
+        let rows = || rayon::join(|| RowKernels::new(&resources, post_processor, wide), || engine.build_tables()).0;
+        let (steps, rows) = rayon::join(steps, rows);
         Ok(GpuTokenizer { steps: steps?, rows: rows?, wide, engine, _resources: resources })
     }
 
