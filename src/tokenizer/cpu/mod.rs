@@ -1,7 +1,7 @@
 //! Our CPU engine.
 //!
-//! A [`CpuEngine`] holds the tables that all threads share. They are built on first use, so a GPU run pays for few of
-//! them. Each thread encodes through a [`CpuEncoder`], which has a cache of pieces to itself.
+//! A [`CpuEngine`] holds the tables that all threads share. They are built on first use. Each thread encodes through a
+//! [`CpuEncoder`], which has a cache of pieces to itself.
 //!
 //! The steps are those of [`super::spec`]: `added` finds the added tokens, the normalizer and `pre_tokenizer` turn the
 //! rest into pieces, and `cache` looks those up. Only the pieces that the cache misses reach `model`.

@@ -5,7 +5,8 @@
 //! encode what is too long for the model's kernel, and `rows` then packs the tokens into a column. Any kernel may leave
 //! a whole row to the CPU engine: `host_rows` encodes those, and `rows` splices their ids in.
 //!
-//! `grammar` and `automaton` build the pre-tokenizer's table, and `tables` the others. `resources` keeps them alive.
+//! `grammar` and `automaton` build the pre-tokenizer's table, `rules` the normalizer's, and `merges` and `tables` the
+//! model's. `resources` keeps them alive. `support` says which tokenizers can run here.
 
 mod added;
 mod automaton;

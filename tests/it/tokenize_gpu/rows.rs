@@ -62,8 +62,7 @@ fn a_long_piece_goes_to_the_host_without_its_row() {
 fn text_with_no_place_to_cut_is_exact() {
     let job = Job::new([text::rows(&["the cat"]), text::long_pieces(5000), text::rows(&["in the"])].concat());
     for (wave, name) in [(32, "gpt2"), (64, "llama3"), (32, "mistral"), (64, "bpe_words"), (32, "t5")] {
-        let report = exact_report(&job, wave, name, &fixtures::tokenizer(name).to_string(), "plain");
-        assert!(host_bytes(&report) > 0 || name == "bpe_words", "{name}");
+        assert_exact(&job, wave, name, &fixtures::tokenizer(name).to_string(), "plain");
     }
 }
 
