@@ -1,7 +1,7 @@
 //! Our CPU engine.
 //!
-//! A [`CpuEngine`] holds the tables that all threads share. They are built on first use, so a GPU run pays for few of
-//! them. Each thread encodes through a [`CpuEncoder`], which has a cache of pieces to itself.
+//! A [`CpuEngine`] holds the tables that all threads share. They are built on first use. Each thread encodes through a
+//! [`CpuEncoder`], which has a cache of pieces to itself.
 //!
 //! The steps are those of [`super::spec`]: `added` finds the added tokens, the normalizer and `pre_tokenizer` turn the
 //! rest into pieces, and `cache` looks those up. Only the pieces that the cache misses reach `model`.
@@ -14,6 +14,7 @@ mod model;
 mod pre_tokenizer;
 mod simd;
 mod unigram;
+mod word;
 mod wordpiece;
 
 use std::sync::OnceLock;
@@ -25,6 +26,7 @@ use self::cache::PieceCache;
 pub use self::cache::cache_bytes;
 use self::model::{ModelScratch, ModelTables};
 use self::pre_tokenizer::{MAX_PIECES, PieceFinder, Span, Spans};
+pub use self::word::WordEncoder;
 use super::normalizer::NormalizerTable;
 use super::spec::{Merge, MetaspaceSplit, PreTokenizer, PrependScheme, Spec, SubwordSpec};
 use super::trie::Trie;

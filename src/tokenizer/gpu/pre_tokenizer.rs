@@ -3,7 +3,7 @@
 use super::automaton::{Automaton, FIRST_CLASS};
 use super::resources::DeviceResources;
 use super::text::{SPAN_BYTES, Text, Tokens, empty_mask};
-use super::words;
+use super::bert_split;
 use crate::error::Result;
 use crate::gpu::{DeviceSlice, Kernel, Slot, args, kernel_struct};
 use crate::tokenizer::spec::{PreTokenizer, SubwordSpec};
@@ -28,8 +28,7 @@ impl SplitKernel {
             let compiled = pattern.compiled();
             (Automaton::new(&compiled.machine), compiled.classes.table(FIRST_CLASS))
         } else {
-            let (grammar, classes) = words::grammar_and_classes(spec);
-            (Automaton::new(&grammar.machine()), classes)
+            (Automaton::new(&bert_split::machine()), bert_split::classes())
         };
         let automaton = AutomatonArgument {
             classes: resources.constant(&classes)?,
