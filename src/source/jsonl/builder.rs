@@ -6,10 +6,13 @@ use arrow_array::builder::{BooleanBuilder, Float64Builder, Int64Builder, UInt64B
 use arrow_array::{ArrayRef, LargeBinaryArray, ListArray, NullArray, StructArray};
 use arrow_buffer::{NullBufferBuilder, OffsetBuffer};
 use arrow_schema::{DataType, Field};
-use foldhash::HashMap;
+use smallvec::{SmallVec, smallvec};
 
 use super::block::max_list_values;
-use super::parse::{self, Json, unescape};
+use super::keys::KeyIndex;
+use super::parse::{self, Value};
+use super::text::TextBuffer;
+use super::value::Json;
 use crate::batch::import::{Drift, FieldUse, RowError, is_json, json_field, list_item, type_name, without_dictionary};
 use crate::error::Error;
 
@@ -42,6 +45,7 @@ impl ValueError {
     }
 
     /// The one of two outcomes to report. A row that is bad in any case is no reason to widen a type.
+    #[inline]
     pub fn worse(first: Appended, second: Appended) -> Appended {
         match (first, second) {
             (Err(first), Err(second)) if first.is_drift && !second.is_drift => Err(second),
@@ -65,9 +69,9 @@ enum Values<'a> {
     Signed(Int64Builder),
     Unsigned(UInt64Builder),
     Float(Float64Builder),
-    Text { rows: Ends<i64>, bytes: Vec<u8>, as_json: bool },
+    Text { rows: Ends<i64>, bytes: TextBuffer, as_json: bool },
     List { rows: Ends<i32>, items: Box<ColumnBuilder<'a>>, values_per_item: usize },
-    Struct { nulls: NullBufferBuilder, members: Vec<ColumnBuilder<'a>>, index: HashMap<&'a str, usize> },
+    Struct { nulls: NullBufferBuilder, members: Vec<ColumnBuilder<'a>>, index: KeyIndex },
 }
 
 /// The offsets of strings or lists, and which of them are null.
@@ -96,22 +100,28 @@ impl<'a> ColumnBuilder<'a> {
             signed if signed.is_signed_integer() => Values::Signed(Int64Builder::with_capacity(0)),
             unsigned if unsigned.is_unsigned_integer() => Values::Unsigned(UInt64Builder::with_capacity(0)),
             float if float.is_floating() => Values::Float(Float64Builder::with_capacity(0)),
-            DataType::Struct(fields) => Values::Struct {
-                nulls: NullBufferBuilder::new(0),
-                members: fields.iter().map(|field| Self::new(field, uses.child(field.name()))).collect(),
-                index: fields.iter().map(|field| field.name().as_str()).zip(0..).collect(),
-            },
+            DataType::Struct(fields) => {
+                let mut index = KeyIndex::default();
+                fields.iter().for_each(|field| _ = index.push(field.name()));
+                let members = fields.iter().map(|field| Self::new(field, uses.child(field.name()))).collect();
+                Values::Struct { nulls: NullBufferBuilder::new(0), members, index }
+            }
             list if let Some((item, _)) = list_item(list) => {
                 Values::List { rows: Ends::new(), items: Box::new(Self::new(item, uses)), values_per_item: width(item) }
             }
-            _ => Values::Text { rows: Ends::new(), bytes: Vec::new(), as_json: is_json(field) },
+            _ => Values::Text { rows: Ends::new(), bytes: TextBuffer::default(), as_json: is_json(field) },
         };
         Self { field, uses, values }
     }
 
+    /// The text so far, if this builds strings.
+    pub fn text(&mut self) -> Option<&mut TextBuffer> {
+        if let Values::Text { bytes, .. } = &mut self.values { Some(bytes) } else { None }
+    }
+
     /// Appends exactly one value, even on an error. What does not fit the type becomes null.
-    pub fn append(&mut self, value: Json) -> Appended {
-        let (uses, is_pinned) = (self.uses, self.uses.is_pinned());
+    pub fn append(&mut self, parsed: &Value) -> Appended {
+        let (value, uses, is_pinned) = (parsed.json, self.uses, self.uses.is_pinned());
         // A pinned number may be written as a string.
         let number = match value {
             Json::String(quoted) if is_pinned => parse::number(&quoted[1..quoted.len() - 1]).unwrap_or(value),
@@ -127,14 +137,14 @@ impl<'a> ColumnBuilder<'a> {
                 return append_text(quoted, rows, bytes);
             }
             (Values::Text { rows, bytes, as_json }, _) if *as_json || (is_pinned && value != Json::NAN) => {
-                bytes.extend_from_slice(value.raw_text().as_bytes());
+                bytes.push(value.raw_text());
                 rows.push(Some(value.raw_text().len()));
                 Some(())
             }
             (Values::List { rows, items, values_per_item }, Json::Array(array)) => {
                 let most = max_list_values(array.len()) / *values_per_item;
-                let (mut values, mut len) = (parse::items(array), 0);
-                let appended = values.by_ref().take(most).inspect(|_| len += 1).map(|item| items.append(item));
+                let (mut values, mut len) = (parsed.children(), 0);
+                let appended = values.by_ref().take(most).inspect(|_| len += 1).map(|(_, item)| items.append(&item));
                 let appended = appended.fold(Ok(()), ValueError::worse);
                 rows.push(Some(len));
                 let detail = "has a long list of objects that each lack most of the keys";
@@ -142,9 +152,9 @@ impl<'a> ColumnBuilder<'a> {
                     .next()
                     .map_or(appended, |_| Err(ValueError::new("row_too_large", detail, uses.may_be_json())));
             }
-            (Values::Struct { nulls, members, index }, Json::Object(object)) => {
+            (Values::Struct { nulls, members, index }, Json::Object(_)) => {
                 nulls.append_non_null();
-                return append_members(object, members, index, uses);
+                return append_members(parsed, members, index, uses);
             }
             _ => None,
         };
@@ -196,7 +206,7 @@ impl<'a> ColumnBuilder<'a> {
             Values::Unsigned(mut values) => plain(Arc::new(values.finish())),
             Values::Float(mut values) => plain(Arc::new(values.finish())),
             Values::Text { rows: Ends { offsets, mut nulls }, bytes, as_json } => {
-                let values = LargeBinaryArray::new(OffsetBuffer::new(offsets.into()), bytes.into(), nulls.finish());
+                let values = LargeBinaryArray::new(OffsetBuffer::new(offsets.into()), bytes.finish(), nulls.finish());
                 (if as_json { json_field(name) } else { of_type(&DataType::Utf8) }, Arc::new(values))
             }
             Values::List { rows: Ends { offsets, mut nulls }, items, .. } => {
@@ -225,24 +235,20 @@ pub(super) fn width(field: &Field) -> usize {
     }
 }
 
-fn append_members(
-    object: &str,
-    members: &mut [ColumnBuilder],
-    index: &HashMap<&str, usize>,
-    uses: FieldUse,
-) -> Appended {
-    let (mut values, mut outcome) = (vec![Json::Null; members.len()], Ok(()));
-    for (key, value) in parse::members(object) {
-        match index.get(key.as_ref()) {
-            Some(&position) => values[position] = value,
-            None if value == Json::Null || outcome.is_err() => {}
+fn append_members(object: &Value, members: &mut [ColumnBuilder], index: &KeyIndex, uses: FieldUse) -> Appended {
+    let mut values: SmallVec<[Value; 16]> = smallvec![Json::Null.into(); members.len()];
+    let (mut likely, mut outcome) = (0, Ok(()));
+    for (key, value) in object.children() {
+        match index.find(&key, &mut likely) {
+            Some(position) => values[position] = value,
+            None if value.json == Json::Null || outcome.is_err() => {}
             None => {
                 let detail = format!("has a key `{key}` that its type lacks");
                 outcome = Err(ValueError::new("unknown_key", detail, !uses.is_pinned()));
             }
         }
     }
-    let appended = members.iter_mut().zip(values).map(|(member, value)| {
+    let appended = members.iter_mut().zip(&values).map(|(member, value)| {
         member.append(value).map_err(|mut error| {
             error.path.insert(0, member.field.name().clone());
             error
@@ -251,13 +257,9 @@ fn append_members(
     appended.fold(outcome, ValueError::worse)
 }
 
-fn append_text(quoted: &str, rows: &mut Ends<i64>, bytes: &mut Vec<u8>) -> Appended {
-    let start = bytes.len();
-    // Unescaping never lengthens text, so a huge string is copied once and not again each time the buffer grows.
-    bytes.reserve(quoted.len());
-    let len = unescape(quoted, bytes).map(|()| bytes.len() - start);
+fn append_text(quoted: &str, rows: &mut Ends<i64>, bytes: &mut TextBuffer) -> Appended {
+    let len = bytes.push_unescaped(quoted);
     rows.push(len);
-    bytes.truncate(start + len.unwrap_or(0));
     let detail = "has half of a surrogate pair, which is not valid in UTF-8";
     len.map(drop).ok_or_else(|| ValueError::new("invalid_utf8", detail, false))
 }

@@ -2,18 +2,25 @@
 
 use std::sync::Arc;
 
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, LargeBinaryArray};
 use arrow_schema::{DataType, Field, Fields};
 
 use super::builder::{self, Appended, ColumnBuilder, ValueError};
 use super::lines::{LineBlock, LineOverhead, VALUE_BYTES};
-use super::parse::{self, Json, Member};
+use super::parse::{Members, Parser};
 use super::sample::LineSample;
-use super::select::{Selected, Selector};
+use super::select::{Selected, Selection, Selector};
+use super::value::Json;
 use crate::batch::import::{self, FieldUse, RowError};
-use crate::batch::{Batch, DType, TensorType};
+use crate::batch::{Batch, DType, HostColumn, Layout, MAX_VALUES, TensorType};
 use crate::error::{Result, printable};
+use crate::gpu::HostPool;
 use crate::plan::{ColumnKind, InputColumn, Plan};
 use crate::source::columns;
+
+/// The lines in this fraction of a block show which column has most of its text.
+const TRIAL_FRACTION: usize = 64;
 
 pub(super) struct LineDecoder {
     pub plan: Arc<Plan>,
@@ -41,9 +48,14 @@ impl LineDecoder {
     }
 
     pub fn decode(&self, block: &LineBlock, batch: &mut Batch) -> Result<()> {
-        let mut builders = self.builders();
+        let (mut builders, mut parser) = (self.builders(), Parser::default());
+        let (mut trial_bytes, mut pooled) = (Some(0), None);
         for (row, (number, line)) in block.lines().enumerate() {
-            match parse::line(line).map(|members| self.append(&members, &mut builders)) {
+            if let Some(bytes) = trial_bytes.take_if(|bytes| *bytes > block.bytes.len() / TRIAL_FRACTION) {
+                pooled = self.pool_main_text(&mut builders, bytes, block.bytes.len(), batch.pool())?;
+            }
+            trial_bytes = trial_bytes.map(|bytes| bytes + line.map_or(0, <[u8]>::len));
+            match parser.line(line).map(|members| self.append(members, &mut builders)) {
                 Ok(Ok(())) => {}
                 Ok(Err(error)) if self.is_drift(&error) => return Err(error.into_drift(&batch.origin().file, number)),
                 Ok(Err(error)) => batch.mark_bad(row, error.error.reason, printable(&error.sentence())),
@@ -53,19 +65,55 @@ impl LineDecoder {
                 }
             }
         }
-        for (column, builder) in self.plan.inputs.iter().zip(builders) {
+        for (index, (column, builder)) in self.plan.inputs.iter().zip(builders).enumerate() {
             let (field, values) = builder.finish();
-            columns::put(&field, &values, column, &self.plan, batch)?;
+            if pooled == Some(index) {
+                let text = into_text_column(values.as_binary());
+                batch.count("text_bytes_decoded_on_host", text.bytes.len() as u64);
+                batch.put_host(column.id, text);
+            } else {
+                columns::put(&field, &values, column, &self.plan, batch)?;
+            }
         }
         Ok(())
+    }
+
+    /// Lets the largest text that a stage reads be unescaped straight into a pooled buffer, and returns its index. The
+    /// buffer must be as large as the block, so this is not done for text that is a small part of it. Such text is
+    /// copied once its size is known, as is that of a block whose trial has taken most of it.
+    fn pool_main_text(
+        &self,
+        builders: &mut [ColumnBuilder],
+        trial_bytes: usize,
+        block_bytes: usize,
+        pool: &HostPool,
+    ) -> Result<Option<usize>> {
+        let is_plain_text = |index: usize| {
+            matches!(self.plan.column(self.plan.inputs[index].id).kind, ColumnKind::Text)
+                && *self.fields[index].data_type() == DataType::Utf8
+                && !import::is_json(&self.fields[index])
+        };
+        let candidates = builders.iter_mut().enumerate().filter(|(index, _)| is_plain_text(*index));
+        let largest =
+            candidates.filter_map(|(index, builder)| Some((index, builder.text()?))).max_by_key(|(_, text)| text.len());
+        match largest {
+            Some((index, text))
+                if text.len() >= trial_bytes / 5 && (2 * trial_bytes..=MAX_VALUES).contains(&block_bytes) =>
+            {
+                text.move_to(pool, block_bytes).map(|()| Some(index))
+            }
+            _ => Ok(None),
+        }
     }
 
     pub fn is_drift(&self, error: &ValueError) -> bool {
         error.is_drift && self.plan.input_rules.can_widen(&error.path)
     }
 
-    pub fn select<'a>(&self, members: &[Member<'a>]) -> Vec<Selected<'a>> {
-        self.selector.select(members, &self.plan.input_rules.renames)
+    pub fn select<'a>(&self, members: Members<'a>) -> Selection<'a> {
+        let mut selected = Selection::new();
+        self.selector.select(members, &self.plan.input_rules.renames, &mut selected);
+        selected
     }
 
     pub fn builders(&self) -> Vec<ColumnBuilder<'_>> {
@@ -74,14 +122,16 @@ impl LineDecoder {
     }
 
     /// Appends one value to every builder, even on an error.
-    pub fn append(&self, members: &[Member], builders: &mut [ColumnBuilder]) -> Appended {
+    pub fn append(&self, members: Members, builders: &mut [ColumnBuilder]) -> Appended {
         let rules = &self.plan.input_rules;
-        let selected = self.select(members);
-        let appended = self.plan.inputs.iter().zip(builders).zip(selected).map(|((column, builder), selected)| {
+        let mut selected = Selection::new();
+        let has_other_keys = self.selector.select(members, &rules.renames, &mut selected);
+        let keys = if has_other_keys || !rules.renames.0.is_empty() { self.check_keys(members) } else { Ok(()) };
+        let appended = self.plan.inputs.iter().zip(builders).zip(&selected).map(|((column, builder), selected)| {
             let (value, depth) = match selected {
-                Selected::Absent => (builder.append(Json::Null), 0),
+                Selected::Absent => (builder.append(&Json::Null.into()), 0),
                 Selected::Value(value) => (builder.append(value), column.path.len()),
-                Selected::NotInObject { parent, depth } => {
+                &Selected::NotInObject { parent, depth } => {
                     builder.append_null();
                     let is_needed = rules.use_of(&column.path).is_computed_on();
                     (if is_needed { Err(ValueError::mismatch(parent, "a struct", false)) } else { Ok(()) }, depth)
@@ -92,13 +142,13 @@ impl LineDecoder {
                 error
             })
         });
-        appended.fold(self.check_keys(members), ValueError::worse)
+        appended.fold(keys, ValueError::worse)
     }
 
     /// Finds a top-level value that no column would take.
-    fn check_keys(&self, members: &[Member]) -> Appended {
+    fn check_keys(&self, members: Members) -> Appended {
         let rules = &self.plan.input_rules;
-        let keys = || members.iter().filter(|(_, value)| *value != Json::Null).map(|(key, _)| key.as_ref());
+        let keys = || members.filter(|(_, value)| value.json != Json::Null).map(|(key, _)| key);
         let lost = |detail, is_drift| {
             Err(Box::new(ValueError { path: Vec::new(), error: RowError::new("unknown_key", detail), is_drift }))
         };
@@ -110,6 +160,12 @@ impl LineDecoder {
         let new = keys().map(|key| rules.renames.apply(key)).find(|key| rules.would_lose(key));
         new.map_or(Ok(()), |key| lost(columns::unexpected_column(key, rules), rules.may_add(key)))
     }
+}
+
+/// The strings need none of the import's checks: each line was valid UTF-8 within the limit, and so is what it unescapes to.
+fn into_text_column(strings: &LargeBinaryArray) -> HostColumn {
+    let offsets = strings.offsets().iter().map(|&offset| offset as u32).collect();
+    HostColumn::new(Layout::lists(offsets, strings.nulls().cloned()), DType::U8, strings.values().clone())
 }
 
 /// The most values that one item of any list in `field` takes, or 0 if it has no lists.

@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 use super::block::LONG_LINE;
 use super::decode::LineDecoder;
 use super::observed::{MAX_KEYS, too_many_keys};
-use super::parse::{self, Member};
+use super::parse::{Members, Parser};
 use super::sample::{self, LineSample};
 use super::select::Selected;
 use crate::error::Result;
@@ -24,7 +24,8 @@ pub(super) fn check(decoder: &LineDecoder, sample: &mut LineSample) -> Result<()
     let (mut objects, mut conflicts, mut stage_keys) = (0, 0, StageKeys::new(decoder));
     let (mut first_error, mut first_conflict, mut first_drift) = (None, None, None);
     sample.for_each_line(|number, line| {
-        let Ok(members) = parse::line(line).map_err(|error| _ = first_error.get_or_insert((number, error))) else {
+        let mut parser = Parser::default();
+        let Ok(members) = parser.line(line).map_err(|error| _ = first_error.get_or_insert((number, error))) else {
             return ControlFlow::Continue(());
         };
         if objects % CHECKED_LINES_KEPT == 0 || kept_bytes > sample::BLOCK_BYTES {
@@ -32,11 +33,11 @@ pub(super) fn check(decoder: &LineDecoder, sample: &mut LineSample) -> Result<()
         }
         let bytes = line.map_or(0, <[u8]>::len);
         (objects, kept_bytes) = (objects + 1, kept_bytes + bytes);
-        stage_keys.note(&members);
+        stage_keys.note(members);
         // Decoding a long line takes memory that planning has no budget for.
-        match if bytes > LONG_LINE { Ok(()) } else { decoder.append(&members, &mut builders) } {
+        match if bytes > LONG_LINE { Ok(()) } else { decoder.append(members, &mut builders) } {
             Err(error) if decoder.is_drift(&error) => {
-                let keys = members.iter().map(|(key, _)| key).filter(|key| rules.would_lose(rules.renames.apply(key)));
+                let keys = members.map(|(key, _)| key).filter(|key| rules.would_lose(rules.renames.apply(key)));
                 new_keys.extend(keys.map(|key| key.to_string()));
                 first_drift.get_or_insert((number, error));
             }
@@ -79,12 +80,11 @@ impl<'a> StageKeys<'a> {
         Self { decoder, missing: (0..plan.inputs.len()).filter(is_read).collect(), first_keys: None }
     }
 
-    fn note(&mut self, members: &[Member]) {
+    fn note(&mut self, members: Members) {
         if !self.missing.is_empty() {
             let selected = self.decoder.select(members);
             self.missing.retain(|&index| !matches!(selected[index], Selected::Value(_)));
-            self.first_keys
-                .get_or_insert_with(|| members.iter().take(MAX_KEYS).map(|(key, _)| key.to_string()).collect());
+            self.first_keys.get_or_insert_with(|| members.take(MAX_KEYS).map(|(key, _)| key.to_string()).collect());
         }
     }
 
@@ -93,7 +93,7 @@ impl<'a> StageKeys<'a> {
         if !self.missing.is_empty() {
             *sample = LineSample::new(sample.input, usize::MAX);
             sample.for_each_line(|_, line| {
-                _ = parse::line(line).map(|members| self.note(&members));
+                _ = Parser::default().line(line).map(|members| self.note(members));
                 if self.missing.is_empty() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
             })?;
         }

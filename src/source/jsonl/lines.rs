@@ -17,8 +17,12 @@ use crate::source::format::describe_non_data;
 /// How much is read at a time beyond a block's target, to finish its last line.
 const MORE_BYTES: usize = 64 << 10;
 
-/// How much is read at a time up to the target. It bounds what is left over when short lines fill a block early.
-const STEP_BYTES: usize = 1 << 20;
+/// How much is read at a time up to the target. It is little enough to be in the core's cache when it is searched for line
+/// ends, and bounds what is left over when short lines fill a block early.
+const STEP_BYTES: usize = 256 << 10;
+
+/// How much text may be looked at to tell JSON Lines from an array or indented JSON.
+const FRAMING_BYTES: usize = 1 << 20;
 
 pub(super) struct LineReader {
     input: InputFile,
@@ -54,7 +58,7 @@ impl LineReader {
         let mut framing = framing::detect(&rest, line_end);
         if framing.is_some() {
             // It may still be JSON Lines whose first lines are long.
-            read_more(input, &mut text, &mut rest, STEP_BYTES - MORE_BYTES)?;
+            read_more(input, &mut text, &mut rest, FRAMING_BYTES - MORE_BYTES)?;
             framing = framing::detect(&rest, line_end);
         }
         let (input, scanner) = (input.clone(), framing.map(|framing| RecordScanner::new(framing, line_end)));
@@ -188,8 +192,16 @@ impl LineReader {
 
 /// Appends `wanted` bytes, or fewer at the end of the text, and returns their number.
 fn read_more(input: &InputFile, text: &mut TextStream, bytes: &mut Vec<u8>, wanted: usize) -> Result<usize> {
-    bytes.reserve(wanted);
-    text.reader.by_ref().take(wanted as u64).read_to_end(bytes).map_err(|error| read_error(input, error))
+    // `read_to_end` would start with small reads each time, which go through the buffers below instead of past them.
+    let (start, mut end) = (bytes.len(), bytes.len());
+    bytes.resize(start + wanted, 0);
+    while end < bytes.len() {
+        match text.reader.read(&mut bytes[end..]).map_err(|error| read_error(input, error))? {
+            0 => bytes.truncate(end),
+            len => end += len,
+        }
+    }
+    Ok(end - start)
 }
 
 fn read_error(input: &InputFile, error: io::Error) -> Error {

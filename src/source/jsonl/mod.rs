@@ -10,14 +10,19 @@ mod decode;
 mod fit;
 mod framing;
 mod infer;
+mod keys;
 mod lines;
 mod observed;
 mod parse;
 mod sample;
 mod scanner;
 mod select;
+mod simd;
 mod stream;
+mod string;
+mod text;
 mod utf16;
+mod value;
 
 use std::cell::RefCell;
 use std::ops::{ControlFlow, Range};
@@ -27,6 +32,7 @@ pub use self::observed::ObservedRows;
 
 use self::decode::LineDecoder;
 use self::lines::{LineBlock, LineOverhead, LineReader};
+use self::parse::Parser;
 use self::sample::LineSample;
 use super::file::InputFile;
 use super::reader::{LoadOptions, RawBatch, Reader};
@@ -53,7 +59,7 @@ pub(super) fn observe(input: &InputFile, rules: &InputRules, depth: Depth, max_b
     let mut rows = ObservedRows::within(max_bytes);
     // A run reports a damaged file when it gets there. The rows before the damage must fit, or it would not get there.
     _ = LineSample::new(input, usize::MAX).for_each_line(|_, line| {
-        _ = parse::line(line).map(|members| rows.add(&members, rules));
+        _ = Parser::default().line(line).map(|members| rows.add(members, rules));
         if cancel.check().is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     });
     cancel.check().map(|()| rows)

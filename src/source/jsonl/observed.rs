@@ -2,7 +2,8 @@
 
 use foldhash::HashMap;
 
-use super::parse::{self, Json, Member};
+use super::parse::{Members, Value};
+use super::value::Json;
 use crate::plan::InputRules;
 
 /// An object with more keys than this has data for keys. A row may not have more.
@@ -49,7 +50,7 @@ impl ObservedRows {
         self.room.is_used_up
     }
 
-    pub(super) fn add(&mut self, members: &[Member], rules: &InputRules) {
+    pub(super) fn add(&mut self, members: Members, rules: &InputRules) {
         self.row.counts[Kind::Object as usize] += 1;
         for (key, value) in members {
             let name = rules.renames.apply(key);
@@ -57,7 +58,7 @@ impl ObservedRows {
             if rules.needs(name)
                 && let Some(values) = self.row.keys.entry(name, 1, &mut Room::default())
             {
-                values.add(*value, 0, &mut self.room);
+                values.add(value, 0, &mut self.room);
             }
         }
     }
@@ -117,7 +118,8 @@ impl Observed {
         self.nans == 0 && self.counts == [0; Kind::ALL.len()]
     }
 
-    fn add(&mut self, value: Json, depth: usize, room: &mut Room) {
+    fn add(&mut self, parsed: Value, depth: usize, room: &mut Room) {
+        let value = parsed.json;
         let kind = match value {
             Json::Null => return,
             _ if value == Json::NAN => return self.nans += 1,
@@ -131,13 +133,13 @@ impl Observed {
                 self.keys.has_more = true;
                 Kind::Object
             }
-            Json::Array(array) => {
+            Json::Array(_) => {
                 let items = self.items(room);
-                parse::items(array).for_each(|item| items.add(item, depth + 1, room));
+                parsed.children().for_each(|(_, item)| items.add(item, depth + 1, room));
                 Kind::Array
             }
-            Json::Object(object) => {
-                for (key, value) in parse::members(object) {
+            Json::Object(_) => {
+                for (key, value) in parsed.children() {
                     if let Some(values) = self.keys.entry(&key, 1, room) {
                         values.add(value, depth + 1, room);
                     }

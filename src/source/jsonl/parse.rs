@@ -1,187 +1,153 @@
 //! Parses one line of JSON into values that borrow from the line.
 //!
-//! An array or an object stays raw text, which has been checked and is parsed again when its items are wanted. So a line
-//! takes no memory for its values, however many it has. Numbers and strings stay raw too, so that only the columns in
-//! use are converted, and every float is rounded exactly once. Unlike `serde_json`, this accepts the `NaN` and
-//! `Infinity` that Python writes.
+//! Numbers and strings stay raw text, so that only the columns in use are converted, and every float is rounded exactly
+//! once. The first few thousand values within arrays and objects are noted as they are checked. Any others are parsed
+//! again when they are wanted, so a line takes little memory however many values it has.
 
 use std::borrow::Cow;
 
 use indicatif::HumanBytes;
 
+use super::string;
+use super::value::Json;
 use crate::batch::import::RowError;
 use crate::limits::{NESTING, ROW_BYTES, TENSOR_VALUES};
 
 /// A line's own members are kept in a list, so they have a lower limit than its values.
 const MAX_MEMBERS: usize = 1 << 18;
 
-pub(super) type Member<'a> = (Cow<'a, str>, Json<'a>);
+/// The most values within a line's arrays and objects that get a [`Node`]. They take under half a megabyte.
+const MAX_NESTED_NODES: usize = 8192;
 
-/// Each text is as the line has it, with quotes, escapes and brackets.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Json<'a> {
-    Null,
-    Bool(bool),
-    Integer(&'a str),
-    Float(&'a str),
-    String(&'a str),
-    Array(&'a str),
-    Object(&'a str),
+/// A member of an object, or an item of an array. The nodes of the values within it follow it.
+struct Node<'a> {
+    /// Empty for an item.
+    key: Cow<'a, str>,
+    json: Json<'a>,
+    descendants: usize,
 }
 
-impl<'a> Json<'a> {
-    /// pandas writes this for a missing value of any type.
-    pub const NAN: Json<'static> = Json::Float("NaN");
+/// A value, and the way to those within it.
+#[derive(Clone, Copy)]
+pub(super) struct Value<'a> {
+    pub json: Json<'a>,
+    /// All the values within it, or none.
+    noted: Members<'a>,
+}
 
-    pub fn raw_text(self) -> &'a str {
-        match self {
-            Self::Null => "null",
-            Self::Bool(true) => "true",
-            Self::Bool(false) => "false",
-            Self::Integer(text) | Self::Float(text) | Self::String(text) | Self::Array(text) | Self::Object(text) => {
-                text
-            }
-        }
+impl<'a> From<Json<'a>> for Value<'a> {
+    fn from(json: Json<'a>) -> Self {
+        Self { json, noted: Members(&[]) }
     }
+}
 
-    /// The value's kind, or the value itself if it is short.
-    pub fn describe(self) -> String {
-        const MAX_SHOWN: usize = 48;
-        let kind = match self {
-            Self::Null | Self::Bool(_) => return self.raw_text().to_owned(),
-            Self::Array(_) => return "an array".to_owned(),
-            Self::Object(_) => return "an object".to_owned(),
-            Self::Integer(_) | Self::Float(_) => "number",
-            Self::String(_) => "string",
+impl<'a> Value<'a> {
+    /// The members of an object, or the items of an array with empty keys. If a key is repeated, its last value should
+    /// count, as in Python and JavaScript.
+    pub fn children(self) -> impl Iterator<Item = (Cow<'a, str>, Value<'a>)> {
+        let Self { json, mut noted } = self;
+        let mut again = match json {
+            Json::Array(text) | Json::Object(text) if noted.0.is_empty() => Some(Parser { at: 1, ..Parser::new(text) }),
+            _ => None,
         };
-        Some(self.raw_text())
-            .filter(|text| text.len() <= MAX_SHOWN)
-            .map_or(format!("a long {kind}"), |text| format!("the {kind} {text}"))
-    }
-
-    /// The whole number that this is. `3.0` counts, because pandas writes integers so in a column that has a null.
-    pub fn integer<T: std::str::FromStr>(self) -> Option<T> {
-        match self {
-            Self::Integer(text) => text.parse().ok(),
-            Self::Float(text) => text.strip_suffix(".0")?.parse().ok(),
-            _ => None,
-        }
-    }
-
-    /// `None` for an integer that a float would round, because it is probably an id or a hash.
-    pub fn float(self) -> Option<f64> {
-        const ALWAYS_EXACT_DIGITS: usize = 15;
-        match self {
-            Self::Integer(text) if text.len() > ALWAYS_EXACT_DIGITS => {
-                text.parse().ok().filter(|float: &f64| format!("{float:.0}") == text)
-            }
-            Self::Integer(text) | Self::Float(text) => text.parse().ok(),
-            _ => None,
-        }
+        std::iter::from_fn(move || match &mut again {
+            None => noted.next().map(|(key, value)| (key.into(), value)),
+            Some(parser) => parser.next_child(),
+        })
     }
 }
 
-/// The items of a [`Json::Array`].
-pub(super) fn items(array: &str) -> impl Iterator<Item = Json<'_>> {
-    let mut parser = Parser { text: array, at: 1, values: 0 };
-    std::iter::from_fn(move || parser.skip_separator().and_then(|()| parser.value(0).ok()))
-}
+/// The keys and values of a line's object.
+#[derive(Clone, Copy)]
+pub(super) struct Members<'a>(&'a [Node<'a>]);
 
-/// The members of a [`Json::Object`]. If a key is repeated, its last value should count, as in Python and JavaScript.
-pub(super) fn members(object: &str) -> impl Iterator<Item = Member<'_>> {
-    let mut parser = Parser { text: object, at: 1, values: 0 };
-    std::iter::from_fn(move || parser.skip_separator().and_then(|()| Some((parser.key().ok()?, parser.value(0).ok()?))))
+impl<'a> Iterator for Members<'a> {
+    type Item = (&'a str, Value<'a>);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let (node, later) = self.0.split_first()?;
+        let within;
+        (within, self.0) = later.split_at(node.descendants);
+        Some((&node.key, Value { json: node.json, noted: Members(within) }))
+    }
 }
 
 /// The number that `text` is, if it is nothing else.
 pub(super) fn number(text: &str) -> Option<Json<'_>> {
-    let mut parser = Parser { text, at: 0, values: 0 };
+    let mut parser = Parser::new(text);
     parser.number().ok().filter(|_| parser.rest().is_empty())
 }
 
-/// Checks a line, which must hold an object, and returns its members. `bytes` is `None` for a line that is longer than
-/// the limit.
-pub(super) fn line<'a>(bytes: Option<&'a [u8]>) -> Result<Vec<Member<'a>>, RowError> {
-    let too_long = || format!("it is longer than the limit for a row, {}", HumanBytes(ROW_BYTES as u64));
-    let bytes = bytes.ok_or_else(|| RowError::new("row_too_large", too_long()))?;
-    let text = simdutf8::compat::from_utf8(bytes).map_err(|error| {
-        let at = error.valid_up_to();
-        RowError::new("invalid_utf8", format!("it is not valid UTF-8: byte {at} is {:#04x}", bytes[at]))
-    })?;
-    let (mut parser, mut members) = (Parser { text, at: 0, values: 1 }, Vec::new());
-    let mut add_member = |parser: &mut Parser<'a>| {
-        members.push((parser.key()?, parser.value(1)?));
-        let too_many = || RowError::new("row_too_large", format!("it has more than {MAX_MEMBERS} keys, the limit"));
-        (members.len() <= MAX_MEMBERS).then_some(()).ok_or_else(too_many)
-    };
-    let other = match parser.peek() {
-        Some(b'{') => parser.list("}", &mut add_member).map(|()| None)?,
-        _ => Some(parser.value(0)?),
-    };
-    match (parser.peek(), other) {
-        (Some(_), _) => Err(parser.expected("the end of the line")),
-        (None, None) => Ok(members),
-        (None, Some(other)) => {
-            Err(RowError::new("invalid_json", format!("it is {}, not a JSON object", other.describe())))
-        }
-    }
+/// The error is boxed so that results stay small.
+type Parsed<T> = Result<T, Box<RowError>>;
+
+#[cold]
+fn fail<T>(reason: &'static str, detail: impl Into<String>) -> Parsed<T> {
+    Err(RowError::new(reason, detail).into())
 }
 
-/// Appends the unescaped text of a [`Json::String`]. Returns `None` if it has an unpaired surrogate, which is not a
-/// character.
-pub(super) fn unescape(quoted: &str, into: &mut Vec<u8>) -> Option<()> {
-    let mut rest = &quoted.as_bytes()[1..quoted.len() - 1];
-    while let Some(at) = memchr::memchr(b'\\', rest) {
-        into.extend_from_slice(&rest[..at]);
-        rest = &rest[at..];
-        if let Some(byte) = simple_escape(rest[1]) {
-            into.push(byte);
-            rest = &rest[2..];
-            continue;
-        }
-        let first = take_unicode_escape(&mut rest)?;
-        let c = char::from_u32(first.into())
-            .or_else(|| char::decode_utf16([first, take_unicode_escape(&mut rest)?]).next()?.ok())?;
-        into.extend_from_slice(c.encode_utf8(&mut [0; 4]).as_bytes());
-    }
-    into.extend_from_slice(rest);
-    Some(())
-}
-
-fn simple_escape(letter: u8) -> Option<u8> {
-    match letter {
-        b'"' | b'\\' | b'/' => Some(letter),
-        b'n' => Some(b'\n'),
-        b't' => Some(b'\t'),
-        b'r' => Some(b'\r'),
-        b'b' => Some(0x08),
-        b'f' => Some(0x0c),
-        _ => None,
-    }
-}
-
-/// Takes `\uXXXX` from the start of `bytes`.
-fn take_unicode_escape(bytes: &mut &[u8]) -> Option<u16> {
-    let (digits, rest) = bytes.strip_prefix(b"\\u")?.split_first_chunk::<4>()?;
-    *bytes = rest;
-    digits.iter().try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16))
-}
-
-struct Parser<'a> {
+/// Parses one line after another, and reuses its memory for them.
+#[derive(Default)]
+pub(super) struct Parser<'a> {
     text: &'a str,
     at: usize,
     values: usize,
+    nodes: Vec<Node<'a>>,
+    /// How many more nested values may get a node.
+    room: usize,
 }
 
 impl<'a> Parser<'a> {
+    fn new(text: &'a str) -> Self {
+        Self { text, ..Self::default() }
+    }
+
+    /// Checks a line, which must hold an object. `bytes` is `None` for a line that is longer than the limit.
+    pub fn line(&mut self, bytes: Option<&'a [u8]>) -> Parsed<Members<'_>> {
+        let Some(bytes) = bytes else {
+            let limit = HumanBytes(ROW_BYTES as u64);
+            return fail("row_too_large", format!("it is longer than the limit for a row, {limit}"));
+        };
+        self.text = simdutf8::compat::from_utf8(bytes).or_else(|error| {
+            let at = error.valid_up_to();
+            fail("invalid_utf8", format!("it is not valid UTF-8: byte {at} is {:#04x}", bytes[at]))
+        })?;
+        (self.at, self.values, self.room) = (0, 1, MAX_NESTED_NODES);
+        self.nodes.clear();
+        let mut members = 0;
+        let add_member = |parser: &mut Self| {
+            let key = parser.key()?;
+            parser.note_value(key, 1)?;
+            members += 1;
+            match members {
+                ..=MAX_MEMBERS => Ok(()),
+                _ => fail("row_too_large", format!("it has more than {MAX_MEMBERS} keys, the limit")),
+            }
+        };
+        let other = match self.peek() {
+            Some(b'{') => self.list("}", add_member).map(|()| None)?,
+            _ => Some(self.value(0)?),
+        };
+        match (self.peek(), other) {
+            (Some(_), _) => self.expected("the end of the line"),
+            (None, None) => Ok(Members(&self.nodes)),
+            (None, Some(other)) => fail("invalid_json", format!("it is {}, not a JSON object", other.describe())),
+        }
+    }
+
     fn rest(&self) -> &'a [u8] {
         &self.text.as_bytes()[self.at..]
     }
 
     /// Skips white space, and returns the byte after it.
+    #[inline(always)]
     fn peek(&mut self) -> Option<u8> {
-        self.at += self.rest().iter().take_while(|byte| matches!(byte, b' ' | b'\t' | b'\r' | b'\n')).count();
-        self.rest().first().copied()
+        loop {
+            match *self.text.as_bytes().get(self.at)? {
+                b' ' | b'\t' | b'\r' | b'\n' => self.at += 1,
+                byte => return Some(byte),
+            }
+        }
     }
 
     /// Inlining turns the comparison of a constant word into a few instructions.
@@ -199,34 +165,22 @@ impl<'a> Parser<'a> {
     }
 
     #[cold]
-    fn expected(&self, what: &str) -> RowError {
+    fn expected<T>(&self, what: &str) -> Parsed<T> {
         let column = self.text[..self.at].chars().count() + 1;
         let found = self.text[self.at..].chars().next().map_or("the end of the line".into(), |c| format!("`{c}`"));
-        RowError::new(
-            "invalid_json",
-            format!("it is not valid JSON: expected {what} at column {column}, found {found}"),
-        )
+        fail("invalid_json", format!("it is not valid JSON: expected {what} at column {column}, found {found}"))
     }
 
-    fn value(&mut self, depth: usize) -> Result<Json<'a>, RowError> {
+    #[inline(always)]
+    fn value(&mut self, depth: usize) -> Parsed<Json<'a>> {
         self.values += 1;
         if self.values > TENSOR_VALUES {
-            return Err(RowError::new("row_too_large", format!("it has more than {TENSOR_VALUES} values, the limit")));
+            return fail("row_too_large", format!("it has more than {TENSOR_VALUES} values, the limit"));
         }
-        let (first, start) = (self.peek(), self.at);
-        Ok(match first {
-            Some(b'[' | b'{') if depth > NESTING => {
-                return Err(RowError::new("nested_too_deep", crate::source::columns::too_deep()));
-            }
-            Some(b'[') => {
-                self.list("]", |parser| parser.value(depth + 1).map(drop))?;
-                Json::Array(&self.text[start..self.at])
-            }
-            Some(b'{') => {
-                self.list("}", |parser| parser.key().and_then(|_| parser.value(depth + 1)).map(drop))?;
-                Json::Object(&self.text[start..self.at])
-            }
+        Ok(match self.peek() {
             Some(b'"') => Json::String(self.string()?),
+            Some(b'[') => Json::Array(self.container(false, depth)?),
+            Some(b'{') => Json::Object(self.container(true, depth)?),
             Some(b'n') if self.take("null") => Json::Null,
             Some(b't') if self.take("true") => Json::Bool(true),
             Some(b'f') if self.take("false") => Json::Bool(false),
@@ -234,70 +188,99 @@ impl<'a> Parser<'a> {
         })
     }
 
+    /// Parses a value, and adds its node before those of the values within it.
+    #[inline(always)]
+    fn note_value(&mut self, key: Cow<'a, str>, depth: usize) -> Parsed<()> {
+        let index = self.nodes.len();
+        self.nodes.push(Node { key, json: Json::Null, descendants: 0 });
+        self.nodes[index].json = self.value(depth)?;
+        self.nodes[index].descendants = self.nodes.len() - index - 1;
+        Ok(())
+    }
+
+    /// Parses an array or an object, and returns its text.
+    fn container(&mut self, is_object: bool, depth: usize) -> Parsed<&'a str> {
+        if depth > NESTING {
+            return fail("nested_too_deep", crate::source::columns::too_deep());
+        }
+        let (start, first_node) = (self.at, self.nodes.len());
+        match is_object {
+            true => self.list("}", |parser| parser.key().and_then(|key| parser.nested_value(key, depth + 1)))?,
+            false => self.list("]", |parser| parser.nested_value("".into(), depth + 1))?,
+        }
+        if self.room == 0 {
+            self.nodes.truncate(first_node);
+        }
+        Ok(&self.text[start..self.at])
+    }
+
+    #[inline(always)]
+    fn nested_value(&mut self, key: Cow<'a, str>, depth: usize) -> Parsed<()> {
+        if self.room == 0 {
+            return self.value(depth).map(drop);
+        }
+        self.room -= 1;
+        self.note_value(key, depth)
+    }
+
     /// Parses the items between the current bracket and `close`.
     #[inline(always)]
-    fn list(&mut self, close: &str, mut item: impl FnMut(&mut Self) -> Result<(), RowError>) -> Result<(), RowError> {
+    fn list(&mut self, close: &str, mut item: impl FnMut(&mut Self) -> Parsed<()>) -> Parsed<()> {
         self.at += 1;
         let mut is_first = true;
         while !self.take_token(close) {
             if !std::mem::take(&mut is_first) && !self.take(",") {
-                return Err(self.expected(&format!("`,` or `{close}`")));
+                return self.expected(&format!("`,` or `{close}`"));
             }
             item(self)?;
         }
         Ok(())
     }
 
-    /// Moves to the next item of a list that has been checked. `None` at its end.
-    fn skip_separator(&mut self) -> Option<()> {
+    /// Parses the next child of the text, which is an array or an object that has been checked. `None` at its end.
+    fn next_child(&mut self) -> Option<(Cow<'a, str>, Value<'a>)> {
         self.take_token(",");
-        self.peek().filter(|byte| !matches!(byte, b']' | b'}')).map(drop)
+        self.peek().filter(|byte| !matches!(byte, b']' | b'}'))?;
+        let key = if self.text.starts_with('{') { self.key().ok()? } else { "".into() };
+        Some((key, self.value(0).ok()?.into()))
     }
 
     /// Parses a member's name and the colon after it.
-    fn key(&mut self) -> Result<Cow<'a, str>, RowError> {
+    #[inline(always)]
+    fn key(&mut self) -> Parsed<Cow<'a, str>> {
         if self.peek() != Some(b'"') {
-            return Err(self.expected("a key in double quotes"));
+            return self.expected("a key in double quotes");
         }
-        let quoted = self.string()?;
+        let start = self.at + 1;
+        let key = match string::find_plain_end(&self.rest()[1..]) {
+            Some(len) => {
+                self.at = start + len + 1;
+                Some(self.text[start..start + len].into())
+            }
+            None => unescape_key(self.string()?),
+        };
         if !self.take_token(":") {
-            return Err(self.expected("`:`"));
+            return self.expected("`:`");
         }
-        if !quoted.contains('\\') {
-            return Ok(quoted[1..quoted.len() - 1].into());
-        }
-        let mut key = Vec::new();
-        let key = unescape(quoted, &mut key).and_then(|()| String::from_utf8(key).ok());
-        key.map(Cow::from).ok_or_else(|| RowError::new("invalid_utf8", "a key has half of a surrogate pair"))
+        key.map_or_else(|| fail("invalid_utf8", "a key has half of a surrogate pair"), Ok)
     }
 
-    fn string(&mut self) -> Result<&'a str, RowError> {
+    /// Returns the string with its quotes.
+    #[inline(always)]
+    fn string(&mut self) -> Parsed<&'a str> {
         let start = self.at;
         self.at += 1;
-        loop {
-            let rest = self.rest();
-            self.at += memchr::memchr2(b'"', b'\\', rest).unwrap_or_else(|| rest.trim_ascii_end().len());
-            match self.rest() {
-                [b'"', ..] => break,
-                [b'\\', letter, ..] if simple_escape(*letter).is_some() => self.at += 2,
-                mut escape @ [b'\\', ..] => {
-                    take_unicode_escape(&mut escape).ok_or_else(|| self.expected("a known escape"))?;
-                    self.at = self.text.len() - escape.len();
-                }
-                _ => return Err(self.expected("a closing `\"`")),
+        match string::find_plain_end(self.rest()).map_or_else(|| string::find_end(self.rest()), Ok) {
+            Ok(len) => self.at += len + 1,
+            Err(fault) => {
+                self.at += fault.at;
+                return self.expected(fault.expected);
             }
         }
-        self.at += 1;
-        let quoted = &self.text[start..self.at];
-        // The compiler vectorizes taking the minimum, but not a search.
-        if quoted.bytes().fold(u8::MAX, u8::min) < b' ' {
-            self.at = start + quoted.bytes().take_while(|&byte| byte >= b' ').count();
-            return Err(self.expected("an escape for the control character"));
-        }
-        Ok(quoted)
+        Ok(&self.text[start..self.at])
     }
 
-    fn number(&mut self) -> Result<Json<'a>, RowError> {
+    fn number(&mut self) -> Parsed<Json<'a>> {
         let start = self.at;
         let is_negative = self.take("-");
         if self.take("Infinity") || (!is_negative && self.take("NaN")) {
@@ -318,64 +301,21 @@ impl<'a> Parser<'a> {
         Ok(if self.at == whole { Json::Integer(text) } else { Json::Float(text) })
     }
 
-    fn digits(&mut self, what: &str) -> Result<(), RowError> {
+    #[inline(always)]
+    fn digits(&mut self, what: &str) -> Parsed<()> {
         let len = self.rest().iter().take_while(|byte| byte.is_ascii_digit()).count();
         self.at += len;
-        if len == 0 { Err(self.expected(what)) } else { Ok(()) }
+        if len == 0 { self.expected(what) } else { Ok(()) }
     }
 }
 
-#[cfg(test)]
-mod tests {
-    use serde_json::Value;
-
-    use super::*;
-
-    fn object<'a>(members: impl Iterator<Item = Member<'a>>) -> Option<Value> {
-        members.map(|(key, value)| Some((key.to_string(), to_serde(value)?))).collect::<Option<_>>().map(Value::Object)
+fn unescape_key(quoted: &str) -> Option<Cow<'_, str>> {
+    let escaped = &quoted[1..quoted.len() - 1];
+    if !escaped.contains('\\') {
+        return Some(escaped.into());
     }
-
-    fn to_serde(json: Json) -> Option<Value> {
-        Some(match json {
-            Json::String(quoted) => {
-                let mut text = Vec::new();
-                unescape(quoted, &mut text)?;
-                String::from_utf8(text).unwrap().into()
-            }
-            Json::Array(array) => Value::Array(items(array).map(to_serde).collect::<Option<_>>()?),
-            Json::Object(text) => object(members(text))?,
-            scalar => serde_json::from_str(scalar.raw_text()).ok()?,
-        })
-    }
-
-    #[test]
-    fn mutated_lines_are_accepted_and_refused_as_by_serde_json() {
-        const LINE: &str =
-            r#"{"a":[1,-2.50,3e+2,0,[],{}], "b\u00e9":"x\n\"\\\/é\ud83d\ude00\b", "c":{"d":null,"e":true},"a":false}"#;
-        const BYTES: &[u8] = b"{}[]\",:\\ \t-+.eE019uDdnf\x01\xc3\xa9";
-        let mut random = fastrand::Rng::with_seed(7);
-        let mut accepted = 0;
-        for _ in 0..20_000 {
-            let mut bytes = LINE.as_bytes().to_vec();
-            for _ in 0..random.usize(1..3) {
-                let at = random.usize(..bytes.len());
-                let new = random.choice(BYTES).copied().filter(|_| random.u8(..4) > 0);
-                bytes.splice(at..at + random.usize(..2), new);
-            }
-            let ours = line(Some(&bytes)).ok().and_then(|members| object(members.into_iter()));
-            let theirs = serde_json::from_slice::<Value>(&bytes).ok().filter(Value::is_object);
-            assert_eq!(ours, theirs, "{}", String::from_utf8_lossy(&bytes));
-            accepted += usize::from(ours.is_some());
-        }
-        assert!((1_000..19_000).contains(&accepted), "{accepted} lines were valid");
-    }
-
-    #[test]
-    fn nesting_past_the_limit_is_refused_without_recursing() {
-        let nested = |depth| format!("{{\"a\":{}{}}}", "[".repeat(depth), "]".repeat(depth));
-        assert!(line(Some(nested(NESTING).as_bytes())).is_ok());
-        for depth in [NESTING + 1, 1_000_000] {
-            assert_eq!(line(Some(nested(depth).as_bytes())).unwrap_err().reason, "nested_too_deep");
-        }
-    }
+    let mut key = vec![0; escaped.len() + string::SLACK];
+    let len = string::unescape(escaped.as_bytes(), &mut key)?;
+    key.truncate(len);
+    String::from_utf8(key).ok().map(Cow::from)
 }

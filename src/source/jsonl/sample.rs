@@ -6,7 +6,7 @@ use std::ops::ControlFlow;
 
 use super::lines::{LineBlock, LineOverhead, LineReader};
 use super::observed::{ObservedRows, too_many_keys};
-use super::parse;
+use super::parse::Parser;
 use crate::error::Result;
 use crate::limits::ROW_BYTES;
 use crate::plan::InputRules;
@@ -37,8 +37,8 @@ impl<'a> LineSample<'a> {
     pub fn observe(&mut self, rules: &InputRules, max_bytes: usize) -> Result<ObservedRows> {
         let (mut rows, mut first_error) = (ObservedRows::within(max_bytes), None);
         self.for_each_line(|number, line| {
-            match parse::line(line) {
-                Ok(members) => rows.add(&members, rules),
+            match Parser::default().line(line) {
+                Ok(members) => rows.add(members, rules),
                 Err(error) => _ = first_error.get_or_insert_with(|| format!("line {number}: {}", error.detail)),
             }
             ControlFlow::Continue(())

@@ -1,14 +1,16 @@
 //! Picks the values of the plan's inputs out of a line, in one pass over its members.
 
-use foldhash::HashMap;
+use smallvec::SmallVec;
 
-use super::parse::{self, Json, Member};
+use super::keys::KeyIndex;
+use super::parse::{Members, Value};
+use super::value::Json;
 use crate::plan::{Plan, Renames};
 
 #[derive(Clone, Copy)]
 pub(super) enum Selected<'a> {
     Absent,
-    Value(Json<'a>),
+    Value(Value<'a>),
     /// The first `depth` keys of the path lead to `parent`, which has no keys of its own.
     NotInObject {
         parent: Json<'a>,
@@ -16,10 +18,15 @@ pub(super) enum Selected<'a> {
     },
 }
 
+/// What a line has for each input.
+pub(super) type Selection<'a> = SmallVec<[Selected<'a>; 16]>;
+
 /// The paths of the plan's inputs, as a tree.
 #[derive(Default)]
 pub(super) struct Selector {
-    keys: HashMap<String, Selector>,
+    keys: KeyIndex,
+    /// One for each of `keys`.
+    children: Vec<Selector>,
     /// The indices of the inputs whose path ends here, and of those whose path goes on.
     here: Vec<usize>,
     below: Vec<usize>,
@@ -31,41 +38,59 @@ impl Selector {
         for (index, column) in plan.inputs.iter().enumerate() {
             let end = column.path.iter().fold(&mut root, |parent, key| {
                 parent.below.push(index);
-                parent.keys.entry(key.clone()).or_default()
+                let position = parent.keys.find(key, &mut 0).unwrap_or_else(|| {
+                    parent.children.push(Self::default());
+                    parent.keys.push(key)
+                });
+                &mut parent.children[position]
             });
             end.here.push(index);
         }
         root
     }
 
-    /// What the line has for each input. If a key is repeated, its last value counts.
-    pub fn select<'a>(&self, members: &[Member<'a>], renames: &Renames) -> Vec<Selected<'a>> {
-        let mut selected = vec![Selected::Absent; self.below.len()];
+    /// Fills `selected`, which is empty, and returns whether the line has other keys too. If a key is repeated, its last
+    /// value counts.
+    pub fn select<'a>(&self, members: Members<'a>, renames: &Renames, selected: &mut Selection<'a>) -> bool {
+        selected.resize(self.below.len(), Selected::Absent);
+        let (mut likely, mut has_other_keys) = (0, false);
         for (key, value) in members {
             let name = renames.apply(key);
             // Exports of mixed sources have both names in every line, with a null under one of them.
-            let is_overruled = *value == Json::Null
+            let is_overruled = value.json == Json::Null
                 && renames.0.values().any(|new| new == name)
                 && members
-                    .iter()
-                    .any(|(other, value)| other != key && *value != Json::Null && renames.apply(other) == name);
-            if let Some(child) = self.keys.get(name).filter(|_| !is_overruled) {
-                child.fill(*value, 1, &mut selected);
+                    .into_iter()
+                    .any(|(other, value)| other != key && value.json != Json::Null && renames.apply(other) == name);
+            match self.keys.find(name, &mut likely) {
+                Some(_) if is_overruled => {}
+                Some(position) => self.children[position].fill(value, 1, selected),
+                None => has_other_keys = true,
             }
         }
-        selected
+        has_other_keys
     }
 
-    fn fill<'a>(&self, value: Json<'a>, depth: usize, selected: &mut [Selected<'a>]) {
+    #[inline]
+    fn fill<'a>(&self, value: Value<'a>, depth: usize, selected: &mut [Selected<'a>]) {
         self.here.iter().for_each(|&index| selected[index] = Selected::Value(value));
-        let within = match value {
+        if !self.below.is_empty() {
+            self.fill_below(value, depth, selected);
+        }
+    }
+
+    fn fill_below<'a>(&self, value: Value<'a>, depth: usize, selected: &mut [Selected<'a>]) {
+        let within = match value.json {
             Json::Null | Json::Object(_) => Selected::Absent,
             parent => Selected::NotInObject { parent, depth },
         };
         self.below.iter().for_each(|&index| selected[index] = within);
-        if let (Json::Object(object), false) = (value, self.below.is_empty()) {
-            for (key, value) in parse::members(object) {
-                self.keys.get(key.as_ref()).inspect(|child| child.fill(value, depth + 1, selected));
+        if let Json::Object(_) = value.json {
+            let mut likely = 0;
+            for (key, value) in value.children() {
+                if let Some(position) = self.keys.find(&key, &mut likely) {
+                    self.children[position].fill(value, depth + 1, selected);
+                }
             }
         }
     }
