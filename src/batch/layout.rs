@@ -1,6 +1,7 @@
 //! Where each row of a column lies among its flat values.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
 use arrow_buffer::{NullBuffer, NullBufferBuilder};
 
@@ -12,21 +13,70 @@ pub const MAX_VALUES: usize = i32::MAX as usize - (1 << 16);
 /// The offsets, shapes and nulls of the rows of a column.
 ///
 /// A layout always lives on the host, wherever the values are, so the same code checks shapes for every back end. Rows
-/// are contiguous from offset 0, and a null row holds no values.
+/// are contiguous from offset 0, and a null row holds no values. If all rows have one shape, as those of tensors mostly do,
+/// making and reading a layout takes no time for each row.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Layout {
-    offsets: Vec<u32>,
+    offsets: Offsets,
     nulls: Option<NullBuffer>,
     rank: usize,
-    /// The `rank` axes of each row in turn. This is empty below rank 2, where the offsets give the shape.
+    /// The `rank` axes of each row in turn, or of just one if the layout is uniform. This is empty below rank 2, where
+    /// the offsets give the shape.
     axes: Vec<u32>,
 }
 
+#[derive(Clone, Debug)]
+enum Offsets {
+    Listed(Vec<u32>),
+    /// For every layout that [`Layout::is_uniform`]. They are listed when that is first asked for.
+    Uniform {
+        rows: usize,
+        row_len: usize,
+        listed: OnceLock<Vec<u32>>,
+    },
+}
+
+impl PartialEq for Offsets {
+    fn eq(&self, other: &Self) -> bool {
+        self.list() == other.list()
+    }
+}
+
+impl Offsets {
+    fn list(&self) -> &[u32] {
+        match self {
+            Self::Listed(offsets) => offsets,
+            Self::Uniform { rows, row_len, listed } => {
+                listed.get_or_init(|| (0..*rows as u32 + 1).map(|row| row * *row_len as u32).collect())
+            }
+        }
+    }
+}
+
 impl Layout {
+    fn new(offsets: Vec<u32>, nulls: Option<NullBuffer>, rank: usize, mut axes: Vec<u32>) -> Self {
+        let (rows, row_len) = (offsets.len() - 1, offsets.get(1).copied().unwrap_or(0));
+        let is_uniform = rows > 0
+            && nulls.is_none()
+            && axes.starts_with(axes.get(rank..).unwrap_or_default())
+            && offsets.windows(2).all(|ends| ends[1] - ends[0] == row_len);
+        if !is_uniform {
+            return Self { offsets: Offsets::Listed(offsets), nulls, rank, axes };
+        }
+        axes.truncate(rank);
+        axes.shrink_to_fit();
+        Self {
+            offsets: Offsets::Uniform { rows, row_len: row_len as usize, listed: offsets.into() },
+            nulls,
+            rank,
+            axes,
+        }
+    }
+
     /// Rows of one axis: text, tokens or vectors. `offsets` starts at 0, and null rows are empty.
     pub fn lists(offsets: Vec<u32>, nulls: Option<NullBuffer>) -> Self {
         debug_assert!(offsets[0] == 0 && offsets.is_sorted());
-        let layout = Self { offsets, nulls: nulls.filter(|nulls| nulls.null_count() > 0), rank: 1, axes: Vec::new() };
+        let layout = Self::new(offsets, nulls.filter(|nulls| nulls.null_count() > 0), 1, Vec::new());
         debug_assert!((0..layout.rows()).all(|row| layout.is_valid(row) || layout.range(row).is_empty()));
         layout
     }
@@ -42,26 +92,26 @@ impl Layout {
     }
 
     fn dense(rows: usize, shape: &[usize]) -> Result<Self> {
-        let len = product(shape);
-        check_values(len.saturating_mul(rows))?;
-        let offsets = (0..rows as u32 + 1).map(|row| row * len as u32).collect();
-        let axes: Vec<u32> = shape.iter().filter(|_| shape.len() > 1).map(|&axis| axis as u32).collect();
-        Ok(Self { offsets, nulls: None, rank: shape.len(), axes: axes.repeat(rows) })
+        let row_len = product(shape);
+        check_values(row_len.saturating_mul(rows))?;
+        if rows == 0 {
+            return LayoutBuilder::new(shape.len(), 0).finish();
+        }
+        let axes = shape.iter().filter(|_| shape.len() > 1).map(|&axis| axis as u32).collect();
+        let offsets = Offsets::Uniform { rows, row_len, listed: OnceLock::new() };
+        Ok(Self { offsets, nulls: None, rank: shape.len(), axes })
     }
 
-    /// Whether no row is null and all have one shape.
+    /// Whether there are rows, none is null, and all have one shape.
     pub fn is_uniform(&self) -> bool {
-        let len = self.offsets.get(1).copied().unwrap_or(0);
-        // The fold has no early exit, so that the compiler vectorizes it.
-        let lengths = self.offsets.iter().zip(&self.offsets[1..]).map(|(start, end)| end - start);
-        let later_axes = self.axes.get(self.rank..).unwrap_or_default();
-        self.nulls.is_none()
-            && self.axes.starts_with(later_axes)
-            && lengths.fold(0, |bits, other| bits | other ^ len) == 0
+        matches!(self.offsets, Offsets::Uniform { .. })
     }
 
     pub fn rows(&self) -> usize {
-        self.offsets.len() - 1
+        match &self.offsets {
+            Offsets::Listed(offsets) => offsets.len() - 1,
+            Offsets::Uniform { rows, .. } => *rows,
+        }
     }
 
     pub fn rank(&self) -> usize {
@@ -70,11 +120,11 @@ impl Layout {
 
     /// The number of values in all rows.
     pub fn values(&self) -> usize {
-        self.offsets[self.rows()] as usize
+        self.rows().checked_sub(1).map_or(0, |last| self.range(last).end)
     }
 
     pub fn offsets(&self) -> &[u32] {
-        &self.offsets
+        self.offsets.list()
     }
 
     /// `None` when no row is null.
@@ -87,13 +137,18 @@ impl Layout {
     }
 
     pub fn range(&self, row: usize) -> Range<usize> {
-        self.offsets[row] as usize..self.offsets[row + 1] as usize
+        debug_assert!(row < self.rows());
+        match &self.offsets {
+            Offsets::Listed(offsets) => offsets[row] as usize..offsets[row + 1] as usize,
+            Offsets::Uniform { row_len, .. } => row * row_len..(row + 1) * row_len,
+        }
     }
 
     /// The length of one axis of a row; 0 for a null row.
     pub fn axis(&self, row: usize, axis: usize) -> usize {
         debug_assert!(axis < self.rank);
-        if self.rank == 1 { self.range(row).len() } else { self.axes[row * self.rank + axis] as usize }
+        let first = if self.is_uniform() { 0 } else { row * self.rank };
+        if self.rank == 1 { self.range(row).len() } else { self.axes[first + axis] as usize }
     }
 
     pub fn shape(&self, row: usize) -> Vec<usize> {
@@ -154,7 +209,7 @@ impl LayoutBuilder {
 
     pub fn finish(mut self) -> Result<Layout> {
         check_values(self.values)?;
-        Ok(Layout { offsets: self.offsets, nulls: self.nulls.finish(), rank: self.rank, axes: self.axes })
+        Ok(Layout::new(self.offsets, self.nulls.finish(), self.rank, self.axes))
     }
 }
 
@@ -194,6 +249,14 @@ mod tests {
         assert!(of(&[&[2, 3], &[2, 3]]).is_uniform() && of(&[&[4], &[4]]).is_uniform());
         assert!(!of(&[&[2, 3], &[3, 2]]).is_uniform() && !of(&[&[4], &[4], &[5]]).is_uniform());
         assert!(!Layout::uniform(2, &[0], Some(&NullBuffer::from(vec![true, false]))).unwrap().is_uniform());
+    }
+
+    #[test]
+    fn a_uniform_layout_answers_for_every_row() {
+        let layout = Layout::uniform(3, &[2, 5], None).unwrap();
+        assert_eq!((layout.rows(), layout.values(), layout.range(2), layout.shape(2)), (3, 30, 20..30, vec![2, 5]));
+        assert_eq!(layout.offsets(), [0, 10, 20, 30]);
+        assert_eq!(layout.select([].into_iter()).unwrap(), Layout::uniform(0, &[2, 5], None).unwrap());
     }
 
     #[test]

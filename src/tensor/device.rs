@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::numbers::RowNumbers;
 use super::rows::{Gather, LiveRows};
 use crate::batch::{DType, DeviceColumn};
 use crate::cancel::Cancel;
@@ -76,8 +77,15 @@ kernel_struct! {
 }
 
 impl PerRow {
-    /// Uploads the numbers unless they are evenly spaced, as they are when all rows have one shape.
-    pub fn new(numbers: &[u32], slot: &mut Slot) -> Result<Self> {
+    pub fn new(numbers: &RowNumbers, slot: &mut Slot) -> Result<Self> {
+        match numbers {
+            &RowNumbers::Even { first, step, .. } => Ok(Self { listed: DeviceSlice::null(), first, step }),
+            RowNumbers::Listed(numbers) => Self::from_list(numbers, slot),
+        }
+    }
+
+    /// Uploads the numbers unless they are evenly spaced.
+    pub fn from_list(numbers: &[u32], slot: &mut Slot) -> Result<Self> {
         let step = |pair: &[u32]| pair[1].wrapping_sub(pair[0]);
         let first_step = numbers.get(..2).map_or(0, step);
         if numbers.windows(2).all(|pair| step(pair) == first_step) {
@@ -88,11 +96,6 @@ impl PerRow {
             });
         }
         Ok(Self { listed: slot.upload(numbers)?, first: 0, step: 0 })
-    }
-
-    /// The numbers 0, `step`, 2 · `step`, …
-    pub fn multiples(step: usize) -> Self {
-        Self { listed: DeviceSlice::null(), first: 0, step: step as u32 }
     }
 }
 

@@ -9,6 +9,7 @@
 
 mod device;
 mod linear;
+mod numbers;
 mod op;
 mod rows;
 pub mod simd;
@@ -17,6 +18,7 @@ pub mod weights;
 
 pub use device::{CommonKernels, DeviceValues, GridStrideLaunch, MAX_BLOCKS, PerRow, QueuedWork};
 pub use linear::{DeviceLinear, Linear, multiply};
+pub use numbers::{RowNumbers, offsets_from_lengths};
 pub use op::{InputColumn, TensorOp, UnaryColumns, positive, stage};
-pub use rows::{BadRowCause, Gather, LiveRows, OutputColumn, new_device_column, offsets_from_lengths};
+pub use rows::{BadRowCause, Gather, LiveRows, OutputColumn, new_device_column};
 pub use values::{BLOCK_VALUES, HostValues, Number, blocks};

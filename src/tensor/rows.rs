@@ -1,8 +1,9 @@
 //! Which rows of a batch a stage computes, and where their results go.
 
 use std::marker::PhantomData;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
+use super::numbers::RowNumbers;
 use super::op::InputColumn;
 use crate::batch::{Batch, ColumnId, DeviceColumn, Element, HostColumn, Layout, LayoutBuilder, product};
 use crate::error::Result;
@@ -29,8 +30,10 @@ impl From<String> for BadRowCause {
 
 /// The rows that a stage computes: those that are not dropped, not null in any input, and of a shape that fits.
 pub struct LiveRows {
-    /// Their indices in the batch.
-    pub live: Vec<usize>,
+    /// Their indices in the batch. If they are alike, these are listed only when they are asked for.
+    indices: OnceLock<Vec<usize>>,
+    /// Whether every row of the batch is live, and each input has one shape in all of them.
+    pub are_alike: bool,
     /// The layout of the output, in which every other row is null.
     pub layout: Arc<Layout>,
 }
@@ -57,7 +60,7 @@ impl LiveRows {
                 live.push(row);
             }
         }
-        Ok(Self { live, layout: Arc::new(layout.finish()?) })
+        Ok(Self { indices: live.into(), are_alike: false, layout: Arc::new(layout.finish()?) })
     }
 
     /// As [`LiveRows::plan`], for a `shape_of` that looks only at a row's shapes. If all rows have one shape, it is
@@ -69,9 +72,13 @@ impl LiveRows {
         mut shape_of: impl FnMut(usize, &mut [usize]) -> Result<(), BadRowCause>,
     ) -> Result<Self> {
         let (rows, mut shape) = (batch.rows(), vec![0; rank]);
-        let are_alike = rows > 0 && batch.counts().dropped.is_empty() && inputs.iter().all(|input| input.is_uniform());
+        let are_alike = batch.counts().dropped.is_empty() && inputs.iter().all(|input| input.is_uniform());
         if are_alike && shape_of(0, &mut shape).and_then(|()| check_size(&shape)).is_ok() {
-            return Ok(Self { live: (0..rows).collect(), layout: Arc::new(Layout::uniform(rows, &shape, None)?) });
+            return Ok(Self {
+                indices: OnceLock::new(),
+                are_alike,
+                layout: Arc::new(Layout::uniform(rows, &shape, None)?),
+            });
         }
         Self::plan(batch, inputs, rank, shape_of)
     }
@@ -112,10 +119,24 @@ impl LiveRows {
         shape.iter_mut().enumerate().for_each(|(axis, len)| *len = layout.axis(row, axis));
     }
 
-    /// The layout of a column of scalars, which has a value in each live row for which `present` is true.
+    pub fn count(&self) -> usize {
+        if self.are_alike { self.layout.rows() } else { self.indices().len() }
+    }
+
+    /// Their indices in the batch.
+    pub fn indices(&self) -> &[usize] {
+        self.indices.get_or_init(|| (0..self.layout.rows()).collect())
+    }
+
+    /// Some live rows that have all the shapes between them.
+    pub fn of_each_shape(&self) -> &[usize] {
+        if self.are_alike { &[0] } else { self.indices() }
+    }
+
+    /// The layout of a column of scalars, which has a value in each live row for whose shapes `present` is true.
     pub fn scalars(&self, present: impl Fn(usize) -> bool) -> Result<Arc<Layout>> {
-        if self.live.len() == self.layout.rows() && self.live.iter().all(|&row| present(row)) {
-            return Layout::uniform(self.live.len(), &[], None).map(Arc::new);
+        if self.count() == self.layout.rows() && self.of_each_shape().iter().all(|&row| present(row)) {
+            return Layout::uniform(self.count(), &[], None).map(Arc::new);
         }
         let mut layout = LayoutBuilder::new(0, self.layout.rows());
         for row in 0..self.layout.rows() {
@@ -124,19 +145,24 @@ impl LiveRows {
         layout.finish().map(Arc::new)
     }
 
-    /// A number for each live row. It must fit in 32 bits, as a column's offsets and lengths do.
-    pub fn per_row(&self, number: impl Fn(usize) -> usize) -> Vec<u32> {
-        self.live.iter().map(|&row| number(row) as u32).collect()
+    /// A number for each live row. It must fit in 32 bits, as a column's offsets and lengths do. It may depend only on
+    /// the row's shapes, plus its start in an input or an output, so that two rows give it for all that are alike.
+    pub fn per_row(&self, number: impl Fn(usize) -> usize) -> RowNumbers {
+        if !self.are_alike {
+            return RowNumbers::Listed(self.indices().iter().map(|&row| number(row) as u32).collect());
+        }
+        let (first, len) = (number(0), self.count());
+        RowNumbers::Even { first: first as u32, step: (number(1.min(len - 1)) - first) as u32, len }
     }
 
     /// Where each live row starts in a column.
-    pub fn starts(&self, layout: &Layout) -> Vec<u32> {
+    pub fn starts(&self, layout: &Layout) -> RowNumbers {
         self.per_row(|row| layout.range(row).start)
     }
 
     /// The offsets of the live rows of a column, once they are gathered end to end.
-    pub fn offsets(&self, layout: &Layout) -> Vec<u32> {
-        offsets_from_lengths(self.live.iter().map(|&row| layout.range(row).len()))
+    pub fn offsets(&self, layout: &Layout) -> RowNumbers {
+        self.per_row(|row| layout.range(row).len()).prefix_sums()
     }
 
     /// The copy that puts the live rows of a column end to end.
@@ -154,30 +180,20 @@ fn check_size(shape: &[usize]) -> Result<(), BadRowCause> {
     )))
 }
 
-/// The prefix sums of `lengths`, starting with 0.
-pub fn offsets_from_lengths(lengths: impl Iterator<Item = usize>) -> Vec<u32> {
-    let mut sum = 0;
-    let ends = lengths.map(|length| {
-        sum += length as u32;
-        sum
-    });
-    std::iter::once(0).chain(ends).collect()
-}
-
 /// A copy that puts ranges of a column end to end: the range at `starts[i]` goes to `offsets[i]..offsets[i + 1]`.
 pub struct Gather {
-    pub starts: Vec<u32>,
-    pub offsets: Vec<u32>,
+    pub starts: RowNumbers,
+    pub offsets: RowNumbers,
 }
 
 impl Gather {
     pub fn values(&self) -> usize {
-        self.offsets[self.starts.len()] as usize
+        self.offsets.get(self.starts.len()) as usize
     }
 
     /// Whether the ranges already lie where they would go, as they do in most batches.
     pub fn is_in_place(&self) -> bool {
-        self.offsets.starts_with(&self.starts)
+        self.starts.is_prefix_of(&self.offsets)
     }
 }
 

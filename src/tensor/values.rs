@@ -164,10 +164,10 @@ impl HostValues {
             to[written..][..len].copy_from_slice(&from[start as usize * size..][..len]);
             written += len;
         };
-        for (&start, ends) in gather.starts.iter().zip(gather.offsets.windows(2)) {
+        for (row, start) in gather.starts.iter().enumerate() {
             match indices {
                 Some(indices) => indices.iter().for_each(|index| copy(start + index, 1)),
-                None => copy(start, ends[1] - ends[0]),
+                None => copy(start, gather.offsets.get(row + 1) - gather.offsets.get(row)),
             }
         }
         Ok(Self { dtype: self.dtype, bytes: buffer.freeze(bytes) })

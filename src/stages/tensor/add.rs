@@ -63,7 +63,7 @@ impl TensorOp for Add {
         let mut y = OutputColumn::<f32>::new(batch, &rows.layout)?;
         let (full_values, tail_values) = (HostValues::from(&full), HostValues::from(&tail));
         let (mut full_scratch, mut tail_scratch) = (Vec::new(), Vec::new());
-        for &row in &rows.live {
+        for &row in rows.indices() {
             let (full_start, tail_start) = (full.layout.range(row).start, tail.layout.range(row).start);
             let (y, period) = (y.row(row), tail.layout.range(row).len());
             // A short `tail` is added to many repetitions at once. A long one is added a block at a time.
@@ -95,7 +95,7 @@ impl TensorOp for Add {
             let (a, b) = (common.gather_live(&full, &rows, slot)?, common.gather_live(&tail, &rows, slot)?);
             let offsets = PerRow::new(&rows.offsets(&rows.layout), slot)?;
             let b_offsets = PerRow::new(&rows.offsets(&tail.layout), slot)?;
-            let args = args![a, offsets, b, b_offsets, y, rows.live.len() as u32, y.len() as u32];
+            let args = args![a, offsets, b, b_offsets, y, rows.count() as u32, y.len() as u32];
             slot.launch_threads(add, y.len(), &args)
         })
     }

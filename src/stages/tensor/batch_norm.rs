@@ -85,7 +85,7 @@ impl TensorOp for BatchNorm {
         let rows = self.rows(batch, &input.layout)?;
         let (values, mut y) = (HostValues::from(&input), OutputColumn::<f32>::new(batch, &rows.layout)?);
         let mut scratch = Vec::new();
-        for &row in &rows.live {
+        for &row in rows.indices() {
             let (start, y) = (input.layout.range(row).start, y.row(row));
             let plane = y.len() / self.channels.len();
             for block in blocks(0..y.len()) {
@@ -119,7 +119,7 @@ impl TensorOp for BatchNorm {
         slot.scratch(|slot| {
             let x = device.common.gather_live(&input, &rows, slot)?;
             let offsets = PerRow::new(&rows.offsets(&rows.layout), slot)?;
-            let (count, channels) = (rows.live.len() as u32, self.channels.len() as u32);
+            let (count, channels) = (rows.count() as u32, self.channels.len() as u32);
             let args = args![x, offsets, count, y.len() as u32, &device.channels, channels, y];
             slot.launch_threads(&device.kernel, y.len(), &args)
         })

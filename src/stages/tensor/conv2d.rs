@@ -148,7 +148,7 @@ impl Conv2d {
         let step = (max_values / self.layer.inputs.max(self.layer.outputs)).max(1);
         let size = |layout: &Layout, row: usize| [1, 2].map(|axis| layout.axis(row, axis) as u32);
         let mut next_start = 0;
-        rows.live.chunk_by(move |&a, &b| size(input, a) == size(input, b)).flat_map(move |group| {
+        rows.indices().chunk_by(move |&a, &b| size(input, a) == size(input, b)).flat_map(move |group| {
             let (first_row, last_row) = (group[0], group[group.len() - 1]);
             let geometry =
                 Geometry { image: size(input, first_row), output: size(&rows.layout, first_row), ..self.geometry };

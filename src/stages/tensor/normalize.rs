@@ -47,14 +47,14 @@ impl NormalizeKernel {
     /// `offsets` are those of the vectors. `y` may be `x`.
     pub fn apply(&self, x: DeviceValues, offsets: &[u32], y: DeviceSlice<f32>, slot: &mut Slot) -> Result<()> {
         let vectors = offsets.len() - 1;
-        let args = args![x, PerRow::new(offsets, slot)?, vectors as u32, MIN_LENGTH, y];
+        let args = args![x, PerRow::from_list(offsets, slot)?, vectors as u32, MIN_LENGTH, y];
         slot.launch_waves(&self.0, vectors, &args)
     }
 }
 
 /// The length of each vector, through all the live rows.
 fn vector_lengths(rows: &LiveRows) -> impl Iterator<Item = usize> {
-    rows.live.iter().flat_map(|&row| {
+    rows.indices().iter().flat_map(|&row| {
         let width = rows.layout.axis(row, rows.layout.rank() - 1);
         std::iter::repeat_n(width, rows.layout.range(row).len() / width.max(1))
     })

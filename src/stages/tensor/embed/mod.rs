@@ -150,7 +150,7 @@ impl Embed {
             Ok(())
         })?;
         let is_long = |row: &&usize| self.rules.max_tokens.is_some_and(|max| layout.range(**row).len() > max);
-        batch.count(ROWS_OVER_MAX_LENGTH, rows.live.iter().filter(is_long).count() as u64);
+        batch.count(ROWS_OVER_MAX_LENGTH, rows.indices().iter().filter(is_long).count() as u64);
         Ok(rows)
     }
 
@@ -235,7 +235,7 @@ impl TensorOp for Embed {
             partial_sum: vec![0.0; width],
             sum: vec![0.0; width],
         };
-        let windows = rows.live.iter().flat_map(|&row| self.windows(layout.range(row)));
+        let windows = rows.indices().iter().flat_map(|&row| self.windows(layout.range(row)));
         for (window, y) in windows.zip(y.values().chunks_exact_mut(width)) {
             let mean = self.mean(&values, window, &mut buffers, batch.cancel())?;
             if self.rules.normalize {
@@ -267,7 +267,7 @@ impl TensorOp for Embed {
         let y = new_device_column::<f32>(batch, self.output, &rows.layout, slot)?;
 
         batch.check_size(y.len() / self.vectors.width * size_of::<[u32; 2]>())?;
-        let windows = rows.live.iter().flat_map(|&row| self.windows(input.layout.range(row)));
+        let windows = rows.indices().iter().flat_map(|&row| self.windows(input.layout.range(row)));
         let windows: Vec<[u32; 2]> = windows.map(|window| [window.start as u32, window.end as u32]).collect();
         let (ids, count, windows) = (DeviceValues::from(&input), windows.len(), slot.upload(&windows)?);
         let unknown = self.rules.unknown.unwrap_or(u32::MAX);

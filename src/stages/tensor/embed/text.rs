@@ -14,7 +14,9 @@ use crate::error::Result;
 use crate::gpu::{Gpu, Kernel, Slot, args};
 use crate::plan::{ColumnKind, DeviceStage, Pins, Placement, Scope, Stage, Table, TomlDocument};
 use crate::stages::text::tokenize;
-use crate::tensor::{CommonKernels, DeviceValues, Gather, GridStrideLaunch, HostValues, offsets_from_lengths};
+use crate::tensor::{
+    CommonKernels, DeviceValues, Gather, GridStrideLaunch, HostValues, RowNumbers, offsets_from_lengths,
+};
 
 /// The bits that mark the later bytes of a character in UTF-8.
 const CONTINUATION_MASK: u8 = 0xc0;
@@ -69,7 +71,8 @@ fn extents(layout: &Layout) -> Vec<[u32; 2]> {
 fn gather_kept(layout: &Layout, kept: &[[u32; 2]]) -> (Gather, Layout) {
     let offsets = offsets_from_lengths(kept.iter().map(|[start, end]| (end - start) as usize));
     let layout = Layout::lists(offsets.clone(), layout.nulls().cloned());
-    (Gather { starts: kept.iter().map(|[start, _]| *start).collect(), offsets }, layout)
+    let starts = RowNumbers::Listed(kept.iter().map(|[start, _]| *start).collect());
+    (Gather { starts, offsets: RowNumbers::Listed(offsets) }, layout)
 }
 
 /// Passes on the tokenizer's bad rows, and counts the rows whose text was cut. Rows that also have too many ids are

@@ -10,7 +10,9 @@ use crate::batch::{Batch, ColumnId, DType, DeviceColumn};
 use crate::cancel::Cancel;
 use crate::error::Result;
 use crate::gpu::{Arg, DeviceBuffer, DeviceSlice, Gpu, Kernel, Slot, args, kernel_struct};
-use crate::tensor::{CommonKernels, DeviceLinear, DeviceValues, GridStrideLaunch, LiveRows, PerRow, new_device_column};
+use crate::tensor::{
+    CommonKernels, DeviceLinear, DeviceValues, GridStrideLaunch, LiveRows, PerRow, RowNumbers, new_device_column,
+};
 
 pub struct DeviceSheaf {
     residuals: Kernel,
@@ -42,7 +44,7 @@ kernel_struct! {
 }
 
 impl Operand {
-    fn new(values: DeviceValues, starts: &[u32], slot: &mut Slot) -> Result<Self> {
+    fn new(values: DeviceValues, starts: &RowNumbers, slot: &mut Slot) -> Result<Self> {
         Ok(Self { values, starts: PerRow::new(starts, slot)? })
     }
 }
@@ -117,20 +119,20 @@ impl DeviceBatch<'_> {
         let Some((map, weights)) = side.map.as_ref().zip(constants.map.as_ref()) else {
             return Operand::new(selected, &gather.offsets, slot);
         };
-        let mapped = slot.alloc(self.rows.live.len() * map.outputs)?;
+        let mapped = slot.alloc(self.rows.count() * map.outputs)?;
         map.apply_on_device(weights, selected, mapped, slot)?;
-        Ok(Operand { values: mapped.into(), starts: PerRow::multiples(map.outputs) })
+        Operand::new(mapped.into(), &RowNumbers::multiples(map.outputs, self.rows.count()), slot)
     }
 
     fn compare(
         &self,
         operands: [Operand; 2],
-        widths: &[u32],
+        widths: &RowNumbers,
         pairing: Pairing,
         place: usize,
         slot: &mut Slot,
     ) -> Result<()> {
-        let rows = self.rows.live.len();
+        let rows = self.rows.count();
         let items = if pairing == Pairing::Single { rows } else { self.residual.len() };
         let metric = self.sheaf.metric;
         let args = args![
@@ -151,7 +153,7 @@ impl DeviceBatch<'_> {
 
     fn summarize(&self, batch: &mut Batch, slot: &mut Slot) -> Result<()> {
         let Self { sheaf, rows, .. } = self;
-        let count = rows.live.len();
+        let count = rows.count();
         let scalars = rows.scalars(|_| true)?;
         let with_overlaps = rows.scalars(|row| !rows.layout.range(row).is_empty())?;
         let largest = new_device_column::<f32>(batch, sheaf.max, &scalars, slot)?;
@@ -180,7 +182,7 @@ impl DeviceBatch<'_> {
             slot.upload(&classes.members)?,
             PerRow::new(&classes.first_classes, slot)?,
             PerRow::new(&rows.offsets(&rows.layout), slot)?,
-            rows.live.len() as u32,
+            rows.count() as u32,
             glued.len() as u32,
             glued,
         ];

@@ -13,7 +13,7 @@ use super::sections::{BatchSections, Sections};
 use crate::batch::Batch;
 use crate::cancel::Cancel;
 use crate::error::Result;
-use crate::tensor::{HostValues, LiveRows, offsets_from_lengths};
+use crate::tensor::{HostValues, LiveRows, RowNumbers, offsets_from_lengths};
 
 /// Some of the values in a class: `count` values of one column's row, `stride` apart. It is `Member` in hip/sheaf.hip.
 #[derive(Clone, Copy, Pod, Zeroable)]
@@ -32,7 +32,7 @@ const BYTES_PER_MEMBER: usize = size_of::<Member>() + 2 * size_of::<u32>();
 pub struct GlueClasses {
     pub rows: LiveRows,
     /// For each live row, the index of its first class. Rows of one shape share their classes.
-    pub first_classes: Vec<u32>,
+    pub first_classes: RowNumbers,
     pub bounds: Vec<u32>,
     pub members: Vec<Member>,
 }
@@ -46,9 +46,9 @@ impl GlueClasses {
         overlaps: &Overlaps,
     ) -> Result<Self> {
         let (mut bounds, mut members) = (vec![0], Vec::new());
-        let mut classes_of_row = vec![0..0; batch.rows()];
+        let mut classes_of_row = vec![0..0; if live.are_alike { 1 } else { batch.rows() }];
         let mut classes_of_shape: HashMap<Vec<usize>, Range<usize>> = HashMap::new();
-        for &row in &live.live {
+        for &row in live.of_each_shape() {
             let count = batch_sections.count(row);
             let width = |section| batch_sections.width(row, section);
             // Stacked sections all have one width, so this is short however many there are.
@@ -76,8 +76,9 @@ impl GlueClasses {
                 }
             };
         }
-        let rows = batch_sections.rows(batch, |row| Ok(classes_of_row[row].len()))?;
-        Ok(Self { first_classes: rows.per_row(|row| classes_of_row[row].start), rows, bounds, members })
+        let classes = |row| &classes_of_row[if live.are_alike { 0 } else { row }];
+        let rows = batch_sections.rows(batch, |row| Ok(classes(row).len()))?;
+        Ok(Self { first_classes: rows.per_row(|row| classes(row).start), rows, bounds, members })
     }
 
     /// The length of the glued section, if the schema tells it.
@@ -96,7 +97,7 @@ impl GlueClasses {
         out: &mut [f32],
         cancel: &Cancel,
     ) -> Result<()> {
-        for (&row, &first) in self.rows.live.iter().zip(&self.first_classes) {
+        for (&row, first) in self.rows.indices().iter().zip(self.first_classes.iter()) {
             cancel.check()?;
             let classes = self.bounds[first as usize..].windows(2);
             for (out, bounds) in out[self.rows.layout.range(row)].iter_mut().zip(classes) {

@@ -8,7 +8,7 @@ use super::stage::Sheaf;
 use crate::batch::{Batch, DType, HostColumn};
 use crate::cancel::Cancel;
 use crate::error::Result;
-use crate::tensor::{HostValues, LiveRows, OutputColumn};
+use crate::tensor::{HostValues, LiveRows, OutputColumn, RowNumbers};
 
 pub fn run(sheaf: &Sheaf, batch: &mut Batch) -> Result<()> {
     let batch_sections = sheaf.sections.locate(batch)?;
@@ -53,7 +53,7 @@ pub fn run(sheaf: &Sheaf, batch: &mut Batch) -> Result<()> {
 /// One side of an overlap: where its values start in each live row.
 struct Operand {
     values: HostValues,
-    starts: Vec<u32>,
+    starts: RowNumbers,
 }
 
 /// One batch's sections on the host.
@@ -74,25 +74,25 @@ impl HostBatch<'_> {
         }
         let selected = column.gather(&gather, side.selection.indices(), batch)?;
         let Some(map) = &side.map else { return Ok(Operand { values: selected, starts: gather.offsets }) };
-        let count = self.rows.live.len();
+        let count = self.rows.count();
         let values = HostValues::new_f32(count * map.outputs, batch, |mapped| map.apply(&selected, mapped, batch))?;
-        Ok(Operand { values, starts: (0..count).map(|row| (row * map.outputs) as u32).collect() })
+        Ok(Operand { values, starts: RowNumbers::multiples(map.outputs, count) })
     }
 
     /// Computes each row's residuals, and writes them from index `place` of the row on.
     fn compare(
         &self,
         operands: [&Operand; 2],
-        widths: &[u32],
+        widths: &RowNumbers,
         pairing: Pairing,
         place: usize,
         out: &mut OutputColumn<f32>,
     ) -> Result<()> {
         let mut scratch = ConversionBuffers::default();
-        for (live, &row) in self.rows.live.iter().enumerate() {
-            let width = widths[live] as usize;
+        for (live, &row) in self.rows.indices().iter().enumerate() {
+            let width = widths.get(live) as usize;
             let section_of = |side: usize, section: usize| {
-                let start = operands[side].starts[live] as usize + section * width;
+                let start = operands[side].starts.get(live) as usize + section * width;
                 ValueRange { values: &operands[side].values, range: start..start + width }
             };
             for (out, (i, j)) in out.row(row)[place..].iter_mut().zip(pairing.pairs(self.batch_sections.count(row))) {
@@ -104,7 +104,7 @@ impl HostBatch<'_> {
 
     fn summarize(&self, residual: &mut OutputColumn<f32>, batch: &mut Batch) -> Result<()> {
         let (mut largest, mut worst) = (Vec::new(), Vec::new());
-        for &row in &self.rows.live {
+        for &row in self.rows.indices() {
             let found = first_worst(residual.row(row));
             largest.push(found.map_or(0.0, |(_, value)| value));
             worst.extend(found.map(|(index, _)| index as i32));

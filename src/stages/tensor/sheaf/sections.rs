@@ -7,7 +7,7 @@ use crate::batch::{Batch, Layout, MAX_VALUES};
 use crate::error::{Error, Result};
 use crate::limits::OVERLAPS;
 use crate::plan::{Scope, Table};
-use crate::tensor::{BadRowCause, Gather, InputColumn, LiveRows, offsets_from_lengths};
+use crate::tensor::{BadRowCause, Gather, InputColumn, LiveRows, RowNumbers};
 
 /// Columns of one vector each, or one column of shape `[K, D]`.
 pub struct Sections {
@@ -90,13 +90,13 @@ impl BatchSections<'_> {
         if self.sections.is_stacked() { section * self.width(row, 0) } else { 0 }
     }
 
-    /// Plans an output of one vector per row, whose length `len` gives.
+    /// Plans an output of one vector per row, whose length `len` gives from the row's shapes.
     pub fn rows(
         &self,
         batch: &mut Batch,
         mut len: impl FnMut(usize) -> Result<usize, BadRowCause>,
     ) -> Result<LiveRows> {
-        LiveRows::plan(batch, &self.inputs(), 1, |row, shape| len(row).map(|len| shape[0] = len))
+        LiveRows::plan_by_shape(batch, &self.inputs(), 1, |row, shape| len(row).map(|len| shape[0] = len))
     }
 
     fn inputs(&self) -> Vec<&Layout> {
@@ -133,17 +133,17 @@ impl BatchSections<'_> {
         let layout = &self.layouts[self.sections.column(side.section)];
         let starts =
             rows.per_row(|row| layout.range(row).start + self.offset(row, side.section) + side.selection.start());
-        let lengths = rows.live.iter().map(|&row| side.selection.len(self.width(row, side.section)));
+        let lengths = rows.per_row(|row| side.selection.len(self.width(row, side.section)));
         // An index list or a map can make more values than the column has.
-        let mapped = side.map.as_ref().map_or(0, |map| map.outputs * rows.live.len());
-        match lengths.clone().sum::<usize>().max(mapped) {
-            ..=MAX_VALUES => Ok(Gather { starts, offsets: offsets_from_lengths(lengths) }),
+        let mapped = side.map.as_ref().map_or(0, |map| map.outputs * rows.count());
+        match lengths.sum().max(mapped) {
+            ..=MAX_VALUES => Ok(Gather { starts, offsets: lengths.prefix_sums() }),
             values => Err(Error::TooLarge { bytes: (values * size_of::<f32>()) as u64 }),
         }
     }
 
     /// The number of values that an overlap with this side compares in each row.
-    pub fn compared_widths(&self, rows: &LiveRows, side: &Side) -> Vec<u32> {
+    pub fn compared_widths(&self, rows: &LiveRows, side: &Side) -> RowNumbers {
         let selected = |row| side.selection.len(self.width(row, side.section));
         rows.per_row(|row| side.map.as_ref().map_or_else(|| selected(row), |map| map.outputs))
     }
