@@ -81,10 +81,13 @@ struct Ends<T> {
 }
 
 impl<T: arrow_array::OffsetSizeTrait> Ends<T> {
-    fn new() -> Self {
-        Self { offsets: vec![T::zero()], nulls: NullBufferBuilder::new(0) }
+    fn new(rows: usize) -> Self {
+        let mut offsets = Vec::with_capacity(rows + 1);
+        offsets.push(T::zero());
+        Self { offsets, nulls: NullBufferBuilder::new(0) }
     }
 
+    #[inline]
     fn push(&mut self, len: Option<usize>) {
         self.offsets.push(self.offsets[self.offsets.len() - 1] + T::usize_as(len.unwrap_or(0)));
         self.nulls.append(len.is_some());
@@ -92,24 +95,26 @@ impl<T: arrow_array::OffsetSizeTrait> Ends<T> {
 }
 
 impl<'a> ColumnBuilder<'a> {
-    /// A type that JSON lacks, such as a timestamp, is read from strings.
-    pub fn new(field: &'a Field, uses: FieldUse<'a>) -> Self {
+    /// Has room for `rows` values. A type that JSON lacks, such as a timestamp, is read from strings.
+    pub fn new(field: &'a Field, uses: FieldUse<'a>, rows: usize) -> Self {
         let values = match without_dictionary(field.data_type()) {
             DataType::Null | DataType::Map(..) => Values::Null(0),
-            DataType::Boolean => Values::Bool(BooleanBuilder::with_capacity(0)),
-            signed if signed.is_signed_integer() => Values::Signed(Int64Builder::with_capacity(0)),
-            unsigned if unsigned.is_unsigned_integer() => Values::Unsigned(UInt64Builder::with_capacity(0)),
-            float if float.is_floating() => Values::Float(Float64Builder::with_capacity(0)),
+            DataType::Boolean => Values::Bool(BooleanBuilder::with_capacity(rows)),
+            signed if signed.is_signed_integer() => Values::Signed(Int64Builder::with_capacity(rows)),
+            unsigned if unsigned.is_unsigned_integer() => Values::Unsigned(UInt64Builder::with_capacity(rows)),
+            float if float.is_floating() => Values::Float(Float64Builder::with_capacity(rows)),
             DataType::Struct(fields) => {
                 let mut index = KeyIndex::default();
                 fields.iter().for_each(|field| _ = index.push(field.name()));
-                let members = fields.iter().map(|field| Self::new(field, uses.child(field.name()))).collect();
+                let members = fields.iter().map(|field| Self::new(field, uses.child(field.name()), rows)).collect();
                 Values::Struct { nulls: NullBufferBuilder::new(0), members, index }
             }
-            list if let Some((item, _)) = list_item(list) => {
-                Values::List { rows: Ends::new(), items: Box::new(Self::new(item, uses)), values_per_item: width(item) }
-            }
-            _ => Values::Text { rows: Ends::new(), bytes: TextBuffer::default(), as_json: is_json(field) },
+            list if let Some((item, _)) = list_item(list) => Values::List {
+                rows: Ends::new(rows),
+                items: Box::new(Self::new(item, uses, 0)),
+                values_per_item: width(item),
+            },
+            _ => Values::Text { rows: Ends::new(rows), bytes: TextBuffer::default(), as_json: is_json(field) },
         };
         Self { field, uses, values }
     }
@@ -129,7 +134,9 @@ impl<'a> ColumnBuilder<'a> {
         };
         let appended = match (&mut self.values, value) {
             (_, Json::Null) => None,
-            (Values::Bool(values), Json::Bool(value)) => Some(value).map(|value| values.append_value(value)),
+            (Values::Bool(values), Json::True | Json::False) => {
+                Some(value == Json::True).map(|value| values.append_value(value))
+            }
             (Values::Signed(values), _) => number.integer().map(|value| values.append_value(value)),
             (Values::Unsigned(values), _) => number.integer().map(|value| values.append_value(value)),
             (Values::Float(values), _) => number.float().map(|value| values.append_value(value)),
@@ -143,14 +150,23 @@ impl<'a> ColumnBuilder<'a> {
             }
             (Values::List { rows, items, values_per_item }, Json::Array(array)) => {
                 let most = max_list_values(array.len()) / *values_per_item;
-                let (mut values, mut len) = (parsed.children(), 0);
-                let appended = values.by_ref().take(most).inspect(|_| len += 1).map(|(_, item)| items.append(&item));
-                let appended = appended.fold(Ok(()), ValueError::worse);
-                rows.push(Some(len));
+                let (mut len, mut outcome) = (0, Ok(()));
+                parsed.for_each_child(
+                    #[inline(always)]
+                    |_, item| {
+                        if len < most {
+                            outcome = ValueError::worse(std::mem::replace(&mut outcome, Ok(())), items.append(&item));
+                        }
+                        len += 1;
+                    },
+                );
+                rows.push(Some(len.min(most)));
                 let detail = "has a long list of objects that each lack most of the keys";
-                return values
-                    .next()
-                    .map_or(appended, |_| Err(ValueError::new("row_too_large", detail, uses.may_be_json())));
+                return if len <= most {
+                    outcome
+                } else {
+                    Err(ValueError::new("row_too_large", detail, uses.may_be_json()))
+                };
             }
             (Values::Struct { nulls, members, index }, Json::Object(_)) => {
                 nulls.append_non_null();
@@ -238,16 +254,17 @@ pub(super) fn width(field: &Field) -> usize {
 fn append_members(object: &Value, members: &mut [ColumnBuilder], index: &KeyIndex, uses: FieldUse) -> Appended {
     let mut values: SmallVec<[Value; 16]> = smallvec![Json::Null.into(); members.len()];
     let (mut likely, mut outcome) = (0, Ok(()));
-    for (key, value) in object.children() {
-        match index.find(&key, &mut likely) {
+    object.for_each_child(
+        #[inline(always)]
+        |key, value| match index.find(key, &mut likely) {
             Some(position) => values[position] = value,
             None if value.json == Json::Null || outcome.is_err() => {}
             None => {
                 let detail = format!("has a key `{key}` that its type lacks");
                 outcome = Err(ValueError::new("unknown_key", detail, !uses.is_pinned()));
             }
-        }
-    }
+        },
+    );
     let appended = members.iter_mut().zip(&values).map(|(member, value)| {
         member.append(value).map_err(|mut error| {
             error.path.insert(0, member.field.name().clone());

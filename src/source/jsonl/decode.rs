@@ -48,7 +48,7 @@ impl LineDecoder {
     }
 
     pub fn decode(&self, block: &LineBlock, batch: &mut Batch) -> Result<()> {
-        let (mut builders, mut parser) = (self.builders(), Parser::default());
+        let (mut builders, mut parser) = (self.builders(block.rows()), Parser::default());
         let (mut trial_bytes, mut pooled) = (Some(0), None);
         for (row, (number, line)) in block.lines().enumerate() {
             if let Some(bytes) = trial_bytes.take_if(|bytes| *bytes > block.bytes.len() / TRIAL_FRACTION) {
@@ -116,9 +116,9 @@ impl LineDecoder {
         selected
     }
 
-    pub fn builders(&self) -> Vec<ColumnBuilder<'_>> {
+    pub fn builders(&self, rows: usize) -> Vec<ColumnBuilder<'_>> {
         let uses = self.plan.inputs.iter().map(|column| self.plan.input_rules.use_of(&column.path));
-        self.fields.iter().zip(uses).map(|(field, uses)| ColumnBuilder::new(field, uses)).collect()
+        self.fields.iter().zip(uses).map(|(field, uses)| ColumnBuilder::new(field, uses, rows)).collect()
     }
 
     /// Appends one value to every builder, even on an error.

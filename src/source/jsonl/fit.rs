@@ -29,7 +29,7 @@ pub(super) fn check(decoder: &LineDecoder, sample: &mut LineSample) -> Result<()
             return ControlFlow::Continue(());
         };
         if objects % CHECKED_LINES_KEPT == 0 || kept_bytes > sample::BLOCK_BYTES {
-            (builders, kept_bytes) = (decoder.builders(), 0);
+            (builders, kept_bytes) = (decoder.builders(0), 0);
         }
         let bytes = line.map_or(0, <[u8]>::len);
         (objects, kept_bytes) = (objects + 1, kept_bytes + bytes);

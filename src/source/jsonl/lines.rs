@@ -185,7 +185,10 @@ impl LineReader {
     /// Appends a step of what `block` lacks to reach `target`, and returns its length, which is 0 at the end.
     fn read_toward(&mut self, block: &mut LineBlock, target: usize) -> Result<usize> {
         let missing = block.missing_bytes(block.bytes.len(), target);
-        block.bytes.reserve(missing + MORE_BYTES);
+        if block.bytes.capacity() - block.bytes.len() < missing + MORE_BYTES {
+            // The last line runs past the target. Without room for it, the whole block would be copied.
+            block.bytes.reserve(missing + MORE_BYTES + target / 16);
+        }
         read_more(&self.input, &mut self.text, &mut block.bytes, missing.min(STEP_BYTES) + MORE_BYTES)
     }
 }

@@ -123,7 +123,7 @@ impl Observed {
         let kind = match value {
             Json::Null => return,
             _ if value == Json::NAN => return self.nans += 1,
-            Json::Bool(_) => Kind::Bool,
+            Json::True | Json::False => Kind::Bool,
             Json::String(_) => Kind::String,
             Json::Integer(_) | Json::Float(_) => {
                 self.numbers.add(value);
@@ -135,15 +135,15 @@ impl Observed {
             }
             Json::Array(_) => {
                 let items = self.items(room);
-                parsed.children().for_each(|(_, item)| items.add(item, depth + 1, room));
+                parsed.for_each_child(|_, item| items.add(item, depth + 1, room));
                 Kind::Array
             }
             Json::Object(_) => {
-                for (key, value) in parsed.children() {
-                    if let Some(values) = self.keys.entry(&key, 1, room) {
+                parsed.for_each_child(|key, value| {
+                    if let Some(values) = self.keys.entry(key, 1, room) {
                         values.add(value, depth + 1, room);
                     }
-                }
+                });
                 Kind::Object
             }
         };

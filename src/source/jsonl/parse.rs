@@ -17,7 +17,7 @@ use crate::limits::{NESTING, ROW_BYTES, TENSOR_VALUES};
 const MAX_MEMBERS: usize = 1 << 18;
 
 /// The most values within a line's arrays and objects that get a [`Node`]. They take under half a megabyte.
-const MAX_NESTED_NODES: usize = 8192;
+pub(super) const MAX_NESTED_NODES: usize = 8192;
 
 /// A member of an object, or an item of an array. The nodes of the values within it follow it.
 struct Node<'a> {
@@ -42,18 +42,23 @@ impl<'a> From<Json<'a>> for Value<'a> {
 }
 
 impl<'a> Value<'a> {
-    /// The members of an object, or the items of an array with empty keys. If a key is repeated, its last value should
-    /// count, as in Python and JavaScript.
-    pub fn children(self) -> impl Iterator<Item = (Cow<'a, str>, Value<'a>)> {
-        let Self { json, mut noted } = self;
-        let mut again = match json {
-            Json::Array(text) | Json::Object(text) if noted.0.is_empty() => Some(Parser { at: 1, ..Parser::new(text) }),
-            _ => None,
-        };
-        std::iter::from_fn(move || match &mut again {
-            None => noted.next().map(|(key, value)| (key.into(), value)),
-            Some(parser) => parser.next_child(),
-        })
+    /// Visits the members of an object, or the items of an array with empty keys. If a key is repeated, its last value
+    /// should count, as in Python and JavaScript.
+    #[inline(always)]
+    pub fn for_each_child(self, mut visit: impl FnMut(&str, Value<'a>)) {
+        match self.json {
+            Json::Array(text) | Json::Object(text) if self.noted.0.is_empty() && text.len() > 2 => {
+                let mut parser = Parser { at: 1, ..Parser::new(text) };
+                while let Some((key, json)) = parser.next_child() {
+                    visit(&key, json.into());
+                }
+            }
+            _ => {
+                for (key, value) in self.noted {
+                    visit(key, value);
+                }
+            }
+        }
     }
 }
 
@@ -116,8 +121,7 @@ impl<'a> Parser<'a> {
         self.nodes.clear();
         let mut members = 0;
         let add_member = |parser: &mut Self| {
-            let key = parser.key()?;
-            parser.note_value(key, 1)?;
+            parser.note_child(true, 1)?;
             members += 1;
             match members {
                 ..=MAX_MEMBERS => Ok(()),
@@ -125,7 +129,7 @@ impl<'a> Parser<'a> {
             }
         };
         let other = match self.peek() {
-            Some(b'{') => self.list("}", add_member).map(|()| None)?,
+            Some(b'{') => self.list(b'}', add_member).map(|()| None)?,
             _ => Some(self.value(0)?),
         };
         match (self.peek(), other) {
@@ -159,9 +163,10 @@ impl<'a> Parser<'a> {
     }
 
     #[inline(always)]
-    fn take_token(&mut self, token: &str) -> bool {
-        self.peek();
-        self.take(token)
+    fn take_token(&mut self, token: u8) -> bool {
+        let is_next = self.peek() == Some(token);
+        self.at += usize::from(is_next);
+        is_next
     }
 
     #[cold]
@@ -182,17 +187,23 @@ impl<'a> Parser<'a> {
             Some(b'[') => Json::Array(self.container(false, depth)?),
             Some(b'{') => Json::Object(self.container(true, depth)?),
             Some(b'n') if self.take("null") => Json::Null,
-            Some(b't') if self.take("true") => Json::Bool(true),
-            Some(b'f') if self.take("false") => Json::Bool(false),
+            Some(b't') if self.take("true") => Json::True,
+            Some(b'f') if self.take("false") => Json::False,
             _ => self.number()?,
         })
     }
 
-    /// Parses a value, and adds its node before those of the values within it.
+    /// Parses a member or an item, and adds its node before those of the values within it.
     #[inline(always)]
-    fn note_value(&mut self, key: Cow<'a, str>, depth: usize) -> Parsed<()> {
+    fn note_child(&mut self, has_key: bool, depth: usize) -> Parsed<()> {
         let index = self.nodes.len();
-        self.nodes.push(Node { key, json: Json::Null, descendants: 0 });
+        self.nodes.push(Node { key: "".into(), json: Json::Null, descendants: 0 });
+        if has_key {
+            match self.plain_key() {
+                Some(key) => self.nodes[index].key = key.into(),
+                None => self.nodes[index].key = self.key()?,
+            }
+        }
         self.nodes[index].json = self.value(depth)?;
         self.nodes[index].descendants = self.nodes.len() - index - 1;
         Ok(())
@@ -205,8 +216,8 @@ impl<'a> Parser<'a> {
         }
         let (start, first_node) = (self.at, self.nodes.len());
         match is_object {
-            true => self.list("}", |parser| parser.key().and_then(|key| parser.nested_value(key, depth + 1)))?,
-            false => self.list("]", |parser| parser.nested_value("".into(), depth + 1))?,
+            true => self.list(b'}', |parser| parser.nested_child(true, depth + 1))?,
+            false => self.list(b']', |parser| parser.nested_child(false, depth + 1))?,
         }
         if self.room == 0 {
             self.nodes.truncate(first_node);
@@ -215,22 +226,25 @@ impl<'a> Parser<'a> {
     }
 
     #[inline(always)]
-    fn nested_value(&mut self, key: Cow<'a, str>, depth: usize) -> Parsed<()> {
+    fn nested_child(&mut self, has_key: bool, depth: usize) -> Parsed<()> {
         if self.room == 0 {
+            if has_key && self.plain_key().is_none() {
+                self.key()?;
+            }
             return self.value(depth).map(drop);
         }
         self.room -= 1;
-        self.note_value(key, depth)
+        self.note_child(has_key, depth)
     }
 
     /// Parses the items between the current bracket and `close`.
     #[inline(always)]
-    fn list(&mut self, close: &str, mut item: impl FnMut(&mut Self) -> Parsed<()>) -> Parsed<()> {
+    fn list(&mut self, close: u8, mut item: impl FnMut(&mut Self) -> Parsed<()>) -> Parsed<()> {
         self.at += 1;
         let mut is_first = true;
         while !self.take_token(close) {
             if !std::mem::take(&mut is_first) && !self.take(",") {
-                return self.expected(&format!("`,` or `{close}`"));
+                return self.expected(&format!("`,` or `{}`", char::from(close)));
             }
             item(self)?;
         }
@@ -238,28 +252,35 @@ impl<'a> Parser<'a> {
     }
 
     /// Parses the next child of the text, which is an array or an object that has been checked. `None` at its end.
-    fn next_child(&mut self) -> Option<(Cow<'a, str>, Value<'a>)> {
-        self.take_token(",");
+    fn next_child(&mut self) -> Option<(Cow<'a, str>, Json<'a>)> {
+        self.take_token(b',');
         self.peek().filter(|byte| !matches!(byte, b']' | b'}'))?;
-        let key = if self.text.starts_with('{') { self.key().ok()? } else { "".into() };
-        Some((key, self.value(0).ok()?.into()))
+        let key = if self.text.starts_with('{') {
+            self.plain_key().map(Cow::from).or_else(|| self.key().ok())?
+        } else {
+            "".into()
+        };
+        Some((key, self.value(0).ok()?))
+    }
+
+    /// As [`Parser::key`], if the name is short, has no escapes, and the colon follows it at once.
+    #[inline(always)]
+    fn plain_key(&mut self) -> Option<&'a str> {
+        self.peek().filter(|&byte| byte == b'"')?;
+        let start = self.at + 1;
+        let end = start + string::find_plain_end(&self.rest()[1..])?;
+        self.text.as_bytes().get(end + 1).filter(|&&byte| byte == b':')?;
+        self.at = end + 2;
+        Some(&self.text[start..end])
     }
 
     /// Parses a member's name and the colon after it.
-    #[inline(always)]
     fn key(&mut self) -> Parsed<Cow<'a, str>> {
         if self.peek() != Some(b'"') {
             return self.expected("a key in double quotes");
         }
-        let start = self.at + 1;
-        let key = match string::find_plain_end(&self.rest()[1..]) {
-            Some(len) => {
-                self.at = start + len + 1;
-                Some(self.text[start..start + len].into())
-            }
-            None => unescape_key(self.string()?),
-        };
-        if !self.take_token(":") {
+        let key = unescape_key(self.string()?);
+        if !self.take_token(b':') {
             return self.expected("`:`");
         }
         key.map_or_else(|| fail("invalid_utf8", "a key has half of a surrogate pair"), Ok)
@@ -280,6 +301,7 @@ impl<'a> Parser<'a> {
         Ok(&self.text[start..self.at])
     }
 
+    #[inline(always)]
     fn number(&mut self) -> Parsed<Json<'a>> {
         let start = self.at;
         let is_negative = self.take("-");

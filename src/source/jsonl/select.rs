@@ -87,11 +87,11 @@ impl Selector {
         self.below.iter().for_each(|&index| selected[index] = within);
         if let Json::Object(_) = value.json {
             let mut likely = 0;
-            for (key, value) in value.children() {
-                if let Some(position) = self.keys.find(&key, &mut likely) {
+            value.for_each_child(|key, value| {
+                if let Some(position) = self.keys.find(key, &mut likely) {
                     self.children[position].fill(value, depth + 1, selected);
                 }
-            }
+            });
         }
     }
 }

@@ -1,10 +1,15 @@
 //! One JSON value, as text that has been checked but not converted.
 
 /// Each text is as the line has it, with quotes, escapes and brackets.
+///
+/// Every part is a whole word. With a byte for the tag or a `bool`, copies of a new value stalled on its stores, which
+/// took a third of the time on short rows.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[repr(usize)]
 pub(super) enum Json<'a> {
     Null,
-    Bool(bool),
+    True,
+    False,
     Integer(&'a str),
     Float(&'a str),
     String(&'a str),
@@ -19,8 +24,8 @@ impl<'a> Json<'a> {
     pub fn raw_text(self) -> &'a str {
         match self {
             Self::Null => "null",
-            Self::Bool(true) => "true",
-            Self::Bool(false) => "false",
+            Self::True => "true",
+            Self::False => "false",
             Self::Integer(text) | Self::Float(text) | Self::String(text) | Self::Array(text) | Self::Object(text) => {
                 text
             }
@@ -31,7 +36,7 @@ impl<'a> Json<'a> {
     pub fn describe(self) -> String {
         const MAX_SHOWN: usize = 48;
         let kind = match self {
-            Self::Null | Self::Bool(_) => return self.raw_text().to_owned(),
+            Self::Null | Self::True | Self::False => return self.raw_text().to_owned(),
             Self::Array(_) => return "an array".to_owned(),
             Self::Object(_) => return "an object".to_owned(),
             Self::Integer(_) | Self::Float(_) => "number",

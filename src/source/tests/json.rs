@@ -1,5 +1,6 @@
 //! JSON Lines as editors and exporters save it.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 
 use super::*;
@@ -80,6 +81,31 @@ fn lines_longer_than_a_read_survive_every_cut() {
             let numbers = loaded.0.iter().flat_map(|batch| batch.origin().lines.clone().unwrap());
             assert!(numbers.eq((1..24).step_by(2)));
         }
+    }
+}
+
+#[test]
+fn texts_among_bad_lines_are_those_of_serde_json_whichever_column_is_the_largest() {
+    const PARTS: [&str; 8] = ["word ", "\\n", "\\\"", "\\\\", "é", "\\u8a9e", "\\ud83d\\ude00", "\\u0009"];
+    let mut random = fastrand::Rng::with_seed(2);
+    let mut text = |most: usize| match random.u8(..30) {
+        0 => "null".to_owned(),
+        1 => ["5", "\"\\ud800\"", "\"\\x\""][random.usize(..3)].to_owned(),
+        _ => format!("\"{}\"", (0..random.usize(..most)).map(|_| PARTS[random.usize(..8)]).collect::<String>()),
+    };
+    // The sizes swap half way, within a batch or between two.
+    let sizes = (0..600).map(|row| if row < 300 { (200, 5) } else { (5, 200) });
+    let lines: Vec<String> = sizes.map(|(a, b)| format!("{{\"a\":{},\"b\":{}}}", text(a), text(b))).collect();
+    let rows = lines.iter().map(|line| serde_json::from_str::<BTreeMap<String, Option<String>>>(line).ok());
+    let expected: Vec<_> = rows.map(|row| row.map(|row| (row["a"].clone(), row["b"].clone()))).collect();
+    assert!(expected.iter().filter(|row| row.is_none()).count() > 20);
+
+    let file = TestFile::new("a.jsonl", lines.join("\n"));
+    let plan = TestFile::new("b.jsonl", r#"{"a":"","b":""}"#).plan(vec![("a", ReadAs::Text), ("b", ReadAs::Text)]);
+    for target in [1, 20_000, ONE_BATCH] {
+        let loaded = file.read(&plan, target).unwrap();
+        let (kept, texts) = (loaded.0.iter().flat_map(Batch::keep), loaded.texts(0).into_iter().zip(loaded.texts(1)));
+        assert!(kept.zip(texts).map(|(kept, texts)| kept.then_some(texts)).eq(expected.clone()), "target {target}");
     }
 }
 

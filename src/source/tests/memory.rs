@@ -45,7 +45,7 @@ fn a_json_reader_holds_the_window_that_its_zstd_frame_asks_for() {
         encoder.finish().unwrap()
     };
     let plain = held(lines.as_bytes());
-    assert!((MIB..2 * MIB).contains(&plain), "{plain}");
+    assert!((MIB / 4..MIB).contains(&plain), "{plain}");
     assert_eq!(held(&streamed(27)) - held(&streamed(20)), 127 * MIB);
     assert_eq!(held(&[b"\x50\x2a\x4d\x18\x02\0\0\0ab", &streamed(27)[..]].concat()), held(&streamed(27)));
     // A frame that states its size needs no larger window than that.

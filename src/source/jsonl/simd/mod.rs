@@ -24,6 +24,18 @@ pub(super) trait Simd: Copy {
         self.vector(padded)
     }
 
+    /// Starts to load the bytes at `address`, which need not be valid, into the core's second cache.
+    #[inline(always)]
+    fn prefetch(self, address: *const u8) {
+        // SAFETY: a prefetch changes nothing and cannot fault, and SSE is part of x86-64.
+        #[cfg(target_arch = "x86_64")]
+        unsafe {
+            std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+        }
+        #[cfg(not(target_arch = "x86_64"))]
+        let _ = address;
+    }
+
     fn equal(self, a: Self::Vector, b: Self::Vector) -> u64;
 
     /// Each lane wraps.

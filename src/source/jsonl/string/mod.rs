@@ -3,10 +3,18 @@
 //! Code and prose have an escape every 25 bytes or so, and a loop that stops at each one spends its time on mispredicted
 //! branches. So these take 64 bytes at a time, with a bit for each in a mask, and treat all their escapes at once.
 
+mod chunk;
+#[cfg(test)]
+mod tests;
+
+use self::chunk::Chunk;
 use super::simd::{InstructionSet, LANES, Simd, SimdTask};
 
 /// The room that [`unescape`] needs beyond the length of its input, because it writes whole vectors.
 pub(super) const SLACK: usize = LANES;
+
+/// Later lines are fetched from memory this far ahead, while the processor is busy with unescaping.
+const PREFETCH_BYTES: usize = 64 << 10;
 
 /// Where a string is malformed, and what was expected there.
 #[derive(Debug, PartialEq)]
@@ -19,12 +27,14 @@ pub(super) struct Fault {
 #[inline(always)]
 pub(super) fn find_plain_end(bytes: &[u8]) -> Option<usize> {
     const ONES: u128 = u128::MAX / 0xff;
-    let word = u128::from_le_bytes(*bytes.first_chunk()?);
+    // Near a line's end, zeros fill the word. They are control characters.
+    let padded = || bytes.iter().rev().fold(0, |word, &byte| word << 8 | u128::from(byte));
+    let word = bytes.first_chunk().map_or_else(padded, |&first| u128::from_le_bytes(first));
     // A byte that is below the limit borrows its top bit. That can also mark later bytes, but not earlier ones.
     let below = |word: u128, limit: u8| word.wrapping_sub(ONES * u128::from(limit));
     let equal = |byte: u8| below(word ^ (ONES * u128::from(byte)), 1);
     let stops = (equal(b'"') | equal(b'\\') | below(word, b' ')) & !word & ONES << 7;
-    Some(stops.trailing_zeros() as usize / 8).filter(|&at| stops != 0 && bytes[at] == b'"')
+    Some(stops.trailing_zeros() as usize / 8).filter(|&at| stops != 0 && bytes.get(at) == Some(&b'"'))
 }
 
 /// The offset of the quote that closes a string, in the `bytes` after its opening one.
@@ -47,21 +57,18 @@ impl SimdTask for FindEnd<'_> {
 
     #[inline(always)]
     fn run<S: Simd>(self, simd: S) -> Self::Output {
-        const IS_CONTROL: [u8; 16] = table!(|high_nibble| (high_nibble < 2) as u8);
         let (mut at, mut starts_with_letter, mut first_digits) = (0, false, 0);
         loop {
             // The zeros after the last byte are control characters, so they end the loop.
             let chunk = Chunk::load(simd, &self.0[at..]);
             let letters;
             (_, letters, starts_with_letter) = chunk.escapes(starts_with_letter);
-            let mut faults = Chunk { simd, bytes: simd.lookup(IS_CONTROL, simd.high_nibbles(chunk.bytes)) }.find(1);
-            faults |= letters & !chunk.find_any(LETTERS);
+            let mut faults = chunk.controls() | letters & !chunk.escape_letters();
             let unicode = letters & chunk.find(b'u');
             if unicode | first_digits != 0 {
                 let unicode = u128::from(unicode);
                 let digits = unicode << 1 | unicode << 2 | unicode << 3 | unicode << 4;
-                let is_digit = chunk.find_any(*b"0123456789abcdef") | chunk.find_any(*b"0123456789ABCDEF");
-                faults |= (first_digits | digits as u64) & !is_digit;
+                faults |= (first_digits | digits as u64) & !chunk.hex_digits();
                 first_digits = (digits >> LANES) as u64;
             }
             let stops = faults | chunk.find(b'"') & !letters;
@@ -109,10 +116,11 @@ impl SimdTask for Unescape<'_> {
         let Self { escaped, out } = self;
         let (mut at, mut len, mut starts_with_letter) = (0, 0, false);
         while at < escaped.len() {
+            simd.prefetch(escaped.as_ptr().wrapping_add(at + PREFETCH_BYTES));
             let chunk = Chunk::load(simd, &escaped[at..]);
             let (backslashes, letters);
             (backslashes, letters, starts_with_letter) = chunk.escapes(starts_with_letter);
-            let mut text = simd.replace(chunk.bytes, letters, chunk.translate(MEANINGS));
+            let mut text = chunk.replace_letters(letters);
             let (mut kept, mut taken, mut ends_at_surrogate) = (!backslashes, LANES, false);
             let unicode = letters & chunk.find(b'u');
             if unicode != 0 {
@@ -149,96 +157,6 @@ impl SimdTask for Unescape<'_> {
             let (c, bytes) = simple_escape(letter).map(|c| (c, 2)).or_else(|| character(rest))?;
             (rest, len) = (&rest[bytes..], len + c.encode_utf8(&mut out[len..]).len());
         }
-    }
-}
-
-/// A table for [`Simd::lookup`], from a formula for each index.
-macro_rules! table {
-    (|$index:ident| $entry:expr) => {
-        const {
-            let (mut table, mut $index) = ([0; 16], 0u8);
-            while $index < 16 {
-                table[$index as usize] = $entry;
-                $index += 1;
-            }
-            table
-        }
-    };
-}
-use table;
-
-/// A byte's code is the low four bits of its sum with the entry for its high four. The code of a hex digit is its
-/// value, and the bytes that may follow a backslash all have different codes.
-const CODE_OFFSETS: [u8; 16] = [0, 0, 1, 0, 9, 0, 9, 0, 0, 0, 0, 0, 0, 0, 0, 0];
-
-/// By their codes, the bytes that may follow a backslash, and what they stand for. A dot fills each gap, as
-/// its own code is not one of them.
-const LETTERS: [u8; 16] = *b"/.r\"tu.n...b\\..f";
-const MEANINGS: [u8; 16] = *b"/.\r\"\tu.\n...\x08\\..\x0c";
-
-/// One vector of a string's bytes.
-#[derive(Clone, Copy)]
-struct Chunk<S: Simd> {
-    simd: S,
-    bytes: S::Vector,
-}
-
-impl<S: Simd> Chunk<S> {
-    #[inline(always)]
-    fn load(simd: S, bytes: &[u8]) -> Self {
-        Self { simd, bytes: simd.load(bytes) }
-    }
-
-    #[inline(always)]
-    fn find(self, byte: u8) -> u64 {
-        self.simd.equal(self.bytes, self.simd.vector([byte; LANES]))
-    }
-
-    /// The entry for each byte's code.
-    #[inline(always)]
-    fn translate(self, table: [u8; 16]) -> S::Vector {
-        let Self { simd, bytes } = self;
-        simd.lookup(table, simd.add(bytes, simd.lookup(CODE_OFFSETS, simd.high_nibbles(bytes))))
-    }
-
-    /// Finds the bytes that `table` has at their codes.
-    #[inline(always)]
-    fn find_any(self, table: [u8; 16]) -> u64 {
-        self.simd.equal(self.translate(table), self.bytes)
-    }
-
-    /// Returns the backslashes that start an escape, the letter after each, and whether the next chunk starts with one.
-    #[inline(always)]
-    fn escapes(self, starts_with_letter: bool) -> (u64, u64, bool) {
-        const EVEN: u64 = 0x5555_5555_5555_5555;
-        let all = self.find(b'\\') & !u64::from(starts_with_letter);
-        // In a run of backslashes, every other one starts an escape. Adding a run's first bit clears the whole run.
-        let runs_from_odd = all & all.wrapping_add(all & !(all << 1) & EVEN);
-        let starts = all & (runs_from_odd ^ EVEN);
-        (starts, starts << 1 | u64::from(starts_with_letter), starts >> (LANES - 1) == 1)
-    }
-
-    /// Puts the UTF-8 of each `\uXXXX` in `text`, in place of its first three digits. `unicode` has each `u`, and
-    /// `next` is the chunk that starts a byte later. Also returns the lanes to drop, and the `u` of each surrogate.
-    #[inline(always)]
-    fn encode(self, mut text: S::Vector, unicode: u64, next: Self) -> (S::Vector, u64, u64) {
-        let simd = self.simd;
-        let (zeros, below_8) = (self.find(b'0'), self.find_any(*b"01234567........"));
-        let below_0800 = unicode & zeros >> 1 & below_8 >> 2;
-        let below_0080 = below_0800 & zeros >> 2 & below_8 >> 3;
-        let surrogates = unicode & (self.find(b'd') | self.find(b'D')) >> 1 & !below_8 >> 2;
-
-        let next_digit = next.translate(table!(|digit| digit));
-        let first = self.translate(table!(|digit| 0xe0 | digit));
-        let second =
-            simd.add(self.translate(table!(|digit| 0x80 | digit << 2)), next.translate(table!(|digit| digit >> 2)));
-        let third = simd.add(self.translate(table!(|digit| 0x80 | (digit & 3) << 4)), next_digit);
-        text = simd.replace(text, unicode << 1, first);
-        text = simd.replace(text, unicode << 2, second);
-        text = simd.replace(text, unicode << 3, third);
-        text = simd.replace(text, below_0800 << 2, simd.add(second, simd.vector([0x40; LANES])));
-        text = simd.replace(text, below_0080 << 3, simd.add(self.translate(table!(|digit| digit << 4)), next_digit));
-        (text, unicode | below_0800 << 1 | below_0080 << 2 | unicode << 4, surrogates)
     }
 }
 
