@@ -13,8 +13,8 @@ pub const MAX_VALUES: usize = i32::MAX as usize - (1 << 16);
 /// The offsets, shapes and nulls of the rows of a column.
 ///
 /// A layout always lives on the host, wherever the values are, so the same code checks shapes for every back end. Rows
-/// are contiguous from offset 0, and a null row holds no values. If all rows have one shape, as those of tensors mostly do,
-/// making and reading a layout takes no time for each row.
+/// are contiguous from offset 0, and a null row holds no values. If all rows have one shape, as those of tensors mostly
+/// do, making and reading a layout takes no time for each row.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Layout {
     offsets: Offsets,

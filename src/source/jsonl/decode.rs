@@ -162,7 +162,8 @@ impl LineDecoder {
     }
 }
 
-/// The strings need none of the import's checks: each line was valid UTF-8 within the limit, and so is what it unescapes to.
+/// The strings need none of the import's checks: each line was valid UTF-8 within the limit, and so is what it
+/// unescapes to.
 fn into_text_column(strings: &LargeBinaryArray) -> HostColumn {
     let offsets = strings.offsets().iter().map(|&offset| offset as u32).collect();
     HostColumn::new(Layout::lists(offsets, strings.nulls().cloned()), DType::U8, strings.values().clone())

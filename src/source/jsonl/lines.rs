@@ -17,8 +17,8 @@ use crate::source::format::describe_non_data;
 /// How much is read at a time beyond a block's target, to finish its last line.
 const MORE_BYTES: usize = 64 << 10;
 
-/// How much is read at a time up to the target. It is little enough to be in the core's cache when it is searched for line
-/// ends, and bounds what is left over when short lines fill a block early.
+/// How much is read at a time up to the target. It is little enough to be in the core's cache when it is searched for
+/// line ends, and bounds what is left over when short lines fill a block early.
 const STEP_BYTES: usize = 256 << 10;
 
 /// How much text may be looked at to tell JSON Lines from an array or indented JSON.

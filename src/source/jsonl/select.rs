@@ -49,8 +49,8 @@ impl Selector {
         root
     }
 
-    /// Fills `selected`, which is empty, and returns whether the line has other keys too. If a key is repeated, its last
-    /// value counts.
+    /// Fills `selected`, which is empty, and returns whether the line has other keys too. If a key is repeated, its
+    /// last value counts.
     pub fn select<'a>(&self, members: Members<'a>, renames: &Renames, selected: &mut Selection<'a>) -> bool {
         selected.resize(self.below.len(), Selected::Absent);
         let (mut likely, mut has_other_keys) = (0, false);

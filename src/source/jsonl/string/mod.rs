@@ -1,7 +1,8 @@
 //! Checks and unescapes JSON strings, which is most of the work on a corpus.
 //!
-//! Code and prose have an escape every 25 bytes or so, and a loop that stops at each one spends its time on mispredicted
-//! branches. So these take 64 bytes at a time, with a bit for each in a mask, and treat all their escapes at once.
+//! Code and prose have an escape every 25 bytes or so, and a loop that stops at each one spends its time on
+//! mispredicted branches. So these take 64 bytes at a time, with a bit for each in a mask, and treat all their escapes
+//! at once.
 
 mod chunk;
 #[cfg(test)]
