@@ -3,6 +3,11 @@
 //! The [`LineReader`] only finds line ends, in order. Each batch then [`parse`]s its own lines and appends the values
 //! that the plan needs to a [`builder`] for each column, so parsing uses all cores. The types come from the plan, which
 //! [`infer`]red them from the values that were [`observed`] in a [`sample`] of each input.
+//!
+//! The parser is our own for two reasons. It is three to five times as fast as `simd-json` and `sonic-rs` on documents,
+//! because [`string`] does not stop at each escape. And neither crate gives our results: both refuse the `NaN` and
+//! `Infinity` that Python writes, and a line with half a surrogate pair in a field that is not read. `simd-json`, which
+//! is faster on short nested rows, also refuses integers past 64 bits, and keeps no value's text for a JSON column.
 
 mod block;
 mod builder;
@@ -10,14 +15,21 @@ mod decode;
 mod fit;
 mod framing;
 mod infer;
+mod keys;
 mod lines;
 mod observed;
 mod parse;
 mod sample;
 mod scanner;
 mod select;
+mod simd;
 mod stream;
+mod string;
+#[cfg(test)]
+mod tests;
+mod text;
 mod utf16;
+mod value;
 
 use std::cell::RefCell;
 use std::ops::{ControlFlow, Range};
@@ -27,6 +39,7 @@ pub use self::observed::ObservedRows;
 
 use self::decode::LineDecoder;
 use self::lines::{LineBlock, LineOverhead, LineReader};
+use self::parse::Parser;
 use self::sample::LineSample;
 use super::file::InputFile;
 use super::reader::{LoadOptions, RawBatch, Reader};
@@ -53,7 +66,7 @@ pub(super) fn observe(input: &InputFile, rules: &InputRules, depth: Depth, max_b
     let mut rows = ObservedRows::within(max_bytes);
     // A run reports a damaged file when it gets there. The rows before the damage must fit, or it would not get there.
     _ = LineSample::new(input, usize::MAX).for_each_line(|_, line| {
-        _ = parse::line(line).map(|members| rows.add(&members, rules));
+        _ = Parser::default().line(line).map(|members| rows.add(members, rules));
         if cancel.check().is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
     });
     cancel.check().map(|()| rows)
