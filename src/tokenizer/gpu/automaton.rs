@@ -4,7 +4,6 @@
 //! subset construction, each such set is a state of the table too, starting with the set of all states. So the kernel
 //! needs no rule for where it is safe to start.
 
-use super::grammar::Class;
 use crate::tokenizer::split::{Actions, CUT_HERE, MARKS, Machine, Numbering, Step};
 
 /// The column of a character's continuation bytes.
@@ -16,10 +15,6 @@ pub const FIRST_CLASS: u8 = 2;
 
 /// A set beyond this many is replaced by the set of all states, so a thread only takes longer to learn its state.
 const MAX_SETS: usize = 1024;
-
-pub fn column(class: Class) -> u8 {
-    FIRST_CLASS + class as u8
-}
 
 pub struct Automaton {
     /// Each entry is the offset of the next row, above a byte of actions.

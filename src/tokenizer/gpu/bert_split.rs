@@ -9,7 +9,8 @@ const ALONE: usize = 0;
 const IN_WORD: usize = 1;
 
 pub fn machine() -> Machine {
-    let step = |last, class| Step { next: class, actions: if (last, class) == (IN_WORD, IN_WORD) { 0 } else { CUT_HERE } };
+    let step =
+        |last, class| Step { next: class, actions: if (last, class) == (IN_WORD, IN_WORD) { 0 } else { CUT_HERE } };
     let state = |last| State { steps: vec![step(last, ALONE), step(last, IN_WORD)], cuts_at_end: 0, undecided: 0 };
     Machine { states: vec![state(ALONE), state(IN_WORD)] }
 }

@@ -5,11 +5,12 @@
 //! encode what is too long for the model's kernel, and `rows` then packs the tokens into a column. Any kernel may leave
 //! a whole row to the CPU engine: `host_rows` encodes those, and `rows` splices their ids in.
 //!
-//! `grammar` and `automaton` build the pre-tokenizer's table, `rules` the normalizer's, and `merges` and `tables` the
+//! `automaton` and `bert_split` build the pre-tokenizer's table, `rules` the normalizer's, and `merges` and `tables` the
 //! model's. `resources` keeps them alive. `support` says which tokenizers can run here.
 
 mod added;
 mod automaton;
+mod bert_split;
 mod greedy;
 mod host_rows;
 mod long_pieces;
@@ -28,7 +29,6 @@ mod support;
 mod tables;
 mod text;
 mod unigram_sample;
-mod bert_split;
 
 pub use self::self_test::self_test_cases;
 pub use self::steps::GpuTokenizer;

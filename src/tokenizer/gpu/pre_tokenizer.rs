@@ -1,9 +1,9 @@
 //! Cuts text into pieces on the device: a class for each character, and an [`Automaton`] over the classes.
 
 use super::automaton::{Automaton, FIRST_CLASS};
+use super::bert_split;
 use super::resources::DeviceResources;
 use super::text::{SPAN_BYTES, Text, Tokens, empty_mask};
-use super::bert_split;
 use crate::error::Result;
 use crate::gpu::{DeviceSlice, Kernel, Slot, args, kernel_struct};
 use crate::tokenizer::spec::{PreTokenizer, SubwordSpec};
