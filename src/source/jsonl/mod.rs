@@ -4,7 +4,7 @@
 //! that the plan needs to a [`builder`] for each column, so parsing uses all cores. The types come from the plan, which
 //! [`infer`]red them from the values that were [`observed`] in a [`sample`] of each input.
 //!
-//! The parser is our own for two reasons. It is three to five times as fast as `simd-json` and `sonic-rs` on documents,
+//! The parser is our own for two reasons. It is over three times as fast as `simd-json` and `sonic-rs` on documents,
 //! because [`string`] does not stop at each escape. And neither crate gives our results: both refuse the `NaN` and
 //! `Infinity` that Python writes, and a line with half a surrogate pair in a field that is not read. `simd-json`, which
 //! is faster on short nested rows, also refuses integers past 64 bits, and keeps no value's text for a JSON column.

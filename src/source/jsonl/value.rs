@@ -2,8 +2,8 @@
 
 /// Each text is as the line has it, with quotes, escapes and brackets.
 ///
-/// Every part is a whole word. With a byte for the tag or a `bool`, copies of a new value stalled on its stores, which
-/// took a third of the time on short rows.
+/// Every part is a whole word. With a byte for the tag or a `bool`, copies of a new value stall on its stores, which
+/// shows on short rows.
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[repr(usize)]
 pub(super) enum Json<'a> {
