@@ -23,8 +23,8 @@ ORDERS = 16
 JSON_LAYOUTS = {
     "jsonl": (".jsonl", False, None),
     "jsonl_escaped": (".jsonl", True, None),
-    "jsonl_zst": (".jsonl.zst", False, pa.Codec("zstd", 3)),
-    "jsonl_gz": (".jsonl.gz", False, pa.Codec("gzip", 6)),
+    "jsonl_zst": (".jsonl.zst", False, ("zstd", 3)),
+    "jsonl_gz": (".jsonl.gz", False, ("gzip", 6)),
 }
 
 
@@ -74,13 +74,13 @@ class Inputs:
             for file in files:
                 os.link(file, out / file.name)
 
-    def write_json(self, out: Path, suffix: str, escapes: bool, codec: pa.Codec | None) -> None:
+    def write_json(self, out: Path, suffix: str, escapes: bool, codec: tuple[str, int] | None) -> None:
         rows = self.table.select(["id", "text", "source"]).to_pylist()
         lines = pa.array([json.dumps(row, ensure_ascii=escapes) + "\n" for row in rows])
 
         def write(order: np.ndarray, path: Path) -> None:
             text = lines.take(order).buffers()[2][: pc.sum(pc.binary_length(lines)).as_py()]
-            path.write_bytes(codec.compress(text) if codec else text)
+            path.write_bytes(pa.Codec(*codec).compress(text) if codec else text)
 
         self.write_orders(out, suffix, write)
 
