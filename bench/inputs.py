@@ -19,7 +19,7 @@ from splice import splice
 COPIES_A_DUCKDB_FILE = 8
 # The layouts that are slow to write have this many orders of the rows, and further files are copies of those.
 ORDERS = 16
-# By layout: the files' suffix, whether other characters than ASCII are escaped, and the codec at its tool's default level.
+# By layout: the suffix, whether all but ASCII is escaped, and the codec at its tool's default level.
 JSON_LAYOUTS = {
     "jsonl": (".jsonl", False, None),
     "jsonl_escaped": (".jsonl", True, None),
