@@ -242,7 +242,7 @@ fn build<'a>(document: &'a TomlDocument<'a>, mut schema: Option<InputSchema>, pi
         settings: document.settings(),
         equivalent_settings: document.equivalent_settings(),
         pins,
-        self_test_cases: self_test_cases,
+        self_test_cases,
     };
     Some(CheckedPipeline { plan: Arc::new(plan), sink: Arc::new(sink), model_bytes: None })
 }
