@@ -11,29 +11,33 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 LABELS = {
-    "gpt2": "GPT-2",
+    "gpt2": "Parquet to ids: GPT-2",
     "llama3": "Llama 3",
-    "zstd_output": "zstd output",
-    "zstd_input": "zstd input",
-    "one_copy": "One copy (133 MB)",
+    "deepseek": "DeepSeek V3",
+    "gemma3": "Gemma 3",
+    "xlmr": "XLM-R",
+    "filter": "A filter, writing text",
+    "text": "Text written beside the ids",
+    "lines": "A row for each line",
+    "jsonl": "JSON Lines",
+    "jsonl_zst": "JSON Lines, zstd",
+    "jsonl_gz": "JSON Lines, gzip",
 }
 
 
 def main(out: str, *files: str) -> None:
     results = {job: result for file in files for job, result in json.loads(Path(file).read_text()).items()}
     plt.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "", "font.family": "sans-serif"})
-    figure, axes = plt.subplots(figsize=(7.5, 3.4), layout="constrained")
+    figure, axes = plt.subplots(figsize=(7.5, 4.4), layout="constrained")
     jobs = [results[job] for job in LABELS]
-    for shift, name, colour, seconds in (
-        (-0.2, "rocpipe", "#3b75b8", [job["wall_s"] for job in jobs]),
-        (0.2, "gigatoken + pyarrow", "#b0b0b0", [job["peer"]["wall_s"] for job in jobs]),
-    ):
-        rates = [job["text_bytes"] / time / 1e9 for job, time in zip(jobs, seconds, strict=True)]
-        bars = axes.barh([place + shift for place in range(len(jobs))], rates, 0.38, color=colour, label=name)
-        axes.bar_label(bars, fmt="%.2f", padding=3)
+    rates = [job["text_bytes"] / job["wall_s"] / 1e9 for job in jobs]
+    axes.bar_label(axes.barh(range(len(jobs)), rates, 0.7, color="#3b75b8", label="rocpipe"), fmt="%.1f", padding=3)
+    peers = {place: job["text_bytes"] / job["peer"]["wall_s"] / 1e9 for place, job in enumerate(jobs) if "peer" in job}
+    bars = axes.barh(list(peers), list(peers.values()), 0.7, color="#b0b0b0", label="gigatoken + pyarrow")
+    axes.bar_label(bars, fmt="%.1f", padding=3, color="white")
     axes.set_yticks(range(len(jobs)), list(LABELS.values()))
     axes.invert_yaxis()
-    axes.set_xlabel("GB of text a second, Parquet to Parquet, whole process")
+    axes.set_xlabel("GB of text a second, whole process")
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(loc="lower right", frameon=False)
     figure.savefig(out, metadata={"Date": None, "Creator": None})
