@@ -85,8 +85,8 @@ impl Pattern {
 
     /// The pattern for a regular expression that goes with tiktoken's ranks. The error says what is wrong with it.
     pub fn for_ranks(regex: &str) -> Result<Self, String> {
+        split::check_pasted(regex)?;
         SysRegex::new(regex).map_err(|error| error.to_string())?;
-        split::check_same_in_tiktoken(regex)?;
         Self::new(vec![Split::isolated(regex)]).map_err(|feature| {
             format!("our engines do not cover {feature}; only a tokenizer.json can have such a pattern")
         })

@@ -20,7 +20,7 @@ use self::guesses::Guesses;
 pub use self::machine::{Actions, CUT_HERE, MARKS, MAX_STATES, Machine, State, Step, cut_mark, set_mark};
 use self::nfa::Nfa;
 pub use self::numbering::Numbering;
-pub use self::syntax::check_same_in_tiktoken;
+pub use self::syntax::check_pasted;
 
 /// One step of a pre-tokenizer. It cuts each piece of the step before it, and sees nothing outside that piece.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -56,8 +56,17 @@ pub fn parse(regex: &str, sets: &mut CharSets) -> Result<Expr, String> {
     if expr.may_be_empty() { Err("a match of empty text".into()) } else { Ok(expr) }
 }
 
-/// Ranks come from tiktoken, whose regex engine reads two forms otherwise than Oniguruma. The error says what to write.
-pub fn check_same_in_tiktoken(regex: &str) -> Result<(), &'static str> {
+/// Checks an expression that was pasted from code that uses tiktoken. That regex engine reads two forms otherwise than
+/// Oniguruma, and what is left over from the code would be valid and give other ids. The error says what to write.
+pub fn check_pasted(regex: &str) -> Result<(), &'static str> {
+    let unprefixed = regex.strip_prefix('r').unwrap_or(regex);
+    if ['"', '\''].iter().any(|&quote| unprefixed.starts_with(quote) && regex.trim_end().ends_with(quote)) {
+        return Err("it has quotes around it; remove them, and put it between ''' and '''");
+    }
+    if [r"\\p{", r"\\s", r"\\r"].iter().any(|doubled| regex.contains(doubled)) {
+        return Err("its backslashes are doubled, as in JSON; write each once, between ''' and '''");
+    }
+
     struct Check;
     impl ast::Visitor for Check {
         type Output = ();
@@ -71,6 +80,9 @@ pub fn check_same_in_tiktoken(regex: &str) -> Result<(), &'static str> {
             match ast {
                 Ast::Assertion(assertion) if assertion.kind == AssertionKind::EndLine => {
                     Err(r"engines disagree on `$`; write `\z` for the end of the text")
+                }
+                Ast::Literal(literal) if literal.c == '\n' && literal.kind == ast::LiteralKind::Verbatim => {
+                    Err(r"it has a line break; write it on one line, with `\n` to match a newline")
                 }
                 Ast::Repetition(outer)
                     if let Ast::Repetition(inner) = &*outer.ast

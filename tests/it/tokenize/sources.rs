@@ -54,8 +54,11 @@ fn tiktoken_ranks_are_exact_with_a_name_or_a_regex_as_pattern() {
         (r"\b\S+", r"do not cover `\b` at character 1"),
         (r"\p{N}{1,3}+|.", "leave out the `+`"),
         (r"\s++$|.", r"write `\z`"),
+        (r#"r"""\S+|\s+""""#, "it has quotes around it"),
+        (r"\\p{L}+|\\s+|.", "its backslashes are doubled"),
+        ("\\S+\n    |\\s+", "it has a line break"),
     ] {
-        job.command("small.tiktoken", &format!("pattern = '{pattern}'")).fails(2).says(&["pipeline.toml:10:11", hint]);
+        job.command("small.tiktoken", &format!("pattern = {pattern:?}")).fails(2).says(&["pipeline.toml:10:11", hint]);
     }
     job.command("small.tiktoken", "pattern = 'gpt2'\neos = '<|endoftext|>'").fails(2).says(&["give this one's id"]);
 }
