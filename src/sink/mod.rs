@@ -164,7 +164,7 @@ impl Sink {
     pub fn encode(&self, mut batch: Batch, source_file: &str, memory: &OutputMemory) -> Result<Encoded> {
         let mut kept = KeptRows::of(&mut batch);
         let rows = kept.gather(&self.columns, source_file)?;
-        let is_group = rows.has_encoded_column() || (rows.len() > 0 && rows.bytes() >= SMALL_GROUP_BYTES);
+        let is_group = rows.has_device_chunk() || (rows.len() > 0 && rows.bytes() >= SMALL_GROUP_BYTES);
         Ok(Encoded(match (&self.shuffle, &self.format) {
             (Some(shuffle), _) => Prepared::KeyedRows(shuffle.add_keys(rows, source_file, kept.source_rows())?),
             (None, OutputFormat::Plain(encoder)) if is_group => {

@@ -46,7 +46,7 @@ impl Rows {
         self.columns.iter().map(bytes).sum()
     }
 
-    pub fn has_encoded_column(&self) -> bool {
+    pub fn has_device_chunk(&self) -> bool {
         self.columns.iter().any(|column| matches!(column, Column::Encoded(_)))
     }
 

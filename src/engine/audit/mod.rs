@@ -65,7 +65,8 @@ impl Auditor {
         Self { plan: plan.clone(), gpu: gpu.clone(), stages, schedule: AuditSchedule::new(mode), unproven }
     }
 
-    /// Call this for each batch, with the columns that the device decoded, and whether it may encode any. `None` if the batch is not audited.
+    /// Call this for each batch, with the columns that the device decoded, and whether it may encode any. `None` if
+    /// the batch is not audited.
     pub fn begin(&self, context: AuditContext, encoded: EncodedColumns, may_encode: bool) -> Option<PendingAudit> {
         let scheduled = self.schedule.next(context, Instant::now());
         let has_work = |step: &DeviceStep| match step {
@@ -168,12 +169,9 @@ impl Auditor {
     /// Returns whether there was any value to check.
     fn check_encoding(&self, sample: &Sample, batch: &Batch) -> Result<bool> {
         let kept: Vec<usize> = (0..sample.rows.len()).filter(|&index| batch.keep()[sample.rows[index]]).collect();
-        let (mut counted, mut kept_before) = (0, 0);
-        let mut position = |row: usize| {
-            kept_before += batch.keep()[std::mem::replace(&mut counted, row)..row].iter().filter(|&&keep| keep).count();
-            kept_before
-        };
-        let positions: Vec<usize> = kept.iter().map(|&index| position(sample.rows[index])).collect();
+        let all_kept: Vec<usize> = (0..batch.rows()).filter(|&row| batch.keep()[row]).collect();
+        let position = |&index: &usize| all_kept.partition_point(|&row| row < sample.rows[index]);
+        let positions: Vec<usize> = kept.iter().map(position).collect();
         let mut has_value = false;
         for (id, encoded) in batch.outputs() {
             let (column, expected) = (self.plan.column(id), sample.column(id)?.select(kept.iter().copied().map(Some))?);

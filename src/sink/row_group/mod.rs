@@ -71,14 +71,13 @@ impl RowGroupEncoder {
             let leaf =
                 (first_leaf..descriptor.num_columns()).find(|&leaf| descriptor.get_column_root_idx(leaf) == index);
             first_leaf = leaf.unwrap_or(first_leaf);
-            let own =
-                leaf.map(|leaf| ChunkBuilder { descriptor: descriptor.column(leaf), codec }).and_then(|builder| {
-                    match is_text {
-                        true => Some(OwnEncoder::Text(TextEncoder(builder).into())),
-                        false => is_lists
-                            .then(|| OwnEncoder::Lists(PageEncoder::new(&output.field, builder, vocabulary).into())),
-                    }
-                });
+            let own = match leaf.map(|leaf| ChunkBuilder { descriptor: descriptor.column(leaf), codec }) {
+                Some(builder) if is_text => Some(OwnEncoder::Text(TextEncoder(builder).into())),
+                Some(builder) if is_lists => {
+                    Some(OwnEncoder::Lists(PageEncoder::new(&output.field, builder, vocabulary).into()))
+                }
+                _ => None,
+            };
             columns.push(ColumnEncoder { field: output.field.clone(), codec, own });
         }
         Ok(Self { schema: Arc::new(schema), descriptor: Arc::new(descriptor), columns })
