@@ -11,6 +11,10 @@ if [ ! -e "$ROCPIPE_TEST_CORPUS/MANIFEST.json" ]; then
     "$ROCPIPE_TEST_PYTHON" bench/make_corpus.py "$CI_TOOLS/text" >/dev/null
 fi
 
+export ROCPIPE_TEST_FILTER_DATA=$CI_TOOLS/filter-data
+# The script writes this one last.
+[ -e "$ROCPIPE_TEST_FILTER_DATA/lid.176.ftz" ] || "$ROCPIPE_TEST_PYTHON" bench/make_filter_data.py "$ROCPIPE_TEST_FILTER_DATA"
+
 export ROCPIPE_TEST_FOREIGN=${ROCPIPE_TEST_FOREIGN:-$(dirname "$PWD")/shared/data}
 if [ ! -d "$ROCPIPE_TEST_FOREIGN" ]; then
     echo "Skipping the foreign_ tests: set ROCPIPE_TEST_FOREIGN to a folder of Parquet files from other writers."
