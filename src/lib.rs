@@ -18,6 +18,7 @@ mod engine;
 mod error;
 mod gpu;
 mod inspect;
+mod interned;
 mod job;
 mod limits;
 mod memory;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use arrow_buffer::{Buffer, MutableBuffer};
 
-use super::{DType, Element, Layout};
-use crate::error::Result;
+use super::{DType, Element, Layout, LayoutBuilder};
+use crate::error::{Error, Result};
 use crate::gpu::{DeviceSlice, Slot};
 
 /// Values in host memory. Clones share them. Text is valid UTF-8, held as `U8`.
@@ -28,6 +28,27 @@ impl HostColumn {
 
     pub fn from_vec<T: Element>(layout: impl Into<Arc<Layout>>, values: Vec<T>) -> Self {
         Self::new(layout, T::DTYPE, bytes::Bytes::from_owner(OwnedValues(values)).into())
+    }
+
+    /// A text column.
+    pub fn from_strings(rows: impl IntoIterator<Item = Option<impl AsRef<str>>>) -> Result<Self> {
+        let rows = rows.into_iter();
+        let (mut layout, mut bytes) = (LayoutBuilder::new(1, rows.size_hint().0), Vec::new());
+        for row in rows {
+            let Some(text) = row else {
+                layout.push_null();
+                continue;
+            };
+            layout.push(&[text.as_ref().len()]);
+            bytes.extend_from_slice(text.as_ref().as_bytes());
+        }
+        Ok(Self::from_vec(layout.finish()?, bytes))
+    }
+
+    /// One row of a text column; empty for a null row.
+    pub fn text(&self, row: usize) -> Result<&str> {
+        simdutf8::basic::from_utf8(self.row(row))
+            .map_err(|error| Error::internal("a text column is not UTF-8").caused_by(error))
     }
 
     /// All values. `T` must be the column's type (`u8` for `Bool`).

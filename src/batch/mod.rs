@@ -18,7 +18,7 @@ use arrow_array::{Array, ArrayRef};
 pub use column::{DeviceColumn, EncodedColumn, HostColumn, OutputColumn};
 pub use dtype::{DType, DeclaredTensor, Element, TensorType};
 pub use layout::{Layout, LayoutBuilder, MAX_VALUES, product};
-pub use rows::{BadRow, BatchCounts, Origin};
+pub use rows::{BadRow, BatchCounts, Origin, StageCounts};
 
 use crate::cancel::Cancel;
 use crate::error::{Error, Result};
@@ -315,12 +315,31 @@ impl Batch {
         &self.drops
     }
 
+    /// For each row, why it was dropped.
+    pub fn drop_reasons(&self) -> Vec<Option<&'static str>> {
+        let mut reasons = vec![None; self.rows()];
+        self.drops.iter().for_each(|dropped| reasons[dropped.row] = Some(dropped.reason));
+        reasons
+    }
+
+    /// For each row, whether it was still kept when the stage at `index` began.
+    pub fn reached(&self, index: usize) -> Vec<bool> {
+        let mut reached = vec![true; self.rows()];
+        self.drops.iter().for_each(|dropped| reached[dropped.row] = dropped.stage >= Some(index));
+        reached
+    }
+
     /// Drops a row on purpose. A row is counted once, under its first reason.
     pub fn drop_row(&mut self, row: usize, reason: &'static str) {
         if std::mem::replace(&mut self.keep[row], false) {
             self.drops.push(DroppedRow { row, stage: self.stage, reason });
             *self.counts.dropped.entry(reason).or_default() += 1;
         }
+    }
+
+    /// Counts a row that a stage has flagged instead of dropping it.
+    pub fn count_flagged(&mut self, reason: &'static str) {
+        *self.counts.flagged.entry(reason).or_default() += 1;
     }
 
     /// Marks a row as bad, unless it is already dropped. The caller goes on and gives it a null; the engine then

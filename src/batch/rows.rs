@@ -4,6 +4,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
+use crate::interned::Interned;
+
 /// Where a batch's rows are in their input file.
 #[derive(Clone, Debug)]
 pub struct Origin {
@@ -50,6 +54,48 @@ pub struct BatchCounts {
     pub tokens: u64,
     /// The number of dropped rows for each reason, bad rows included.
     pub dropped: BTreeMap<&'static str, u64>,
+    /// The number of rows for each reason that a stage with `flag` gave.
+    pub flagged: BTreeMap<&'static str, u64>,
+    /// The funnel: one for each stage. The engine fills it in after the last.
+    pub stages: Vec<StageCounts>,
     /// What readers and stages count for the summary, by snake_case name.
     pub counters: BTreeMap<&'static str, u64>,
+}
+
+/// One stage's step of the funnel. Bytes are those of the rows' strings.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct StageCounts {
+    /// The stage's `name`, or else its op.
+    pub name: Interned,
+    pub rows_in: u64,
+    /// The bad rows that it found are among them.
+    pub rows_dropped: u64,
+    pub rows_flagged: u64,
+    /// The rows that reached it with null in place of the text that it reads.
+    pub rows_null: u64,
+    pub bytes_in: u64,
+    pub bytes_dropped: u64,
+    /// The bytes of the rows that it kept, after any edit of their text.
+    pub bytes_out: u64,
+}
+
+impl StageCounts {
+    pub fn new(name: Interned) -> Self {
+        Self { name, ..Self::default() }
+    }
+
+    /// Adds up two funnels of one pipeline. `sums` may be empty.
+    pub fn add_all(sums: &mut Vec<Self>, more: &[Self]) {
+        sums.extend(more.iter().skip(sums.len()).map(|stage| Self::new(stage.name)));
+        for (sum, more) in sums.iter_mut().zip(more) {
+            sum.rows_in += more.rows_in;
+            sum.rows_dropped += more.rows_dropped;
+            sum.rows_flagged += more.rows_flagged;
+            sum.rows_null += more.rows_null;
+            sum.bytes_in += more.bytes_in;
+            sum.bytes_dropped += more.bytes_dropped;
+            sum.bytes_out += more.bytes_out;
+        }
+    }
 }

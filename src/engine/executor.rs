@@ -6,12 +6,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::Observer;
 use super::audit::{AuditContext, AuditMode, Auditor, Sample};
+use super::funnel::Funnel;
 use super::output::{DeviceEncoder, OutputNeeds};
 use super::placement::{PlacedStage, Placements};
 use super::slots::Lease;
 use super::startup::Devices;
 use super::timings::{StageReport, Step, Timer};
-use crate::batch::{Batch, ColumnId};
+use crate::batch::{Batch, BatchCounts, ColumnId};
 use crate::error::{Error, Result};
 use crate::gpu::{Gpu, Phase, Slot};
 use crate::plan::{OnError, Plan, PlannedStage, Stage};
@@ -24,6 +25,7 @@ pub(super) struct Executor {
     /// One for each of `gpus`.
     auditors: Vec<Auditor>,
     placed: Placements,
+    funnel: Funnel,
     /// Cleared if the kernels that decode or encode pages fail the self-test. They are tested when a batch first needs
     /// them.
     has_page_kernels: AtomicBool,
@@ -61,6 +63,7 @@ impl Executor {
             gpus,
             auditors,
             placed,
+            funnel: Funnel::new(plan),
             has_page_kernels: true.into(),
             may_fall_back,
             warnings,
@@ -206,9 +209,11 @@ impl Executor {
         timer.time(Step::Work(Phase::Stage(index)), || self.plan.stages[index].stage.run(batch))
     }
 
-    /// The tokens of the rows that are kept.
-    pub fn tokens(&self, batch: &Batch) -> Result<u64> {
-        self.output.token_columns.iter().map(|&id| Ok(batch.kept_values(&*batch.layout(id)?) as u64)).sum()
+    /// The counts of a batch that all stages have run on.
+    pub fn counts(&self, batch: &Batch) -> Result<BatchCounts> {
+        let tokens = self.output.token_columns.iter().map(|&id| Ok(batch.kept_values(&*batch.layout(id)?) as u64));
+        let (tokens, stages) = (tokens.sum::<Result<_>>()?, self.funnel.count(&self.plan, batch)?);
+        Ok(BatchCounts { tokens, stages, ..batch.counts().clone() })
     }
 }
 

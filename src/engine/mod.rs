@@ -4,12 +4,14 @@
 //! ([`executor`]) where [`placement`] has put them, has the [`Output`] encode it, and passes it to the part's writer in order ([`reorder`]). On a GPU a
 //! worker borrows a slot ([`slots`]) for the stages, so the uploads, kernels and downloads of different batches overlap
 //! on different streams while other workers read and write. [`sizing`] divides `--memory` among all of these,
-//! and [`admission`] holds the batches to their share. [`audit`] checks a sample of a GPU's rows on the CPU.
+//! and [`admission`] holds the batches to their share. [`audit`] checks a sample of a GPU's rows on the CPU,
+//! and [`funnel`] counts what each stage kept.
 
 mod admission;
 mod audit;
 mod batch_size;
 mod executor;
+mod funnel;
 mod output;
 mod placement;
 mod reorder;

@@ -6,7 +6,9 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
+use crate::batch::StageCounts;
 use crate::gpu::Phase;
+use crate::interned::Interned;
 use crate::plan::{Plan, PlannedStage};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -21,6 +23,9 @@ pub struct StageReport {
     pub device: String,
     /// Summed over threads, or over slots by the device's own clock.
     pub seconds: f64,
+    /// The engine gives only the name. A run counts the rows of the parts that it has committed.
+    #[serde(flatten)]
+    pub counts: StageCounts,
     #[serde(flatten)]
     pub details: BTreeMap<String, String>,
 }
@@ -57,7 +62,8 @@ impl StageReport {
 
     pub(super) fn new(planned: &PlannedStage, device: &str) -> Self {
         let details = planned.stage.details().into_iter().map(|(name, fact)| (name.to_owned(), fact)).collect();
-        Self { op: planned.op.to_owned(), device: device.to_owned(), seconds: 0.0, details }
+        let counts = StageCounts::new(Interned::new(planned.name()));
+        Self { op: planned.op.to_owned(), device: device.to_owned(), seconds: 0.0, counts, details }
     }
 
     pub(super) fn on_cpu(planned: &PlannedStage, reason: &str) -> Self {

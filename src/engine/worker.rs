@@ -263,7 +263,7 @@ impl<'a, O: Output> Workers<'a, O> {
         if let Outcome::NeedsHostDecoding = executor.run(&mut batch, lease, audit, timer)? {
             return Ok(None);
         }
-        let counts = BatchCounts { tokens: executor.tokens(&batch)?, ..batch.counts().clone() };
+        let counts = executor.counts(&batch)?;
         let mut bad_rows = batch.bad_rows().to_vec();
         bad_rows.sort_by_key(|bad| bad.row);
         let encoded = timer.time(Step::Encode, || self.output.encode(part, batch))?;

@@ -10,12 +10,12 @@ use super::claim::Claim;
 use super::damage_mark::DamageMark;
 use super::data_file::DataFile;
 use super::folder::OutputFolder;
-use super::interned::Interned;
 use super::record::{Counts, Producer, Record, RecordedInput};
 use super::status::DatasetStatus;
 use super::work_list::WorkItem;
 use super::{failpoint, gc};
 use crate::error::{Error, Result};
+use crate::interned::Interned;
 use crate::store::{Identity, IfPresent};
 
 /// A part whose files are written and durable, but not yet visible.

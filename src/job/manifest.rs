@@ -94,6 +94,10 @@ impl Manifest {
         let Claim { fingerprint, settings, pins, .. } = planned.claim.clone();
         let mut counts = Counts::default();
         status.current().for_each(|record| counts.add(&record.counts));
+        // A funnel of only some parts would not add up.
+        if status.current().any(|record| record.counts.rows_in > 0 && record.counts.stages.is_empty()) {
+            counts.stages.clear();
+        }
         let pending: Vec<String> = status.pending().cloned().collect();
         let stale: Vec<String> = status.stale().map(|file| file.name.clone()).collect();
         let damaged = inventory.names(DataFile::is_damaged);

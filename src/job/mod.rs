@@ -28,7 +28,6 @@ mod folder;
 mod gc;
 mod input_pool;
 mod inputs;
-mod interned;
 mod inventory;
 mod json;
 mod manifest;

@@ -7,8 +7,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::interned::Interned;
 use super::json::digest;
+use crate::batch::{BatchCounts, StageCounts};
+use crate::interned::Interned;
 use crate::source::Extent;
 use crate::store::Identity;
 
@@ -76,6 +77,12 @@ pub struct Counts {
     pub bad_rows: u64,
     pub tokens: u64,
     pub counters: BTreeMap<String, u64>,
+    /// By reason.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub rows_flagged: BTreeMap<String, u64>,
+    /// The funnel. It is empty for a part with no rows, and for one that version 0.1 wrote.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stages: Vec<StageCounts>,
 }
 
 /// The program and the device that wrote a part.
@@ -131,6 +138,17 @@ impl Counts {
         self.tokens += other.tokens;
         add_by_name(&mut self.rows_dropped, &other.rows_dropped);
         add_by_name(&mut self.counters, &other.counters);
+        add_by_name(&mut self.rows_flagged, &other.rows_flagged);
+        StageCounts::add_all(&mut self.stages, &other.stages);
+    }
+
+    pub fn add_batch(&mut self, batch: &BatchCounts) {
+        self.rows_in += batch.rows_in;
+        self.tokens += batch.tokens;
+        add_by_name(&mut self.rows_dropped, &batch.dropped);
+        add_by_name(&mut self.counters, &batch.counters);
+        add_by_name(&mut self.rows_flagged, &batch.flagged);
+        StageCounts::add_all(&mut self.stages, &batch.stages);
     }
 }
 

@@ -23,6 +23,7 @@ pub struct Report {
     pub rows_in: u64,
     pub rows_out: u64,
     pub rows_dropped: BTreeMap<String, u64>,
+    pub rows_flagged: BTreeMap<String, u64>,
     pub tokens: u64,
     pub bytes_read: u64,
     pub bytes_written: u64,
@@ -59,8 +60,10 @@ pub struct Unreadable {
 
 impl Report {
     /// The fields that `progress` cannot give are left zero or empty, for the caller to fill in.
-    pub(super) fn new(device: String, timings: Timings, progress: &Progress) -> Self {
-        let Counts { rows_in, rows_out, rows_dropped, tokens, counters, .. } = progress.counts.clone();
+    pub(super) fn new(device: String, mut timings: Timings, progress: &Progress) -> Self {
+        let Counts { rows_in, rows_out, rows_dropped, rows_flagged, tokens, counters, stages, .. } =
+            progress.counts.clone();
+        timings.stages.iter_mut().zip(stages).for_each(|(stage, counts)| stage.counts = counts);
         Self {
             device,
             shard: None,
@@ -70,6 +73,7 @@ impl Report {
             rows_in,
             rows_out,
             rows_dropped,
+            rows_flagged,
             tokens,
             bytes_read: progress.bytes_read,
             bytes_written: progress.bytes_written,

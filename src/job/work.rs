@@ -150,10 +150,7 @@ impl PartFiles<'_> {
 
 impl PartOutput<Encoded> for PartFiles<'_> {
     fn write(&mut self, batch: Encoded, counts: &BatchCounts, bad_rows: &[BadRow]) -> Result<()> {
-        self.counts.rows_in += counts.rows_in;
-        self.counts.tokens += counts.tokens;
-        add_by_name(&mut self.counts.rows_dropped, &counts.dropped);
-        add_by_name(&mut self.counts.counters, &counts.counters);
+        self.counts.add_batch(counts);
         bad_rows.iter().try_for_each(|bad| self.list(bad))?;
         self.writer.write(batch)
     }

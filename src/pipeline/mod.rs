@@ -219,10 +219,12 @@ fn build<'a>(document: &'a TomlDocument<'a>, mut schema: Option<InputSchema>, pi
     let (outputs, _) = scope.take_uses();
 
     let stages: Vec<_> = stages.into_iter().collect::<Option<_>>()?;
-    let (ScopeColumns { columns, inputs, partitions }, pins) = scope.finish();
+    let (ScopeColumns { columns, inputs, partitions, replaced }, pins) = scope.finish();
     let takes_new_columns = !output.has("columns") && sink.takes_any_column();
     let mut input_rules = InputRules { renames, uses, takes_new_columns, reports_drift: true, ..InputRules::default() };
     input_rules.note_uses(&columns, &inputs, &stages, &outputs);
+    // A file may have a column that a stage replaces without reading it.
+    replaced.into_iter().for_each(|name| _ = input_rules.uses.entry(&[name]));
     input_rules.partitions = partitions.iter().map(|(_, field)| field.name().clone()).collect();
     let written = sink.schema();
     let written = written.fields().iter().map(|field| field.name().clone());
@@ -267,7 +269,9 @@ fn build_stage(table: &Table, scope: &mut Scope) -> Option<PlannedStage> {
     let built = op.and_then(|(op, build)| Some((op, build(table, scope)?)));
     let (reads, writes) = scope.take_uses();
     if built.is_none() {
-        scope.mark_unbuilt(table.item("output").filter(|item| item.is_text()).and_then(|item| item.unrecorded()));
+        for key in ["output", "flag", "signals"] {
+            scope.mark_unbuilt(table.item(key).filter(|item| item.is_text()).and_then(|item| item.unrecorded()));
+        }
     }
     built.map(|(op, stage)| PlannedStage { op, stage, reads, writes })
 }

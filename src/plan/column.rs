@@ -12,7 +12,8 @@ pub struct ColumnInfo {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum ColumnKind {
-    /// An input field that no stage computes on. Every batch has it as an array of exactly this type.
+    /// An input field that no stage converts, or a stage's output that is neither text nor a tensor. Every batch has it
+    /// as an array of exactly this type.
     Arrow(FieldRef),
     Text,
     /// Ids below `vocabulary`, held as `U16` when they all fit and as `I32` otherwise.

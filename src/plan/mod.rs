@@ -12,6 +12,7 @@ mod scope;
 mod stage;
 mod table;
 mod tolerance;
+mod verdicts;
 
 use std::collections::BTreeSet;
 
@@ -24,6 +25,7 @@ pub use scope::{Pins, Scope, ScopeColumns};
 pub use stage::{Build, DeviceStage, Disagreement, Placement, Stage};
 pub use table::{Item, Table};
 pub use tolerance::{TOLERANCE, first_far_value};
+pub use verdicts::Verdicts;
 
 use crate::batch::ColumnId;
 use crate::gpu::SelfTestCase;
@@ -87,6 +89,13 @@ pub struct PlannedStage {
     pub stage: Box<dyn Stage>,
     pub reads: Vec<ColumnId>,
     pub writes: Vec<ColumnId>,
+}
+
+impl PlannedStage {
+    /// Its `name` key, or else its op.
+    pub fn name(&self) -> &'static str {
+        self.stage.verdicts().map_or(self.op, Verdicts::name)
+    }
 }
 
 /// What a bad row or an unreadable file does to the run: `on_error` under `[input]`.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Scope, Table};
+use super::{Scope, Table, Verdicts};
 use crate::batch::{Batch, ColumnId};
 use crate::error::Result;
 use crate::gpu::{Gpu, Slot};
@@ -13,9 +13,15 @@ pub type Build = fn(&Table, &mut Scope) -> Option<Box<dyn Stage>>;
 /// One step of a pipeline. Many threads call it at once, each with a batch of its own.
 ///
 /// A null input gives a null output. A row that the stage cannot take goes to [`Batch::mark_bad`] and gets a null too.
+/// So does a row that is already dropped, on which the stage should do no work.
 pub trait Stage: Send + Sync {
     /// Reads host columns and puts host columns. This code defines the op.
     fn run(&self, batch: &mut Batch) -> Result<()>;
+
+    /// `Some` for a stage that judges rows, and drops or flags those that fail.
+    fn verdicts(&self) -> Option<&Verdicts> {
+        None
+    }
 
     fn placement(&self) -> Placement {
         Placement::Anywhere

@@ -49,7 +49,7 @@ impl OutputField {
                 field: field.as_ref().clone().with_name(name).into(),
                 representation: Representation::Arrow,
             }),
-            ColumnKind::Text => None,
+            ColumnKind::Text => Some(Self::text(name, &Field::new(name, DataType::Utf8, true))),
             ColumnKind::Tokens { vocabulary } => Some(Self::ids(name, id_type(Some(*vocabulary)), Some(*vocabulary))),
             ColumnKind::Tensor(tensor) => {
                 let (dtype, rank) = (tensor.dtype, tensor.rank());
@@ -66,7 +66,7 @@ impl OutputField {
         }
     }
 
-    /// An input's strings, which a stage has loaded as text.
+    /// Strings that a stage has made, or has loaded as text.
     pub fn text(name: &str, field: &Field) -> Self {
         let representation = Representation::Flat { dtype: DType::U8, rank: 1, vocabulary: None };
         Self { field: field.clone().with_name(name).into(), representation }

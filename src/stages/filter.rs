@@ -13,11 +13,8 @@ use serde::Deserialize;
 
 use crate::batch::{Batch, ColumnId, DType};
 use crate::error::{Error, Result};
-use crate::plan::{ColumnKind, Placement, Scope, Stage, Table};
+use crate::plan::{ColumnKind, Placement, Scope, Stage, Table, Verdicts};
 use crate::tensor::{BadRowCause, HostValues, InputColumn, Number};
-
-/// The key in `rows_dropped`.
-const REASON: &str = "filter";
 
 /// Whether a column is compared with text or with numbers.
 #[derive(Clone, Copy, PartialEq)]
@@ -46,6 +43,7 @@ struct Filter {
     /// For a column of the input file, the Arrow type that it is cast to. `None` for a stage's output.
     arrow: Option<DataType>,
     condition: Condition,
+    verdicts: Verdicts,
 }
 
 /// Arrow could not cast a column to the type in which it is compared.
@@ -68,12 +66,13 @@ impl std::error::Error for CastError {
 }
 
 pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
-    table.allow(&["op", "column", "min", "max", "equals"]);
+    table.allow(&[&["op", "column", "min", "max", "equals"][..], &Verdicts::KEYS].concat());
     if table.has("equals") == (table.has("min") || table.has("max")) {
         table.mistake("equals", "a filter needs one condition", "give `min`, `max` or both, or else `equals`");
     }
     let name = Scope::name(table, "column")?;
     let column = scope.any(&name)?;
+    let verdicts = Verdicts::read(table, scope, "filter");
     let (value_kind, arrow) = match scope.column(column).kind.clone() {
         ColumnKind::Arrow(field) => {
             let Some((value_kind, read_as)) = classify(field.data_type()) else {
@@ -83,6 +82,7 @@ pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
             };
             (value_kind, Some(read_as))
         }
+        ColumnKind::Text => (ValueKind::Text, None),
         kind => {
             let input = InputColumn::named(name.clone(), scope)?;
             let single = (0..input.tensor.rank()).all(|axis| input.may_have(axis, 1));
@@ -92,7 +92,7 @@ pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
         }
     };
     let condition = Condition::read(table, value_kind)?;
-    Some(Box::new(Filter { column, name: name.value, arrow, condition }))
+    Some(Box::new(Filter { column, name: name.value, arrow, condition, verdicts: verdicts? }))
 }
 
 /// How a field is compared, and the widest Arrow type of its kind. Each row of a list must hold exactly one value.
@@ -196,18 +196,15 @@ impl Filter {
         batch: &mut Batch,
         place: impl Fn(usize) -> Option<(usize, usize)>,
         accepts: impl Fn(usize) -> bool,
-    ) {
+    ) -> Result<()> {
         for row in 0..batch.rows() {
-            match place(row) {
-                Some((index, 1)) if accepts(index) => {}
-                Some((_, 1)) | None => batch.drop_row(row, REASON),
-                Some((_, found)) => {
-                    let cause = format!("column `{}` has the wrong width: expected 1, found {found}", self.name);
-                    let BadRowCause { reason, cause } = cause.into();
-                    batch.mark_bad(row, reason, cause);
-                }
+            if let Some((_, found @ (0 | 2..))) = place(row) {
+                let cause = format!("column `{}` has the wrong width: expected 1, found {found}", self.name);
+                let BadRowCause { reason, cause } = cause.into();
+                batch.mark_bad(row, reason, cause);
             }
         }
+        self.verdicts.apply(batch, |row| (!place(row).is_some_and(|(index, _)| accepts(index))).then_some(0))
     }
 }
 
@@ -216,9 +213,12 @@ impl Stage for Filter {
         let Some(read_as) = &self.arrow else {
             let column = batch.host(self.column)?;
             let (layout, values) = (&column.layout, HostValues::from(&column));
+            if let Condition::Text(text) = &self.condition {
+                let place = |row| layout.is_valid(row).then_some((row, 1));
+                return self.apply(batch, place, |row| column.row::<u8>(row) == text.as_bytes());
+            }
             let place = |row| layout.is_valid(row).then(|| (layout.range(row).start, layout.range(row).len()));
-            self.apply(batch, place, |index| self.condition.accepts(values.get(index)));
-            return Ok(());
+            return self.apply(batch, place, |index| self.condition.accepts(values.get(index)));
         };
         let array = arrow_cast::cast(&batch.arrow(self.column)?, read_as)
             .map_err(|error| Error::input(&batch.origin().file, CastError { column: self.name.clone(), error }))?;
@@ -226,11 +226,14 @@ impl Stage for Filter {
             Some(lists) => {
                 let extent = |row| (lists.value_offsets()[row] as usize, lists.value_length(row) as usize);
                 let place = |row| lists.is_valid(row).then(|| extent(row));
-                self.apply(batch, place, |index| self.condition.accepts_element(lists.values(), index));
+                self.apply(batch, place, |index| self.condition.accepts_element(lists.values(), index))
             }
             None => self.apply(batch, |row| Some((row, 1)), |index| self.condition.accepts_element(&array, index)),
         }
-        Ok(())
+    }
+
+    fn verdicts(&self) -> Option<&Verdicts> {
+        Some(&self.verdicts)
     }
 
     fn placement(&self) -> Placement {

@@ -1,6 +1,7 @@
 //! The ops. Each is a module with a `build` function, which checks its `[[stage]]` table and returns a stage.
 
 mod filter;
+mod self_test;
 mod tensor;
 mod text;
 
@@ -24,5 +25,6 @@ pub const OPS: &[(&str, Build)] = &[
 
 /// The cases of the ops' kernels.
 pub fn self_test_cases() -> Vec<SelfTestCase> {
-    crate::tokenizer::self_test_cases().into_iter().chain(tensor::self_test::cases(OPS)).collect()
+    let cases = [crate::tokenizer::self_test_cases(), tensor::self_test::cases()];
+    cases.into_iter().flatten().collect()
 }

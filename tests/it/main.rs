@@ -1,6 +1,7 @@
 //! Tests of the real binary. They are all one test program, because each further program would link Arrow again.
 
 mod cli;
+mod filters;
 mod gpu;
 mod inputs;
 mod job;

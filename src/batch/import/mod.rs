@@ -32,7 +32,7 @@ pub use format::{is_plain_tensor, tensor_type};
 pub use json_text::{is_json, json_field, without_marks};
 pub use spark::spark_size_field;
 pub use tensor::tensor;
-pub use text::{byte_rows, is_plain_string, is_text, text};
+pub use text::{byte_rows, is_plain_string, is_text, string_bytes, text};
 pub use type_name::{parse_type, type_name};
 pub use types::{FieldIndex, children, leaf_count, list_item, map_children, map_types, struct_fields, with_item};
 pub use widen::{loosen, merge, merge_fields};

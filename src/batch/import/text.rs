@@ -126,3 +126,16 @@ pub fn byte_rows(array: &dyn Array) -> Vec<Option<&[u8]>> {
         _ => vec![None; array.len()],
     }
 }
+
+/// The bytes in some rows of an array of strings.
+pub fn string_bytes(array: &dyn Array, rows: impl Iterator<Item = usize>) -> usize {
+    let nulls = array.nulls();
+    let rows = rows.filter(|&row| nulls.is_none_or(|nulls| nulls.is_valid(row)));
+    if let Some(strings) = array.as_string_opt::<i32>() {
+        rows.map(|row| strings.value_length(row) as usize).sum()
+    } else if let Some(strings) = array.as_string_opt::<i64>() {
+        rows.map(|row| strings.value_length(row) as usize).sum()
+    } else {
+        array.as_string_view_opt().map_or(0, |strings| rows.map(|row| strings.value(row).len()).sum())
+    }
+}

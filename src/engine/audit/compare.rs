@@ -1,8 +1,12 @@
 //! Finds the rows in which a device's column differs from the CPU's, and says how.
 
+use std::collections::HashMap;
+
+use arrow_array::ArrayRef;
+use arrow_cast::display::array_value_to_string;
 use bytemuck::pod_read_unaligned;
 
-use crate::batch::{DType, HostColumn};
+use crate::batch::{Batch, DType, HostColumn};
 use crate::plan::{ColumnInfo, ColumnKind, TOLERANCE, first_far_value};
 
 /// How many values a message shows, from the first that differs.
@@ -36,6 +40,29 @@ pub fn differences<'a>(
         let description = format!("`{}`{place} is {found} on the device, and {expected} on the CPU", info.name);
         Some(Difference { row, is_in_form, description })
     })
+}
+
+/// The first of the sampled `rows` that the stage at `index` dropped on one device only, or for another reason.
+pub fn verdicts(index: usize, rows: &[usize], device: &Batch, cpu: &Batch) -> Option<Difference> {
+    let reasons = |batch: &Batch| -> HashMap<usize, &str> {
+        let drops = batch.drops().iter().filter(|dropped| dropped.stage == Some(index));
+        drops.map(|dropped| (dropped.row, dropped.reason)).collect()
+    };
+    let (found, expected) = (reasons(device), reasons(cpu));
+    let describe = |reason: Option<&&str>| reason.map_or("kept".to_owned(), |reason| format!("dropped as {reason}"));
+    let row = (0..rows.len()).find(|row| found.get(&rows[*row]) != expected.get(row))?;
+    let (found, expected) = (describe(found.get(&rows[row])), describe(expected.get(&row)));
+    let description = format!("the row is {found} on the device, and {expected} on the CPU");
+    Some(Difference { row, is_in_form: true, description })
+}
+
+/// The first of the sampled `rows` in which the device's array, which has the whole batch, differs at all from the CPU's.
+pub fn arrays(info: &ColumnInfo, rows: &[usize], device: &ArrayRef, cpu: &ArrayRef) -> Option<Difference> {
+    let row = (0..rows.len()).find(|&row| device.slice(rows[row], 1) != cpu.slice(row, 1))?;
+    let show = |array: &ArrayRef, row| array_value_to_string(array, row).unwrap_or_else(|error| error.to_string());
+    let (found, expected) = (show(device, rows[row]), show(cpu, row));
+    let description = format!("`{}` is {found} on the device, and {expected} on the CPU", info.name);
+    Some(Difference { row, is_in_form: true, description })
 }
 
 struct Row<'a> {

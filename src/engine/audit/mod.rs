@@ -84,6 +84,8 @@ impl Auditor {
         let stages = self.stages.iter().map(|&index| &self.plan.stages[index]);
         let mut columns: BTreeSet<ColumnId> =
             stages.flat_map(|stage| [&stage.reads, &stage.writes]).flatten().copied().collect();
+        // What a stage makes as an Arrow array stays in the batch, and is compared there.
+        columns.retain(|&id| !batch.is_arrow(id));
         columns.extend(pending.encoded.iter().map(|(id, _)| *id).chain(batch.outputs().map(|(id, _)| id)));
         let mut rows = BTreeSet::new();
         if let Some(audit) = pending.scheduled {
@@ -104,13 +106,16 @@ impl Auditor {
     fn rows_of(&self, step: DeviceStep, batch: &Batch) -> Result<Vec<usize>> {
         let is_for = |other: DeviceStep| step == DeviceStep::Decode || step == other;
         let stages = self.stages.iter().filter(|&&index| is_for(DeviceStep::Stage(index)));
-        let results = stages.flat_map(|&index| &self.plan.stages[index].writes);
+        let first_judge = stages.clone().find(|&&index| self.plan.stages[index].stage.verdicts().is_some());
+        let judged = first_judge.map(|&index| batch.reached(index));
+        let results = stages.flat_map(|&index| &self.plan.stages[index].writes).filter(|&&id| !batch.is_arrow(id));
         let results = results.map(|&id| batch.layout(id)).collect::<Result<Vec<_>>>()?;
         let written = batch.outputs().filter(|_| is_for(DeviceStep::Encode));
         let written = written.map(|(id, _)| batch.layout(id)).collect::<Result<Vec<_>>>()?;
         let takes_any_kept_row = step == DeviceStep::Decode && self.stages.is_empty();
         let has_result = |&row: &usize| {
             results.iter().any(|layout| layout.is_valid(row))
+                || judged.as_ref().is_some_and(|judged| judged[row])
                 || (batch.keep()[row]
                     && (takes_any_kept_row || written.iter().any(|layout| !layout.range(row).is_empty())))
         };
@@ -125,6 +130,10 @@ impl Auditor {
         self.unproven.lock().retain(|step| match *step {
             DeviceStep::Decode => sample.encoded.is_empty(),
             DeviceStep::Encode => !has_checked_encoding,
+            DeviceStep::Stage(index) if self.plan.stages[index].stage.verdicts().is_some() => {
+                let reached = batch.reached(index);
+                !sample.rows.iter().any(|&row| reached[row])
+            }
             DeviceStep::Stage(index) => !sample.has_value_in(&self.plan.stages[index].writes),
         });
         batch.count(ROWS_AUDITED, sample.rows.len() as u64);
@@ -147,10 +156,21 @@ impl Auditor {
 
     fn check_stage(&self, index: usize, sample: &Sample, batch: &Batch) -> Result<()> {
         let planned = &self.plan.stages[index];
-        let on_device = sample.batch_before(index, planned.reads.iter().chain(&planned.writes), batch)?;
+        let stage = format!("stage {} (`{}`)", index + 1, planned.op);
+        let (arrays, flat): (Vec<ColumnId>, Vec<_>) = planned.writes.iter().partition(|&&id| batch.is_arrow(id));
+        let on_device = sample.batch_before(index, planned.reads.iter().chain(&flat), batch)?;
         let mut on_cpu = sample.batch_before(index, &planned.reads, batch)?;
+        on_cpu.begin_stage(index)?;
         planned.stage.run(&mut on_cpu)?;
-        for &id in &planned.writes {
+        let mut exact = planned.stage.verdicts().and_then(|_| compare::verdicts(index, &sample.rows, batch, &on_cpu));
+        for id in arrays {
+            let (found, expected) = (batch.arrow(id)?, on_cpu.arrow(id)?);
+            exact = exact.or_else(|| compare::arrays(self.plan.column(id), &sample.rows, &found, &expected));
+        }
+        if let Some(difference) = exact {
+            return Err(self.wrong_value(&stage, sample, batch, &difference));
+        }
+        for id in flat {
             let (found, expected) = (sample.column(id)?, on_cpu.host(id)?);
             for difference in differences(self.plan.column(id), found, &expected) {
                 let disagreement =
@@ -158,7 +178,6 @@ impl Auditor {
                 let is_rounding = !difference.is_in_form
                     && (planned.stage.allows(&disagreement)? || conditioning::explains(planned, &disagreement)?);
                 if !is_rounding {
-                    let stage = format!("stage {} (`{}`)", index + 1, planned.op);
                     return Err(self.wrong_value(&stage, sample, batch, &difference));
                 }
             }

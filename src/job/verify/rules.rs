@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::batch::ColumnId;
 use crate::pipeline::CheckedPipeline;
-use crate::plan::{ColumnKind, Plan, TOLERANCE};
+use crate::plan::{ColumnKind, Plan, TOLERANCE, Verdicts};
 
 /// A value that rounds to the neighbouring bf16 number changes by 2⁻⁸ of itself.
 const HALF_PRECISION_TOLERANCE: f32 = 2e-2;
@@ -58,7 +58,8 @@ fn allowed_differences(plan: &Plan) -> (Vec<AllowedDifference>, bool) {
     let mut filters_by_floats = false;
     for stage in &plan.stages {
         let read = stage.reads.iter().map(|id| allowed[id.0]).max().unwrap_or(AllowedDifference::None);
-        filters_by_floats |= stage.writes.is_empty() && read != AllowedDifference::None;
+        filters_by_floats |=
+            stage.stage.verdicts().is_some_and(Verdicts::drops_rows) && read != AllowedDifference::None;
         if read == AllowedDifference::None && !stage.writes.iter().any(is_float) {
             continue;
         }

@@ -4,21 +4,16 @@ use std::fs;
 use std::io;
 use std::path::Path;
 
-use arrow_schema::{DataType, Field, Schema};
 use half::{bf16, f16};
 use safetensors::tensor::TensorView;
 
-use crate::batch::{Batch, ColumnId, Element, HostColumn, LayoutBuilder, Origin, TensorType};
-use crate::error::{Error, Result};
+use crate::batch::{Element, HostColumn, LayoutBuilder};
+use crate::error::Result;
 use crate::gpu::Precision::{Bf16, F16, F32};
-use crate::gpu::{HostPool, SelfTestCase, Slot};
-use crate::plan::{Build, ColumnKind, Located, Pins, Scope, Stage, TomlDocument};
-use crate::tensor::HostValues;
+use crate::gpu::SelfTestCase;
+use crate::stages::self_test::Fixture;
 
 const ROWS: usize = 6;
-
-/// The error allowed, relative to the larger of 1 and the value. The inputs are of order 1, and the sums are short.
-const TOLERANCE: f64 = 1e-4;
 
 /// Each case's op, subjects and keys. [`columns`] and [`write_files`] make the columns and files that the keys name.
 const CASES: &[(&str, &[&str], &str)] = &[
@@ -81,18 +76,10 @@ const TENSORS: &[(&str, &[usize])] = &[
     ("conv.weight", &[5, 2, 3, 2]),
 ];
 
-/// `ops` has the `build` function of each op, by name.
-pub fn cases(ops: &'static [(&str, Build)]) -> Vec<SelfTestCase> {
-    let case = |&(op, subjects, keys): &(&'static str, _, &'static str)| {
-        SelfTestCase::new(format!("{op}: {keys}"), subjects, move |slot| {
-            // A run needs no TMPDIR otherwise, and a container with a read-only root has only /dev/shm.
-            let folder = tempfile::tempdir().or_else(|error| tempfile::tempdir_in("/dev/shm").map_err(|_| error));
-            let folder = folder.and_then(|folder| write_files(folder.path()).map(|()| folder));
-            let folder = folder.map_err(|error| Error::io("write in", std::env::temp_dir().display(), error))?;
-            BuiltCase::build(folder.path(), ops, op, keys)?.compare(slot)
-        })
-    };
-    CASES.iter().map(case).collect()
+const FIXTURE: Fixture = Fixture { write_files, columns };
+
+pub fn cases() -> Vec<SelfTestCase> {
+    CASES.iter().map(|&(op, subjects, keys)| FIXTURE.case(op, subjects, format!("output = 'y', {keys}"))).collect()
 }
 
 fn write_files(folder: &Path) -> io::Result<()> {
@@ -155,85 +142,17 @@ fn columns() -> Result<Vec<(&'static str, HostColumn)>> {
     ])
 }
 
-/// A case's stage, with the columns that it reads and the names of those that it writes.
-struct BuiltCase {
-    stage: Box<dyn Stage>,
-    inputs: Vec<(ColumnId, HostColumn)>,
-    outputs: Vec<(ColumnId, String)>,
-}
-
-impl BuiltCase {
-    fn build(folder: &Path, ops: &[(&str, Build)], op: &str, keys: &str) -> Result<Self> {
-        let (path, text) = (folder.join("self-test.toml"), format!("stage = {{ output = 'y', {keys} }}"));
-        let document = TomlDocument::parse(&path, &text)?;
-        let schema = Schema::new(vec![Field::new("text", DataType::Utf8, true)]);
-        let mut scope = Scope::new(&document, Some(schema.into()), String::new(), Pins::new());
-        let mut inputs = Vec::new();
-        for (name, column) in columns()? {
-            let tensor = TensorType { dtype: column.dtype, shape: vec![None; column.layout.rank()] };
-            let name = Located { value: name.to_owned(), span: 0..0 };
-            let id =
-                if name.value == "text" { scope.text(&name) } else { scope.define(&name, ColumnKind::Tensor(tensor)) };
-            inputs.extend(id.map(|id| (id, column)));
-        }
-        scope.take_uses();
-        let build = ops.iter().find(|(name, _)| *name == op).map(|(_, build)| build);
-        let stage = build.and_then(|build| build(&document.root().item("stage")?.table()?, &mut scope));
-        document.check()?;
-        let stage = stage.ok_or_else(|| Error::internal(format!("the self-test cannot build `{op}`")))?;
-        let (reads, writes) = scope.take_uses();
-        inputs.retain(|(id, _)| reads.contains(id));
-        Ok(Self { stage, inputs, outputs: writes.into_iter().map(|id| (id, scope.column(id).name.clone())).collect() })
-    }
-
-    /// A batch with the stage's inputs on the host.
-    fn batch(&self, pool: &HostPool) -> Batch {
-        let mut batch = Batch::new(ROWS, Origin { file: "self-test".into(), first_row: 0, lines: None }, pool);
-        self.inputs.iter().for_each(|(id, column)| batch.put_host(*id, column.clone()));
-        batch
-    }
-
-    fn compare(&self, slot: &mut Slot) -> Result<()> {
-        let (mut host, mut device) = (self.batch(slot.pool()), self.batch(slot.pool()));
-        self.inputs.iter().try_for_each(|(id, _)| device.upload(*id, slot))?;
-        self.stage.run(&mut host)?;
-        let on_device = self.stage.on_device(slot.gpu())?;
-        on_device.run(&mut device, slot)?;
-        for (id, name) in &self.outputs {
-            device.download(*id, slot)?;
-            agree(&host.host(*id)?, &device.host(*id)?)
-                .map_err(|cause| Error::mismatch(format!("`{name}`: {cause}")))?;
-        }
-        Ok(())
-    }
-}
-
-fn agree(host: &HostColumn, device: &HostColumn) -> Result<(), String> {
-    if (&host.layout, host.dtype) != (&device.layout, device.dtype) {
-        return Err("the device's rows differ from the CPU's in shape or type".to_owned());
-    }
-    let (host, device) = (HostValues::from(host), HostValues::from(device));
-    for index in 0..host.len() {
-        let (expected, found) = (host.get(index).to_f64(), device.get(index).to_f64());
-        let close = expected.is_finite() && (found - expected).abs() <= TOLERANCE * expected.abs().max(1.0);
-        if !(close || found == expected || (found.is_nan() && expected.is_nan())) {
-            return Err(format!("value {index} is {found} on the device and {expected} on the CPU"));
-        }
-    }
-    Ok(())
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::batch::Batch;
     use crate::cancel::Cancel;
-    use crate::stages::OPS;
+    use crate::error::Error;
+    use crate::gpu::HostPool;
 
     /// Runs one stage on the CPU, on a batch that `prepare` has set up.
     fn run(op: &str, keys: &str, prepare: impl FnOnce(&mut Batch)) -> Result<()> {
-        let folder = tempfile::tempdir().unwrap();
-        write_files(folder.path()).unwrap();
-        let case = BuiltCase::build(folder.path(), OPS, op, keys).unwrap();
+        let case = FIXTURE.build(op, &format!("output = 'y', {keys}")).unwrap();
         let mut batch = case.batch(&HostPool::new(0));
         prepare(&mut batch);
         case.stage.run(&mut batch)

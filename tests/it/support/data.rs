@@ -49,3 +49,8 @@ pub fn token_rows(table: &RecordBatch, name: &str) -> Vec<Option<Vec<i32>>> {
 pub fn float_rows(table: &RecordBatch, name: &str) -> Vec<Option<Vec<f32>>> {
     list_rows::<Float32Type>(table, name)
 }
+
+#[track_caller]
+pub fn string_rows(table: &RecordBatch, name: &str) -> Vec<Option<String>> {
+    column(table, name).as_string::<i32>().iter().map(|row| row.map(str::to_owned)).collect()
+}

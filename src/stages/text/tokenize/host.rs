@@ -75,10 +75,8 @@ impl Tokenize {
                 layout.push_null();
                 continue;
             }
-            let text = simdutf8::basic::from_utf8(text.row(row))
-                .map_err(|error| Error::internal("a text column is not UTF-8").caused_by(error))?;
             let start = ids.len();
-            match encoder.encode(text, ids)? {
+            match encoder.encode(text.text(row)?, ids)? {
                 RowOutcome::Encoded { unknown_bytes } => {
                     batch.count(UNKNOWN_BYTES, unknown_bytes);
                     batch.count(ROWS_CUT, self.post_processor.apply(ids, start).into());

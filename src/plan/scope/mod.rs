@@ -1,12 +1,15 @@
 //! The columns that exist at a point of the pipeline: the input's fields, and what earlier stages made.
 
+mod names;
+
 use std::collections::{BTreeMap, HashSet};
 
-use arrow_schema::{DataType, FieldRef, Fields, SchemaRef};
+use arrow_schema::{FieldRef, Fields, SchemaRef};
 use foldhash::HashMap;
 
+use self::names::Resolved;
 use super::column::{ColumnInfo, ColumnKind, InputColumn};
-use super::document::{Located, TomlDocument, suggestion};
+use super::document::{Located, TomlDocument};
 use super::table::Table;
 use crate::batch::{ColumnId, DType, DeclaredTensor, TensorType, import};
 
@@ -28,7 +31,12 @@ pub struct Scope<'a> {
     used: ScopeColumns,
     /// The columns that each input field is loaded as.
     loaded: HashMap<Vec<String>, Vec<ColumnId>>,
+    /// The columns that stages have made, and no later stage has replaced.
     stage_outputs: Vec<ColumnId>,
+    /// The input's columns that are left out of the default output, because a stage has made something else of them.
+    used_up: HashSet<String>,
+    /// Whether the stage being built uses up the columns that it reads.
+    uses_up_inputs: bool,
     vocabularies: BTreeMap<ColumnId, TokenLookup>,
     /// The output names of stages that failed to build. Using one is not reported, as it follows from the first
     /// mistake.
@@ -37,23 +45,18 @@ pub struct Scope<'a> {
     writes: Vec<ColumnId>,
 }
 
-/// The columns that have been looked up or defined. They become the plan's fields of the same names.
+/// The columns that have been looked up or defined.
 #[derive(Default)]
 pub struct ScopeColumns {
     pub columns: Vec<ColumnInfo>,
     pub inputs: Vec<InputColumn>,
     pub partitions: Vec<(ColumnId, FieldRef)>,
+    /// The input's columns whose place a stage's output has taken.
+    pub replaced: Vec<String>,
 }
 
 /// Finds a token's id from its text.
 type TokenLookup = Box<dyn Fn(&str) -> Option<u32>>;
-
-/// What a column name refers to.
-enum Resolved {
-    StageOutput(ColumnId),
-    Field(Vec<String>, FieldRef),
-    Partition(FieldRef),
-}
 
 /// For stages and the sink.
 impl Scope<'_> {
@@ -62,15 +65,26 @@ impl Scope<'_> {
         table.required_item(key)?.located()
     }
 
-    /// Looks up a text column of the input.
+    /// Keeps the columns that the stage being built reads in the default output. Call it before looking them up.
+    pub fn keep_inputs(&mut self) {
+        self.uses_up_inputs = false;
+    }
+
+    /// Looks up a text column.
     pub fn text(&mut self, name: &Located<String>) -> Option<ColumnId> {
         let found = match self.find(name)? {
             Resolved::Field(path, field) if import::is_text(&field) => {
                 return Some(self.load(name, path, ColumnKind::Text));
             }
             Resolved::Field(_, field) => field.data_type().to_string(),
-            Resolved::StageOutput(_) => "a stage's numbers".to_owned(),
-            Resolved::Partition(_) => "a partition's value, which only `filter` and `columns` take".to_owned(),
+            Resolved::StageOutput(id) => match self.read(id) {
+                ColumnKind::Text => return Some(id),
+                ColumnKind::Arrow(field) => field.data_type().to_string(),
+                _ => "a stage's numbers".to_owned(),
+            },
+            Resolved::Partition(_) => {
+                "a partition's value, which only `filter`, `compute` and `columns` take".to_owned()
+            }
         };
         self.mistake(name, format!("column `{}` is not text", name.value), format!("it holds {found}"))
     }
@@ -78,8 +92,7 @@ impl Scope<'_> {
     /// If a stage reads the strings of `name` as text, the output can write that column, so that they are decoded once.
     /// Also returns their field.
     pub fn written_text(&mut self, name: &Located<String>) -> Option<(ColumnId, FieldRef)> {
-        let is_made = self.stage_outputs().any(|id| self.column(id).name == name.value);
-        let (path, field) = self.field(&name.value).filter(|(_, field)| !is_made && import::is_plain_string(field))?;
+        let (path, field) = self.field(&name.value).filter(|(_, field)| import::is_plain_string(field))?;
         let id = *self.loaded.get(&path)?.iter().find(|&&id| self.column(id).kind == ColumnKind::Text)?;
         self.read(id);
         Some((id, field))
@@ -87,23 +100,26 @@ impl Scope<'_> {
 
     /// Whether [`Scope::text`] would accept `name`. It loads and reports nothing.
     pub fn is_text(&self, name: &str) -> bool {
-        self.field(name).is_some_and(|(_, field)| import::is_text(&field))
+        self.stage_output(name).is_some_and(|id| self.column(id).kind == ColumnKind::Text)
+            || self.field(name).is_some_and(|(_, field)| import::is_text(&field))
     }
 
     /// Looks up a numeric column of any rank. A token column counts as a vector of integers.
     pub fn tensor(&mut self, name: &Located<String>) -> Option<(ColumnId, TensorType)> {
+        let not_a_tensor = format!("column `{}` is not a tensor", name.value);
         match self.find(name)? {
             Resolved::StageOutput(id) => match self.read(id).clone() {
                 ColumnKind::Tensor(tensor) => Some((id, tensor)),
-                _ => Some((id, TensorType::vector(DType::I32, None))),
+                ColumnKind::Tokens { .. } => Some((id, TensorType::vector(DType::I32, None))),
+                ColumnKind::Text => self.mistake(name, not_a_tensor, "it holds text"),
+                ColumnKind::Arrow(field) => self.mistake(name, not_a_tensor, format!("it holds {}", field.data_type())),
             },
             Resolved::Field(path, field) => match import::tensor_type(&field, &self.declaration(&name.value)) {
                 Ok(tensor) => Some((self.load(name, path, ColumnKind::Tensor(tensor.clone())), tensor)),
-                Err(hint) => self.mistake(name, format!("column `{}` is not a tensor", name.value), hint),
+                Err(hint) => self.mistake(name, not_a_tensor, hint),
             },
             Resolved::Partition(_) => {
-                let hint = "it is a partition, which only `filter` and `columns` take";
-                self.mistake(name, format!("column `{}` is not a tensor", name.value), hint)
+                self.mistake(name, not_a_tensor, "it is a partition, which only `filter`, `compute` and `columns` take")
             }
         }
     }
@@ -143,6 +159,30 @@ impl Scope<'_> {
         Some(id)
     }
 
+    /// Like [`Scope::define`], but if the name is taken, the new column takes the old one's place for later stages and
+    /// the output.
+    pub fn replace(&mut self, name: &Located<String>, kind: ColumnKind) -> Option<ColumnId> {
+        if self.field(&name.value).is_some_and(|(path, _)| path.len() > 1) {
+            let title = format!("`{}` is a field of a struct, which cannot be replaced", name.value);
+            return self.mistake(name, title, "give the result a name of its own, with `output`");
+        }
+        let earlier = self.stage_output(&name.value);
+        if earlier.is_none() && !self.positions.contains_key(&name.value) {
+            return self.define(name, kind);
+        }
+        let id = self.push(name, kind);
+        self.writes.push(id);
+        self.used_up.remove(&name.value);
+        match self.stage_outputs.iter_mut().find(|output| Some(**output) == earlier) {
+            Some(output) => *output = id,
+            None => {
+                self.stage_outputs.push(id);
+                self.used.replaced.push(name.value.clone());
+            }
+        }
+        Some(id)
+    }
+
     /// Lets later tables name the tokens of a column by their text.
     pub fn set_vocabulary(&mut self, id: ColumnId, lookup: impl Fn(&str) -> Option<u32> + 'static) {
         self.vocabularies.insert(id, Box::new(lookup));
@@ -158,7 +198,7 @@ impl Scope<'_> {
 
     /// The names of the token columns that stages make.
     pub fn token_columns(&self) -> Vec<String> {
-        let outputs = self.stage_outputs().map(|id| self.column(id));
+        let outputs = self.stage_outputs.iter().map(|&id| self.column(id));
         outputs
             .filter(|column| matches!(column.kind, ColumnKind::Tokens { .. }))
             .map(|column| column.name.clone())
@@ -169,10 +209,9 @@ impl Scope<'_> {
         !self.positions.is_empty()
     }
 
-    /// The input's fields that no stage reads, then every stage's outputs.
+    /// The input's fields that no stage has used up, then every stage's outputs.
     pub fn default_outputs(&self) -> Vec<String> {
-        let is_read = |name: &str| self.loaded.contains_key(&[name.to_owned()][..]);
-        self.names().into_iter().filter(|name| !is_read(name)).map(str::to_owned).collect()
+        self.names().into_iter().filter(|name| !self.used_up.contains(*name)).map(str::to_owned).collect()
     }
 }
 
@@ -191,6 +230,8 @@ impl<'a> Scope<'a> {
             used: ScopeColumns::default(),
             loaded: HashMap::default(),
             stage_outputs: Vec::new(),
+            used_up: HashSet::new(),
+            uses_up_inputs: true,
             vocabularies: BTreeMap::new(),
             unbuilt: Vec::new(),
             reads: Vec::new(),
@@ -217,6 +258,7 @@ impl<'a> Scope<'a> {
 
     /// The columns looked up and defined since the last call.
     pub fn take_uses(&mut self) -> (Vec<ColumnId>, Vec<ColumnId>) {
+        self.uses_up_inputs = true;
         let mut seen = HashSet::new();
         self.reads.retain(|id| seen.insert(id.0));
         (std::mem::take(&mut self.reads), std::mem::take(&mut self.writes))
@@ -224,45 +266,6 @@ impl<'a> Scope<'a> {
 
     pub fn finish(self) -> (ScopeColumns, Pins) {
         (self.used, self.document.pins().clone())
-    }
-
-    fn stage_outputs(&self) -> impl Iterator<Item = ColumnId> {
-        self.stage_outputs.iter().copied()
-    }
-
-    fn field(&self, name: &str) -> Option<(Vec<String>, FieldRef)> {
-        let fields = self.schema.as_ref()?.fields();
-        find_field(self.positions.get(name).map_or(fields, |&at| &fields[at..=at]), name)
-    }
-
-    fn names(&self) -> Vec<&str> {
-        let fields = self.schema.iter().flat_map(|schema| schema.fields()).map(|field| field.name().as_str());
-        fields.chain(self.stage_outputs().map(|id| self.column(id).name.as_str())).collect()
-    }
-
-    fn find(&self, name: &Located<String>) -> Option<Resolved> {
-        if let Some(id) = self.stage_outputs().find(|&id| self.column(id).name == name.value) {
-            return Some(Resolved::StageOutput(id));
-        }
-        self.schema.as_ref()?;
-        if let Some((path, field)) = self.field(&name.value) {
-            return Some(Resolved::Field(path, field));
-        }
-        if let Some((_, field)) = self.partition_fields.find(&name.value) {
-            return Some(Resolved::Partition(field.clone()));
-        }
-        if self.unbuilt.iter().any(|output| name.value.starts_with(output)) {
-            return None;
-        }
-        let mut names = self.names();
-        let partitions = self.partition_fields.iter().map(|field| field.name().as_str());
-        names.extend(partitions.filter(|name| !self.positions.contains_key(*name)));
-        let nearest = suggestion(&name.value, names.iter().copied()).map_or(String::new(), |hint| format!("; {hint}"));
-        let title = format!("no column `{}` in {}", name.value, self.file);
-        if names.is_empty() {
-            return self.mistake(name, title, "the file has no columns at all; is it empty?");
-        }
-        self.mistake(name, title, format!("the columns are {}{nearest}", names.join(", ")))
     }
 
     /// Returns the column that holds the field at `path` as `kind`, and adds it to the inputs if this is its first use.
@@ -280,6 +283,10 @@ impl<'a> Scope<'a> {
 
     fn read(&mut self, id: ColumnId) -> &ColumnKind {
         self.reads.push(id);
+        let name = &self.used.columns[id.0].name;
+        if self.uses_up_inputs && self.positions.contains_key(name) {
+            self.used_up.insert(name.clone());
+        }
         &self.column(id).kind
     }
 
@@ -296,20 +303,4 @@ impl<'a> Scope<'a> {
         self.document.mistake(name.span.clone(), title, hint);
         None
     }
-}
-
-/// Finds the field with a dotted name, and its path. A field whose own name contains the dots is preferred to a nested
-/// one.
-fn find_field(fields: &[FieldRef], name: &str) -> Option<(Vec<String>, FieldRef)> {
-    if let Some(field) = fields.iter().find(|field| field.name() == name) {
-        return Some((vec![name.to_owned()], field.clone()));
-    }
-    fields.iter().find_map(|parent| {
-        let DataType::Struct(children) = parent.data_type() else { return None };
-        let (mut path, field) = find_field(children, name.strip_prefix(parent.name().as_str())?.strip_prefix('.')?)?;
-        path.insert(0, parent.name().clone());
-        // A null parent makes the field null.
-        let nullable = field.is_nullable() || parent.is_nullable();
-        Some((path, field.as_ref().clone().with_nullable(nullable).into()))
-    })
 }

@@ -1,4 +1,4 @@
-//! Interned strings, for the fields that are the same in most commit records. A run holds all its records in memory.
+//! Interned strings, for what many rows or commit records have in common, such as the reason for dropping a row.
 
 use std::collections::BTreeSet;
 use std::fmt::{self, Display};
@@ -22,6 +22,10 @@ impl Interned {
         let text: &'static str = text.to_owned().leak();
         texts.insert(text);
         Self(text)
+    }
+
+    pub fn as_str(self) -> &'static str {
+        self.0
     }
 }
 

@@ -1,0 +1,117 @@
+//! Counts the rows and bytes that reach each stage of a batch, and those that it drops.
+//!
+//! A row's bytes are those of its strings: every string column that the plan loads, as the stages so far have left it.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow_array::ArrayRef;
+
+use crate::batch::{Batch, ColumnId, Layout, StageCounts, import};
+use crate::error::Result;
+use crate::interned::Interned;
+use crate::plan::{ColumnKind, Plan};
+
+pub(super) struct Funnel {
+    /// The string columns before each stage, and after the last.
+    strings: Vec<Vec<ColumnId>>,
+    /// For each stage, its counts for no rows.
+    empty: Vec<StageCounts>,
+}
+
+impl Funnel {
+    pub fn new(plan: &Plan) -> Self {
+        let is_strings = |id: ColumnId| match &plan.column(id).kind {
+            ColumnKind::Arrow(field) => import::is_plain_string(field),
+            kind => *kind == ColumnKind::Text,
+        };
+        let mut paths = HashSet::new();
+        let inputs = plan.inputs.iter().filter(|input| is_strings(input.id) && paths.insert(&input.path));
+        let mut strings = vec![Vec::from_iter(inputs.map(|input| input.id))];
+        for planned in &plan.stages {
+            let edited = |&old: &ColumnId| {
+                let mut made = planned.writes.iter().copied().filter(|&id| is_strings(id));
+                made.find(|&id| plan.column(id).name == plan.column(old).name).unwrap_or(old)
+            };
+            strings.push(strings[strings.len() - 1].iter().map(edited).collect());
+        }
+        let empty = plan.stages.iter().map(|planned| StageCounts::new(Interned::new(planned.name())));
+        Self { strings, empty: empty.collect() }
+    }
+
+    /// Call this after the last stage.
+    pub fn count(&self, plan: &Plan, batch: &Batch) -> Result<Vec<StageCounts>> {
+        let mut counts = self.empty.clone();
+        // Drops are in the order of their stages, so the rows that are gone before a stage are a prefix of them.
+        let gone_before = |index| batch.drops().partition_point(|dropped| dropped.stage < Some(index));
+        let rows = |drops: std::ops::Range<usize>| batch.drops()[drops].iter().map(|dropped| dropped.row);
+        let mut before: Option<(&[ColumnId], RowBytes, u64)> = None;
+        for (index, (counts, planned)) in counts.iter_mut().zip(&plan.stages).enumerate() {
+            let (start, end) = (gone_before(index), gone_before(index + 1));
+            let measure = |columns, gone| {
+                let sizes = RowBytes::of(columns, batch)?;
+                let bytes = sizes.total() - sizes.sum(rows(0..gone));
+                Result::<_>::Ok((columns, sizes, bytes))
+            };
+            let (columns, sizes, bytes_in) = before.take().map_or_else(|| measure(&self.strings[0][..], start), Ok)?;
+            counts.rows_in = (batch.rows() - start) as u64;
+            counts.rows_dropped = (end - start) as u64;
+            counts.bytes_in = bytes_in;
+            counts.bytes_dropped = sizes.sum(rows(start..end));
+            let after = match &self.strings[index + 1][..] {
+                same if same == columns => (columns, sizes, bytes_in - counts.bytes_dropped),
+                edited => measure(edited, end)?,
+            };
+            counts.bytes_out = after.2;
+            before = Some(after);
+
+            if let Some(flag) = planned.stage.verdicts().and_then(|verdicts| verdicts.flag()) {
+                counts.rows_flagged = (batch.rows() - null_count(&*batch.layout(flag)?)) as u64;
+            }
+            if let Some(&text) = planned.reads.iter().find(|&&id| plan.column(id).kind == ColumnKind::Text) {
+                let text = batch.layout(text)?;
+                counts.rows_null =
+                    (null_count(&text) - rows(0..start).filter(|&row| !text.is_valid(row)).count()) as u64;
+            }
+        }
+        Ok(counts)
+    }
+}
+
+fn null_count(layout: &Layout) -> usize {
+    layout.nulls().map_or(0, |nulls| nulls.null_count())
+}
+
+/// The sizes of the rows of some string columns.
+struct RowBytes(Vec<Strings>);
+
+enum Strings {
+    Text(Arc<Layout>),
+    Arrow(ArrayRef),
+}
+
+impl RowBytes {
+    fn of(columns: &[ColumnId], batch: &Batch) -> Result<Self> {
+        let strings = |&id: &ColumnId| match batch.is_arrow(id) {
+            true => batch.arrow(id).map(Strings::Arrow),
+            false => batch.layout(id).map(Strings::Text),
+        };
+        columns.iter().map(strings).collect::<Result<_>>().map(Self)
+    }
+
+    fn total(&self) -> u64 {
+        let total = |strings: &Strings| match strings {
+            Strings::Text(layout) => layout.values(),
+            Strings::Arrow(array) => import::string_bytes(array, 0..array.len()),
+        };
+        self.0.iter().map(total).sum::<usize>() as u64
+    }
+
+    fn sum(&self, rows: impl Iterator<Item = usize> + Clone) -> u64 {
+        let sum = |strings: &Strings| match strings {
+            Strings::Text(layout) => rows.clone().map(|row| layout.range(row).len()).sum(),
+            Strings::Arrow(array) => import::string_bytes(array, rows.clone()),
+        };
+        self.0.iter().map(sum).sum::<usize>() as u64
+    }
+}

@@ -1,0 +1,3 @@
+//! The stages that judge and edit rows, and the account that a run gives of the rows that it dropped.
+
+mod verdicts;
