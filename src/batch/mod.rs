@@ -205,8 +205,12 @@ impl Batch {
         self.columns.iter().enumerate().filter_map(|(id, copies)| Some((ColumnId(id), copies.output.as_deref()?)))
     }
 
-    pub fn take_output(&mut self, id: ColumnId) -> Option<Box<dyn OutputColumn>> {
-        self.copies_mut(id).output.take()
+    pub fn take_outputs(&mut self) -> Vec<(ColumnId, Box<dyn OutputColumn>)> {
+        self.columns
+            .iter_mut()
+            .enumerate()
+            .filter_map(|(id, copies)| Some((ColumnId(id), copies.output.take()?)))
+            .collect()
     }
 
     pub fn is_arrow(&self, id: ColumnId) -> bool {

@@ -160,6 +160,11 @@ impl Executor {
         let auditor = &self.auditors[gpu];
         let pending = auditor.begin(audit, encoded, self.encoders_for(batch).next().is_some());
         self.run_stages_on_slot(batch, gpu, slot, timer)?;
+        // This comes before encoding, because an encoded column is not downloaded.
+        for &id in &self.output.dropped_columns {
+            slot.phase(Phase::Download)?;
+            batch.download(id, slot)?;
+        }
         slot.phase(Phase::Encode)?;
         for (id, encoder) in self.encoders_for(batch).collect::<Vec<_>>() {
             match encode_on_device(id, encoder, batch, slot) {

@@ -1,8 +1,9 @@
 //! Counts the rows and bytes that reach each stage of a batch, and those that it drops.
 //!
-//! A row's bytes are those of its strings: every string column that the plan loads, as the stages so far have left it.
+//! A row's bytes are those of its strings: each of the input's string columns that a stage or the output reads, as
+//! the stages so far have left it.
 
-use std::collections::HashSet;
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
@@ -25,8 +26,12 @@ impl Funnel {
             ColumnKind::Arrow(field) => import::is_plain_string(field),
             kind => *kind == ColumnKind::Text,
         };
-        let mut paths = HashSet::new();
-        let inputs = plan.inputs.iter().filter(|input| is_strings(input.id) && paths.insert(&input.path));
+        let used: BTreeSet<_> = plan.stages.iter().flat_map(|planned| &planned.reads).chain(&plan.outputs).collect();
+        let mut paths = BTreeSet::new();
+        let inputs = plan
+            .inputs
+            .iter()
+            .filter(|input| is_strings(input.id) && used.contains(&input.id) && paths.insert(&input.path));
         let mut strings = vec![Vec::from_iter(inputs.map(|input| input.id))];
         for planned in &plan.stages {
             let edited = |&old: &ColumnId| {

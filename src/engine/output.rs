@@ -67,6 +67,8 @@ pub struct OutputNeeds {
     pub columns: Vec<ColumnId>,
     /// Those of them that it also takes as a device has encoded them.
     pub device_encoders: Vec<(ColumnId, Arc<dyn DeviceEncoder>)>,
+    /// The columns that it reads in dropped rows. They are brought to the host too, but a device may decode them.
+    pub dropped_columns: Vec<ColumnId>,
     /// The columns whose values count as the run's tokens.
     pub token_columns: Vec<ColumnId>,
     /// Whether a part's rows are held until its end, as a shuffle holds them.

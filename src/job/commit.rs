@@ -81,7 +81,7 @@ impl<'a> Committer<'a> {
             None => self.folder.bad_rows(&record.part.name).remove()?,
         }
         // Megatron's old index must go before new data arrives, or a reader could pair the two.
-        if let [Some(data), .., Some(index)] = existing.as_slice()
+        if let [Some(data), Some(index)] = &existing[..record.dataset_files().count()]
             && !data.matches(&record)
         {
             self.folder.temp.remove_if_unchanged(&index.entry)?;

@@ -1,4 +1,4 @@
-//! One file in `data/`, matched with the commit records that have its name.
+//! One file in `data/` or `_rejected/`, matched with the commit records that have its name.
 
 use std::sync::Arc;
 

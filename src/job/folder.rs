@@ -6,9 +6,16 @@ use super::json;
 use super::record_store::RecordStore;
 use crate::cancel::Cancel;
 use crate::error::Result;
-use crate::store::{IfPresent, Location, TempFolder};
+use crate::store::{Entry, IfPresent, Location, TempFolder};
 
 const METADATA: &str = "_rocpipe";
+/// What the names of the files of rejected rows start with. Like those of all data files, they are relative to `data/`.
+pub const REJECTED: &str = "../_rejected/";
+
+/// A data file's path within the output folder.
+pub fn file_path(name: &str) -> String {
+    name.strip_prefix("../").map_or_else(|| format!("data/{name}"), str::to_owned)
+}
 
 /// An output folder, as one command uses it.
 pub struct OutputFolder {
@@ -32,6 +39,24 @@ impl OutputFolder {
     /// `data/`, which holds the finished data files and nothing else.
     pub fn data(&self) -> Location {
         self.root.join("data")
+    }
+
+    /// `_rejected/`, which holds the rows that were left out.
+    pub fn rejected(&self) -> Location {
+        self.root.join("_rejected")
+    }
+
+    /// The data file of this name.
+    pub fn file(&self, name: &str) -> Location {
+        self.root.join(&file_path(name))
+    }
+
+    /// All data files by name, those of rejected rows included.
+    pub fn list_files(&self) -> Result<Vec<(String, Entry)>> {
+        let mut files = self.data().list(&self.cancel)?;
+        let rejected = self.rejected().list(&self.cancel)?;
+        files.extend(rejected.into_iter().map(|(name, entry)| (format!("{REJECTED}{name}"), entry)));
+        Ok(files)
     }
 
     /// `_rocpipe/`, which holds all our other files.

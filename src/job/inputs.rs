@@ -153,16 +153,16 @@ fn find_files(pipeline: &PipelineFile, index: usize, pins: &Pins, cancel: &Cance
     };
     let find = |options: &FindOptions| store::find(&path.base, &path.as_written, options).map_err(locate);
     let folder = OutputFolder::new(pipeline.output(), cancel);
-    let output_folders = [folder.data(), folder.metadata(), folder.root.clone()];
+    let output_folders = [folder.data(), folder.metadata(), folder.rejected(), folder.root.clone()];
     let wanted = |name: &str| source::output_stem(name).is_some();
     let mut options = FindOptions { wanted: &wanted, except: &output_folders, pins, cancel };
     let mut found = find(&options)?;
-    if output_folders[..2].iter().any(|output| found.root.is_within(output)) {
-        return Err(mistake(&format!("it lies in {}, which the output would write to", folder.data())));
+    if let Some(output) = output_folders[..3].iter().find(|output| found.root.is_within(output)) {
+        return Err(mistake(&format!("it lies in {output}, which the output would write to")));
     }
     if found.root.is_within(&folder.root) {
-        // The input path points into the output folder on purpose, so leave out only `data/` and `_rocpipe/`.
-        options.except = &output_folders[..2];
+        // The input path points into the output folder on purpose, so leave out only the folders that are ours.
+        options.except = &output_folders[..3];
         found = find(&options)?;
     }
     let mut found =

@@ -28,7 +28,7 @@ pub struct Inventory {
 impl Inventory {
     pub fn read(folder: &OutputFolder) -> Result<Self> {
         // List the files first. A record is published before its file, so every listed file's record is then found.
-        let listed = folder.data().list(&folder.cancel)?;
+        let listed = folder.list_files()?;
         let records = folder.records.list_all()?;
         let marks = DamageMark::list_all(folder)?;
 
@@ -53,7 +53,7 @@ impl Inventory {
     /// If the file was not written again since the inventory, the inventory has the record of the attempt that wrote
     /// it, and the cost is constant. Only a file that is newer than the inventory needs a listing of records.
     pub fn recheck(&self, folder: &OutputFolder, name: &str) -> Result<Option<DataFile>> {
-        let Some(entry) = folder.data().join(name).lookup()? else { return Ok(None) };
+        let Some(entry) = folder.file(name).lookup()? else { return Ok(None) };
         let file = match self.files.get(name) {
             Some(listed) if listed.entry.is_same_version(&entry) => Some(listed.clone()),
             _ => {
@@ -91,7 +91,7 @@ impl Inventory {
 
     /// The error for outputs whose names are taken by `files`, which are not ours. `variant` is an error's constructor.
     pub fn refuse_to_replace(&self, folder: &OutputFolder, files: &[&DataFile], variant: fn(String) -> Error) -> Error {
-        let names = abbreviated(&Vec::from_iter(files.iter().map(|file| folder.data().join(&file.name).to_string())));
+        let names = abbreviated(&Vec::from_iter(files.iter().map(|file| folder.file(&file.name).to_string())));
         // A file whose record is damaged looks foreign. Its record folder is all that still connects the two.
         let folders: HashSet<String> = files.iter().map(|file| record_folder(part_of(&file.name))).collect();
         let damaged =
@@ -150,7 +150,7 @@ fn identify_all(folder: &OutputFolder, files: Vec<(String, Entry)>, records: &Re
 fn confirm(folder: &OutputFolder, files: Vec<DataFile>) -> Result<Vec<DataFile>> {
     let (mut confirmed, mut doubtful): (Vec<_>, Vec<_>) = files.into_iter().partition(DataFile::is_ours);
     while let Some(first) = doubtful.first() {
-        let entries = doubtful.iter().map(|file| folder.data().join(&file.name).lookup());
+        let entries = doubtful.iter().map(|file| folder.file(&file.name).lookup());
         let entries: Vec<Option<Entry>> = entries.collect::<Result<_>>()?;
         let records = folder.records.list_folder(&record_folder(part_of(&first.name)))?;
         let records = RecordsByFile::new(&records);

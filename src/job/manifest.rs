@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use super::claim::Claim;
 use super::data_file::DataFile;
 use super::failpoint;
-use super::folder::OutputFolder;
+use super::folder::{OutputFolder, REJECTED};
 use super::json::{self, Stored};
 use super::planning::PlannedJob;
-use super::record::{Counts, Record};
+use super::record::{Counts, Record, RecordedFile};
 use super::status::DatasetStatus;
 use crate::cancel::Cancel;
 use crate::discovery;
@@ -51,6 +51,9 @@ pub struct Manifest {
     pub foreign: Vec<String>,
     /// In the order of the inputs' rows.
     pub files: Vec<ManifestFile>,
+    /// The files in `_rejected/`, named relative to that folder.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub rejected_files: Vec<ManifestFile>,
 }
 
 /// The inputs as they were when the manifest was written.
@@ -121,6 +124,7 @@ impl Manifest {
             damaged,
             foreign: inventory.names(DataFile::is_foreign),
             files: status.current().flat_map(|record| ManifestFile::all(record)).collect(),
+            rejected_files: status.current().filter_map(|record| ManifestFile::rejected(record)).collect(),
         }
     }
 
@@ -175,11 +179,17 @@ impl Manifest {
 
 impl ManifestFile {
     fn all(record: &Record) -> impl Iterator<Item = Self> {
-        record.files.iter().enumerate().map(|(index, file)| {
+        record.dataset_files().enumerate().map(|(index, file)| {
             let (rows, tokens) = if index == 0 { (record.counts.rows_out, record.counts.tokens) } else { (0, 0) };
             let (name, checksum, input) = (file.name.clone(), file.checksum.clone(), record.input.name.clone());
             Self { name, bytes: file.bytes, checksum, input, rows, tokens }
         })
+    }
+
+    fn rejected(record: &Record) -> Option<Self> {
+        let RecordedFile { name, bytes, checksum, .. } = record.rejected_file()?.clone();
+        let (name, input) = (name.strip_prefix(REJECTED)?.to_owned(), record.input.name.clone());
+        Some(Self { name, bytes, checksum, input, rows: record.counts.rows_dropped.values().sum(), tokens: 0 })
     }
 }
 

@@ -21,7 +21,8 @@ pub fn output_needs(state: &JobState, resources: &Resources) -> OutputNeeds {
     let old_records = status.inventory.records.intact.len() - status.current().count();
     needs.fixed_bytes += status.inputs.files.len() * BYTES_PER_INPUT + old_records * BYTES_PER_OLD_RECORD;
     needs.fixed_bytes += upload_bytes(state, resources);
-    needs.fixed_part_bytes += checked.sink.suffixes().len() * state.folder.root.write_buffer_bytes();
+    let files = checked.sink.suffixes().len() + usize::from(checked.sink.rejected().is_some());
+    needs.fixed_part_bytes += files * state.folder.root.write_buffer_bytes();
     needs
 }
 

@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use super::folder::REJECTED;
 use super::json::digest;
 use crate::batch::{BatchCounts, StageCounts};
 use crate::interned::Interned;
@@ -22,7 +23,7 @@ pub struct Record {
     pub fingerprint: Interned,
     pub input: RecordedInput,
     pub part: Part,
-    /// In the order in which they are published.
+    /// In the order in which they are published. The file of rejected rows, if any, is last.
     pub files: Box<[RecordedFile]>,
     #[serde(flatten)]
     pub counts: Counts,
@@ -107,8 +108,18 @@ impl Record {
         record
     }
 
+    /// Its files in `data/`.
+    pub fn dataset_files(&self) -> impl Iterator<Item = &RecordedFile> {
+        self.files.iter().filter(|file| !file.name.starts_with(REJECTED))
+    }
+
+    pub fn rejected_file(&self) -> Option<&RecordedFile> {
+        self.files.iter().find(|file| file.name.starts_with(REJECTED))
+    }
+
+    /// The size of its files in `data/`.
     pub fn bytes(&self) -> u64 {
-        self.files.iter().map(|file| file.bytes).sum()
+        self.dataset_files().map(|file| file.bytes).sum()
     }
 }
 
@@ -127,6 +138,7 @@ impl Part {
 
 /// The name of the part that a data file belongs to, which is the file's name without its suffix.
 pub fn part_of(file: &str) -> &str {
+    let file = file.strip_prefix(REJECTED).unwrap_or(file);
     file.rsplit_once('.').map_or(file, |(part, _)| part)
 }
 

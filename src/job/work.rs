@@ -83,14 +83,20 @@ impl PartReaders for Parts<'_> {
     }
 }
 
-impl Output for Parts<'_> {
-    type Encoded = Encoded;
+/// A batch's rows for the dataset, and for the file of rejected rows.
+pub struct EncodedRows {
+    kept: Encoded,
+    rejected: Option<Encoded>,
+}
 
-    fn create(&self, part: usize) -> Result<Box<dyn PartOutput<Encoded> + '_>> {
-        let (item, folder) = (&self.items[part], self.committer.folder);
+impl Output for Parts<'_> {
+    type Encoded = EncodedRows;
+
+    fn create(&self, part: usize) -> Result<Box<dyn PartOutput<EncodedRows> + '_>> {
+        let (item, folder, sink) = (&self.items[part], self.committer.folder, &self.checked.sink);
         let mut files = Vec::new();
-        for name in file_names(&item.part, self.checked.sink.suffixes()) {
-            files.push((SharedWriter::new(folder.temp.create(&folder.data().join(&name), &self.upload_limit)?), name));
+        for name in file_names(&item.part, sink) {
+            files.push((SharedWriter::new(folder.temp.create(&folder.file(&name), &self.upload_limit)?), name));
         }
         let context = WriterContext {
             source_file: item.input.clone(),
@@ -98,18 +104,21 @@ impl Output for Parts<'_> {
             spill_dir: folder.temp.scratch_folder(),
             cancel: self.cancel.clone(),
         };
-        let lent = files.iter().map(|(file, _)| Box::new(file.clone()) as Box<dyn Write + Send>);
-        let writer = self.checked.sink.writer(lent.collect(), context)?;
-        let part = PartFiles { parts: self, item, writer, files, bad_rows: None, counts: Counts::default() };
+        let mut lent = files.iter().map(|(file, _)| Box::new(file.clone()) as Box<dyn Write + Send>);
+        let writer = sink.writer(lent.by_ref().take(sink.suffixes().len()).collect(), context.clone())?;
+        let rejected = sink.rejected().zip(lent.next()).map(|(rows, file)| rows.writer(file, context)).transpose()?;
+        let part = PartFiles { parts: self, item, writer, rejected, files, bad_rows: None, counts: Counts::default() };
         Ok(Box::new(part))
     }
 
-    fn encode(&self, part: usize, batch: Batch) -> Result<Encoded> {
-        self.checked.sink.encode(batch, &self.items[part].input, self.memory)
+    fn encode(&self, part: usize, batch: Batch) -> Result<EncodedRows> {
+        let (sink, input) = (&self.checked.sink, &self.items[part].input);
+        let rejected = sink.rejected().map(|rows| rows.encode(&batch, input, self.memory)).transpose()?;
+        Ok(EncodedRows { kept: sink.encode(batch, input, self.memory)?, rejected })
     }
 
-    fn encoded_bytes(&self, encoded: &Encoded) -> usize {
-        encoded.bytes()
+    fn encoded_bytes(&self, encoded: &EncodedRows) -> usize {
+        encoded.kept.bytes() + encoded.rejected.as_ref().map_or(0, Encoded::bytes)
     }
 }
 
@@ -117,6 +126,7 @@ struct PartFiles<'a> {
     parts: &'a Parts<'a>,
     item: &'a WorkItem,
     writer: PartWriter,
+    rejected: Option<PartWriter>,
     files: Vec<(SharedWriter, String)>,
     /// Made for the first bad row.
     bad_rows: Option<ChecksumWriter>,
@@ -148,11 +158,12 @@ impl PartFiles<'_> {
     }
 }
 
-impl PartOutput<Encoded> for PartFiles<'_> {
-    fn write(&mut self, batch: Encoded, counts: &BatchCounts, bad_rows: &[BadRow]) -> Result<()> {
+impl PartOutput<EncodedRows> for PartFiles<'_> {
+    fn write(&mut self, batch: EncodedRows, counts: &BatchCounts, bad_rows: &[BadRow]) -> Result<()> {
         self.counts.add_batch(counts);
         bad_rows.iter().try_for_each(|bad| self.list(bad))?;
-        self.writer.write(batch)
+        self.rejected.as_mut().zip(batch.rejected).map_or(Ok(()), |(writer, rows)| writer.write(rows))?;
+        self.writer.write(batch.kept)
     }
 
     fn finish_bytes(&self) -> usize {
@@ -160,8 +171,9 @@ impl PartOutput<Encoded> for PartFiles<'_> {
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
-        let Self { parts, item, writer, files, bad_rows, mut counts } = *self;
+        let Self { parts, item, writer, rejected, files, bad_rows, mut counts } = *self;
         let written = writer.finish()?;
+        rejected.map(PartWriter::finish).transpose()?;
         counts.rows_out = written.rows;
         add_by_name(&mut counts.rows_dropped, &written.dropped);
         add_by_name(&mut counts.counters, &written.counters);

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::folder::OutputFolder;
+use super::folder::{OutputFolder, REJECTED};
 use super::input_pool::InputPool;
 use super::inputs;
 use super::pending::{PendingReason, PendingReasons};
@@ -14,6 +14,7 @@ use crate::batch::import::Drift;
 use crate::error::{Error, Result};
 use crate::pipeline::CheckedPipeline;
 use crate::plan::OnError;
+use crate::sink::Sink;
 use crate::source;
 use crate::store::Entry;
 
@@ -46,7 +47,7 @@ impl WorkList {
             Ok((entry, Part::all(inputs::stem(name), source::split(entry)?)))
         })?;
 
-        let mut names = OutputNames { folder, suffixes: planned.checked.sink.suffixes(), inputs: HashMap::new() };
+        let mut names = OutputNames { folder, sink: &planned.checked.sink, inputs: HashMap::new() };
         let mut list = Self::default();
         for record in status.current().filter(|record| status.is_done(&record.input.name)) {
             names.reserve(&record.part, &record.input.name)?;
@@ -103,7 +104,7 @@ impl WorkList {
         checked: &CheckedPipeline,
         folder: &OutputFolder,
     ) -> Result<()> {
-        let names = self.items.iter().flat_map(|item| file_names(&item.part, checked.sink.suffixes()));
+        let names = self.items.iter().flat_map(|item| file_names(&item.part, &checked.sink));
         let present = names.filter_map(|name| status.inventory.files.get(&name));
         match present.filter(|file| !file.is_ours()).collect::<Vec<_>>().as_slice() {
             [] => Ok(()),
@@ -117,21 +118,22 @@ impl WorkList {
 }
 
 /// The names of a part's data files, relative to `data/`.
-pub fn file_names(part: &Part, suffixes: &[&str]) -> Vec<String> {
-    suffixes.iter().map(|suffix| format!("{}{suffix}", part.name)).collect()
+pub fn file_names(part: &Part, sink: &Sink) -> Vec<String> {
+    let rejected = sink.rejected().map(|_| format!("{REJECTED}{}.parquet", part.name));
+    sink.suffixes().iter().map(|suffix| format!("{}{suffix}", part.name)).chain(rejected).collect()
 }
 
 /// Detects two inputs that would be written to the same name, over the whole dataset.
 struct OutputNames<'a> {
     folder: &'a OutputFolder,
-    suffixes: &'a [&'a str],
+    sink: &'a Sink,
     /// For each data file, the name of its input.
     inputs: HashMap<String, &'a str>,
 }
 
 impl<'a> OutputNames<'a> {
     fn reserve(&mut self, part: &Part, input: &'a str) -> Result<()> {
-        for name in file_names(part, self.suffixes) {
+        for name in file_names(part, self.sink) {
             if let Some(other) = self.inputs.insert(name.clone(), input) {
                 return Err(self.collision(other, input, &name));
             }
@@ -151,7 +153,7 @@ impl<'a> OutputNames<'a> {
     }
 
     fn collision(&self, first: &str, second: &str, name: &str) -> Error {
-        let output = self.folder.data().join(name);
+        let output = self.folder.file(name);
         Error::usage(format!(
             "the inputs {first} and {second} would both be written to {output}; rename one or leave it out"
         ))

@@ -217,12 +217,14 @@ fn build<'a>(document: &'a TomlDocument<'a>, mut schema: Option<InputSchema>, pi
     output.allow(&[&["path"], sink::KEYS].concat());
     let sink = Sink::build(&output, &mut scope)?;
     let (outputs, _) = scope.take_uses();
+    let sink = sink.with_rejected(&output, &mut scope)?;
+    let (rejected, _) = scope.take_uses();
 
     let stages: Vec<_> = stages.into_iter().collect::<Option<_>>()?;
     let (ScopeColumns { columns, inputs, partitions, replaced }, pins) = scope.finish();
-    let takes_new_columns = !output.has("columns") && sink.takes_any_column();
+    let takes_new_columns = (!output.has("columns") && sink.takes_any_column()) || sink.rejected().is_some();
     let mut input_rules = InputRules { renames, uses, takes_new_columns, reports_drift: true, ..InputRules::default() };
-    input_rules.note_uses(&columns, &inputs, &stages, &outputs);
+    input_rules.note_uses(&columns, &inputs, &stages, &[&outputs[..], &rejected].concat());
     // A file may have a column that a stage replaces without reading it.
     replaced.into_iter().for_each(|name| _ = input_rules.uses.entry(&[name]));
     input_rules.partitions = partitions.iter().map(|(_, field)| field.name().clone()).collect();

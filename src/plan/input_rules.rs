@@ -21,8 +21,8 @@ impl Renames {
 pub struct InputRules {
     pub renames: Renames,
     pub uses: FieldUses,
-    /// Whether the output has no `columns`, and so takes every column that no stage reads. A column that the plan lacks
-    /// would then be lost.
+    /// Whether every column is written, because the output has no `columns` or has `rejected`. A column that the plan
+    /// lacks would then be lost.
     pub takes_new_columns: bool,
     /// Whether readers report a value that a wider type would hold as drift. Otherwise its row is bad.
     pub reports_drift: bool,

@@ -8,6 +8,7 @@ use crate::cancel::Cancel;
 use crate::engine::OutputMemory;
 use crate::error::Error;
 
+#[derive(Clone)]
 pub struct WriterContext {
     /// The input's relative name.
     pub source_file: String,

@@ -21,15 +21,32 @@ pub enum ColumnSource {
     RowNumber,
 }
 
-/// The rows of a batch that were not dropped.
-pub struct KeptRows<'a> {
-    batch: &'a mut Batch,
-    rows: Vec<u32>,
+impl ColumnSource {
+    pub fn column(self) -> Option<ColumnId> {
+        match self {
+            Self::Unchanged(id) | Self::Values(id) => Some(id),
+            Self::FileName | Self::RowNumber => None,
+        }
+    }
 }
 
-impl<'a> KeptRows<'a> {
-    pub fn of(batch: &'a mut Batch) -> Self {
-        Self { rows: (0..batch.rows() as u32).filter(|&row| batch.keep()[row as usize]).collect(), batch }
+/// Some rows of a batch: those that are kept, or those that are not.
+pub struct SelectedRows<'a> {
+    batch: &'a Batch,
+    rows: Vec<u32>,
+    /// The columns that a device has already encoded for these rows.
+    encoded: Vec<(ColumnId, Box<dyn OutputColumn>)>,
+}
+
+impl<'a> SelectedRows<'a> {
+    pub fn new(batch: &'a Batch, is_selected: impl Fn(usize) -> bool) -> Self {
+        let rows = (0..batch.rows() as u32).filter(|&row| is_selected(row as usize)).collect();
+        Self { batch, rows, encoded: Vec::new() }
+    }
+
+    pub fn kept(batch: &'a mut Batch) -> Self {
+        let encoded = batch.take_outputs();
+        Self { encoded, ..Self::new(batch, |row| batch.keep()[row]) }
     }
 
     /// Each row's index in its input file.
@@ -38,9 +55,9 @@ impl<'a> KeptRows<'a> {
     }
 
     pub fn gather(&mut self, columns: &[(ColumnSource, OutputField)], source_file: &str) -> Result<Rows> {
-        let mut encoded = |source| match source {
-            ColumnSource::Unchanged(id) | ColumnSource::Values(id) => self.batch.take_output(id),
-            _ => None,
+        let mut encoded = |source: ColumnSource| {
+            let at = self.encoded.iter().position(|(id, _)| Some(*id) == source.column())?;
+            Some(self.encoded.swap_remove(at).1)
         };
         let encoded: Vec<_> = columns.iter().map(|(source, _)| encoded(*source)).collect();
         let column = |(source, output): &(ColumnSource, OutputField)| match *source {

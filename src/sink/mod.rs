@@ -2,7 +2,7 @@
 //!
 //! A [`Sink`] is built once from `[output]`. [`Sink::encode`] runs on many batches at once. It gathers the rows that were
 //! kept and, if no shuffle or packer must see them first, encodes them as a row group. A [`PartWriter`] then takes one
-//! part's batches in order.
+//! part's batches in order. [`RejectedRows`] does the same for the rows that were left out.
 
 mod context;
 mod documents;
@@ -12,6 +12,7 @@ mod options;
 mod output_file;
 mod pack;
 mod parquet_file;
+mod rejected;
 mod row_group;
 mod rows;
 mod schema;
@@ -28,6 +29,7 @@ pub use documents::why_not_a_document;
 pub use megatron::Header as MegatronHeader;
 pub use options::KEYS;
 pub use pack::warnings;
+pub use rejected::RejectedRows;
 pub use row_group::self_test_cases;
 pub use schema::SEQ_LENGTHS;
 pub use writer::{Encoded, PartWriter};
@@ -36,10 +38,9 @@ use crate::batch::{Batch, ColumnId, import};
 use crate::engine::{OutputMemory, OutputNeeds};
 use crate::error::{Error, Result};
 use crate::plan::{ColumnKind, Plan, Scope, Table};
-use gather::{ColumnSource, KeptRows};
+use gather::{ColumnSource, SelectedRows};
 use options::{Content, Options};
-use parquet_file::SMALL_GROUP_BYTES;
-use row_group::{RowGroupEncoder, Threads};
+use row_group::{Codec, RowGroupEncoder};
 use schema::{OutputField, SOURCE_FILE, SOURCE_ROW, TokenColumn};
 use shuffle::Shuffle;
 use writer::{OutputFormat, Prepared};
@@ -49,6 +50,8 @@ pub struct Sink {
     columns: Vec<(ColumnSource, OutputField)>,
     format: OutputFormat,
     shuffle: Option<Arc<Shuffle>>,
+    codec: Option<Codec>,
+    rejected: Option<RejectedRows>,
 }
 
 impl Sink {
@@ -94,7 +97,7 @@ impl Sink {
         };
         let shuffle =
             seed.map(|seed| Shuffle::new(seed, columns.iter().map(|(_, field)| field)).map(Arc::new)).transpose()?;
-        Ok(Self { columns, format, shuffle })
+        Ok(Self { columns, format, shuffle, codec, rejected: None })
     }
 
     pub fn schema(&self) -> SchemaRef {
@@ -118,9 +121,9 @@ impl Sink {
     pub fn needs(&self, plan: &Plan) -> OutputNeeds {
         let is_tokens = |id: &ColumnId| matches!(plan.column(*id).kind, ColumnKind::Tokens { .. });
         // An output that holds only tokens accounts for each of them, so the run counts just that column.
-        let token_columns = match (&self.format, self.columns[0].0) {
-            (OutputFormat::Packed { .. } | OutputFormat::Megatron { .. }, ColumnSource::Values(ids)) => vec![ids],
-            _ => (0..plan.columns.len()).map(ColumnId).filter(is_tokens).collect(),
+        let token_columns = match self.only_tokens() {
+            Some(ids) => vec![ids],
+            None => (0..plan.columns.len()).map(ColumnId).filter(is_tokens).collect(),
         };
         let fixed_part_bytes = match &self.format {
             OutputFormat::Packed { pack, dtype, .. } => pack::held_bytes(pack, *dtype),
@@ -140,7 +143,16 @@ impl Sink {
             }
             _ => Vec::new(),
         };
-        OutputNeeds { columns, device_encoders, token_columns, holds_rows, fixed_bytes: 0, fixed_part_bytes }
+        let dropped_columns = self.rejected.iter().flat_map(RejectedRows::columns).collect();
+        OutputNeeds {
+            columns,
+            device_encoders,
+            dropped_columns,
+            token_columns,
+            holds_rows,
+            fixed_bytes: 0,
+            fixed_part_bytes,
+        }
     }
 
     /// The columns of strings that may come as text in one batch and as an Arrow array in the next. A shuffle needs one
@@ -162,16 +174,36 @@ impl Sink {
 
     /// `source_file` is the input's relative name.
     pub fn encode(&self, mut batch: Batch, source_file: &str, memory: &OutputMemory) -> Result<Encoded> {
-        let mut kept = KeptRows::of(&mut batch);
+        let mut kept = SelectedRows::kept(&mut batch);
         let rows = kept.gather(&self.columns, source_file)?;
-        let is_group = rows.has_device_chunk() || (rows.len() > 0 && rows.bytes() >= SMALL_GROUP_BYTES);
-        Ok(Encoded(match (&self.shuffle, &self.format) {
-            (Some(shuffle), _) => Prepared::KeyedRows(shuffle.add_keys(rows, source_file, kept.source_rows())?),
-            (None, OutputFormat::Plain(encoder)) if is_group => {
-                Prepared::Group(encoder.encode(&[rows], Threads::One, &memory.pool)?)
+        match (&self.shuffle, &self.format) {
+            (Some(shuffle), _) => {
+                Ok(Encoded(Prepared::KeyedRows(shuffle.add_keys(rows, source_file, kept.source_rows())?)))
             }
-            (None, _) => Prepared::Rows(rows),
-        }))
+            (None, OutputFormat::Plain(encoder)) => Encoded::plain(rows, encoder, memory),
+            (None, _) => Ok(Encoded(Prepared::Rows(rows))),
+        }
+    }
+
+    pub fn rejected(&self) -> Option<&RejectedRows> {
+        self.rejected.as_ref()
+    }
+
+    /// Loads all of the input's columns, if `[output]` asks for the rows that are left out.
+    pub fn with_rejected(self, table: &Table, scope: &mut Scope) -> Option<Self> {
+        if !table.or("rejected", false) {
+            return Some(self);
+        }
+        // Megatron's files are never compressed, which says nothing about these.
+        let codec = self.codec.filter(|_| !matches!(self.format, OutputFormat::Megatron { .. }));
+        let refuse = |error: Error| table.mistake("rejected", error.to_string(), "pin that column's type with `types`");
+        let rejected = RejectedRows::new(scope, codec, self.only_tokens()).map_err(refuse).ok()?;
+        Some(Self { rejected: Some(rejected), ..self })
+    }
+
+    /// The column of an output that holds only tokens.
+    fn only_tokens(&self) -> Option<ColumnId> {
+        self.columns[0].0.column().filter(|_| !self.takes_any_column())
     }
 
     /// `files` has one for each of [`Sink::suffixes`].

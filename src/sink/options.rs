@@ -6,7 +6,7 @@ use super::schema::{OutputField, SEQ_LENGTHS, SOURCE_FILE, SOURCE_ROW, TokenColu
 use crate::batch::{ColumnId, DType};
 use crate::plan::{ColumnKind, Located, Scope, Table};
 
-pub const KEYS: &[&str] = &["columns", "compression", "format", "pack", "shuffle", "provenance"];
+pub const KEYS: &[&str] = &["columns", "compression", "format", "pack", "shuffle", "provenance", "rejected"];
 
 const CODECS: [(&str, Option<Codec>); 5] = [
     ("auto", None),

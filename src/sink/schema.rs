@@ -45,10 +45,7 @@ impl OutputField {
     pub fn of(column: &ColumnInfo) -> Option<Self> {
         let name = &column.name;
         match &column.kind {
-            ColumnKind::Arrow(field) => Some(Self {
-                field: field.as_ref().clone().with_name(name).into(),
-                representation: Representation::Arrow,
-            }),
+            ColumnKind::Arrow(field) => Some(Self::unchanged(name, field)),
             ColumnKind::Text => Some(Self::text(name, &Field::new(name, DataType::Utf8, true))),
             ColumnKind::Tokens { vocabulary } => Some(Self::ids(name, id_type(Some(*vocabulary)), Some(*vocabulary))),
             ColumnKind::Tensor(tensor) => {
@@ -64,6 +61,11 @@ impl OutputField {
                 (rank == 0 || stored_as_is).then(|| Self::new(name, data_type, representation))
             }
         }
+    }
+
+    /// A column that batches have as an Arrow array.
+    pub fn unchanged(name: &str, field: &Field) -> Self {
+        Self { field: field.clone().with_name(name).into(), representation: Representation::Arrow }
     }
 
     /// Strings that a stage has made, or has loaded as text.

@@ -7,8 +7,8 @@ use super::context::{WriterContext, WrittenCounts};
 use super::megatron::MegatronFiles;
 use super::output_file::OutputFile;
 use super::pack::{PackOptions, Packer};
-use super::parquet_file::{self, ParquetFile};
-use super::row_group::{RowGroup, RowGroupEncoder};
+use super::parquet_file::{self, ParquetFile, SMALL_GROUP_BYTES};
+use super::row_group::{RowGroup, RowGroupEncoder, Threads};
 use super::rows::{BufferBuilder, Rows};
 use super::shuffle::{KeyedRows, Shuffle, Sorter};
 use crate::batch::DType;
@@ -31,6 +31,14 @@ pub(super) enum Prepared {
 }
 
 impl Encoded {
+    /// Rows for a Parquet file that takes them as they are. If they are few, they wait for more to fill a row group.
+    pub(super) fn plain(rows: Rows, encoder: &RowGroupEncoder, memory: &OutputMemory) -> Result<Self> {
+        Ok(Self(match rows.has_device_chunk() || (rows.len() > 0 && rows.bytes() >= SMALL_GROUP_BYTES) {
+            true => Prepared::Group(encoder.encode(&[rows], Threads::One, &memory.pool)?),
+            false => Prepared::Rows(rows),
+        }))
+    }
+
     /// About the memory that it holds.
     pub fn bytes(&self) -> usize {
         match &self.0 {

@@ -108,7 +108,7 @@ fn check_listings(state: &JobState, report: &mut VerifyReport) -> Result<()> {
     let mut work_list = WorkList::build(state, Shard::WHOLE)?;
     work_list.exclude_schema_conflicts(&planned.checked, pool)?;
     for item in &work_list.items {
-        let names = file_names(&item.part, planned.checked.sink.suffixes());
+        let names = file_names(&item.part, &planned.checked.sink);
         for name in names.iter().filter(|name| !inventory.files.contains_key(*name)) {
             report.add_for_output(ProblemKind::Missing, name, format!("it would come from {}", item.input));
         }
@@ -210,7 +210,10 @@ fn check_manifest(state: &JobState, report: &mut VerifyReport, observer: &dyn Ob
         Stored::Damaged(error) => report.add(ProblemKind::Damaged, NAME, format!("{error}; a run rewrites it")),
         _ if !report.problems.is_empty() => {}
         _ if !expected.complete => report.add(ProblemKind::Stale, "data", "some files are of different attempts"),
-        Stored::Intact(stored) if stored.complete && stored.files == expected.files => {}
+        Stored::Intact(stored)
+            if stored.complete
+                && stored.files == expected.files
+                && stored.rejected_files == expected.rejected_files => {}
         Stored::Intact(_) => report.add(ProblemKind::Stale, NAME, "it does not describe the files; a run rewrites it"),
         Stored::Absent => report.add(ProblemKind::Missing, NAME, "a run writes it"),
     }

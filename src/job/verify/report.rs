@@ -4,6 +4,8 @@ use std::fmt::{self, Display};
 
 use serde::Serialize;
 
+use crate::job::folder::file_path;
+
 #[derive(Default, Serialize)]
 pub struct VerifyReport {
     pub ok: bool,
@@ -42,9 +44,9 @@ impl VerifyReport {
         self.problems.push(FileProblem { kind, file: file.into(), cause: cause.to_string() });
     }
 
-    /// Adds a problem of the file `name` in `data/`.
+    /// Adds a problem of the data file `name`.
     pub(super) fn add_for_output(&mut self, kind: ProblemKind, name: &str, cause: impl Display) {
-        self.add(kind, format!("data/{name}"), cause);
+        self.add(kind, file_path(name), cause);
     }
 }
 

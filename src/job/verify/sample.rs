@@ -84,7 +84,7 @@ impl Output for Recomputation<'_> {
     fn create(&self, part: usize) -> Result<Box<dyn PartOutput<Encoded> + '_>> {
         let (record, checked) = (&self.records[part], &self.state.planned.checked);
 
-        let files = record.files.iter().map(|_| tempfile::tempfile().map(Arc::new));
+        let files = record.dataset_files().map(|_| tempfile::tempfile().map(Arc::new));
         let files: Vec<Arc<File>> = files.collect::<io::Result<_>>().map_err(scratch_failed)?;
         let context = WriterContext {
             source_file: record.input.name.clone(),
@@ -131,7 +131,7 @@ impl PartOutput<Encoded> for Recomputed<'_> {
             return Err(input.changed());
         }
         let mut outcome = Comparison::Agrees;
-        for (recorded, file) in record.files.iter().zip(&files) {
+        for (recorded, file) in record.dataset_files().zip(&files) {
             if outcome == Comparison::Agrees {
                 outcome = recomputation.rules.compare(
                     &status.inventory.files[&recorded.name].entry,

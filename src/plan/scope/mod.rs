@@ -93,7 +93,7 @@ impl Scope<'_> {
     /// Also returns their field.
     pub fn written_text(&mut self, name: &Located<String>) -> Option<(ColumnId, FieldRef)> {
         let (path, field) = self.field(&name.value).filter(|(_, field)| import::is_plain_string(field))?;
-        let id = *self.loaded.get(&path)?.iter().find(|&&id| self.column(id).kind == ColumnKind::Text)?;
+        let id = self.loaded_as(&path, &ColumnKind::Text)?;
         self.read(id);
         Some((id, field))
     }
@@ -205,6 +205,19 @@ impl Scope<'_> {
             .collect()
     }
 
+    /// Each of the input's columns as it is read, even if a stage replaces it. Strings that are already loaded as text
+    /// are not loaded again.
+    pub fn input_columns(&mut self) -> Vec<(ColumnId, FieldRef)> {
+        let fields = self.schema.as_ref().map(|schema| schema.fields().clone()).unwrap_or_default();
+        let load = |field: &FieldRef| {
+            let (name, path) = (Located { value: field.name().clone(), span: 0..0 }, vec![field.name().clone()]);
+            let is_text = import::is_plain_string(field) && self.loaded_as(&path, &ColumnKind::Text).is_some();
+            let kind = if is_text { ColumnKind::Text } else { ColumnKind::Arrow(field.clone()) };
+            (self.load(&name, path, kind), field.clone())
+        };
+        fields.iter().map(load).collect()
+    }
+
     pub fn has_input_columns(&self) -> bool {
         !self.positions.is_empty()
     }
@@ -270,8 +283,7 @@ impl<'a> Scope<'a> {
 
     /// Returns the column that holds the field at `path` as `kind`, and adds it to the inputs if this is its first use.
     fn load(&mut self, name: &Located<String>, path: Vec<String>, kind: ColumnKind) -> ColumnId {
-        let loaded = self.loaded.get(&path).into_iter().flatten().copied().find(|&id| self.column(id).kind == kind);
-        let id = loaded.unwrap_or_else(|| {
+        let id = self.loaded_as(&path, &kind).unwrap_or_else(|| {
             let id = self.push(name, kind);
             self.loaded.entry(path.clone()).or_default().push(id);
             self.used.inputs.push(InputColumn { id, path, declared: self.declaration(&name.value) });
@@ -279,6 +291,10 @@ impl<'a> Scope<'a> {
         });
         self.read(id);
         id
+    }
+
+    fn loaded_as(&self, path: &[String], kind: &ColumnKind) -> Option<ColumnId> {
+        self.loaded.get(path)?.iter().copied().find(|&id| self.column(id).kind == *kind)
     }
 
     fn read(&mut self, id: ColumnId) -> &ColumnKind {

@@ -6,6 +6,7 @@ use std::process::Command;
 use std::time::{Instant, SystemTime};
 
 use rustix::process::Signal;
+use serde_json::Value;
 
 use super::fixture::{Job, Snapshot};
 use crate::support::Outcome;
@@ -20,6 +21,7 @@ struct Scenario {
     flags: &'static str,
     before: Snapshot,
     after: Snapshot,
+    counts: [Value; 4],
     took: std::time::Duration,
 }
 
@@ -29,7 +31,7 @@ impl Scenario {
         copy(&job, "out", "start");
         let (before, began) = (job.snapshot(), Instant::now());
         job.run(flags).succeeds();
-        Self { took: began.elapsed(), after: job.snapshot(), before, flags, job }
+        Self { took: began.elapsed(), after: job.snapshot(), counts: counts(&job.manifest()), before, flags, job }
     }
 
     fn first_run() -> Self {
@@ -39,12 +41,10 @@ impl Scenario {
     }
 
     /// One input changes, one is split differently, and one is gone.
-    fn incremental_run(output: &str) -> Self {
+    fn incremental_run(write_pipeline: fn(&Job)) -> Self {
         let job = Job::with_files(2);
         job.add("f2.parquet", 100..110);
-        if !output.is_empty() {
-            job.tokenizing(output);
-        }
+        write_pipeline(&job);
         job.run("").succeeds();
         job.add("f0.parquet", 0..5);
         job.add("f1.parquet", 10..80);
@@ -91,7 +91,9 @@ impl Scenario {
     fn check_rerun(&self, what: &str) {
         self.job.run(self.flags).succeeds();
         assert!(self.job.snapshot() == self.after, "{what}: {:?}", self.job.outputs());
-        assert_eq!(self.job.manifest()["complete"], true, "{what}");
+        let manifest = self.job.manifest();
+        assert_eq!(manifest["complete"], true, "{what}");
+        assert_eq!(counts(&manifest), self.counts, "{what}");
         assert_eq!(self.job.files("out/_rocpipe/tmp"), [""; 0], "{what}");
     }
 
@@ -131,25 +133,35 @@ impl Scenario {
     }
 }
 
+fn counts(manifest: &Value) -> [Value; 4] {
+    ["rows_in", "rows_out", "rows_dropped", "stages"].map(|key| manifest[key].clone())
+}
+
+fn megatron(job: &Job) {
+    job.tokenizing("format = 'megatron'");
+}
+
 fn copy(job: &Job, from: &str, to: &str) {
     assert!(Command::new("cp").arg("-a").args([job.path(from), job.path(to)]).status().unwrap().success());
 }
 
-fn scenarios() -> [Scenario; 4] {
+fn scenarios() -> [Scenario; 5] {
     [
         Scenario::first_run(),
-        Scenario::incremental_run(""),
+        Scenario::incremental_run(|_| ()),
         Scenario::overwrite(),
-        Scenario::incremental_run("format = 'megatron'"),
+        Scenario::incremental_run(Job::rejecting),
+        Scenario::incremental_run(megatron),
     ]
 }
 
 #[test]
 fn a_rerun_recovers_from_a_fault_at_each_step() {
     Scenario::first_run().inject(COMMIT_STEPS, "fail", 1);
-    Scenario::incremental_run("").inject(&[COMMIT_STEPS, REMOVAL_STEPS].concat(), "kill", 1);
+    Scenario::incremental_run(|_| ()).inject(&[COMMIT_STEPS, REMOVAL_STEPS].concat(), "kill", 1);
     Scenario::overwrite().inject(&[&["claimed", "published"], REMOVAL_STEPS].concat(), "kill", 1);
-    Scenario::incremental_run("format = 'megatron'").inject(&["cleared", "published"], "kill", 1);
+    Scenario::incremental_run(megatron).inject(&["cleared", "published"], "kill", 1);
+    Scenario::incremental_run(Job::rejecting).inject(&["published", "removed"], "kill", 1);
 }
 
 #[test]
@@ -167,7 +179,7 @@ fn a_rerun_recovers_from_every_fault_at_every_step() {
 #[ignore = "needs an optimised build"]
 fn two_hundred_kills_lose_and_duplicate_no_row() {
     let mut random = fastrand::Rng::with_seed(8);
-    scenarios().iter().for_each(|scenario| scenario.kill_at_random(50, &mut random));
+    scenarios().iter().for_each(|scenario| scenario.kill_at_random(40, &mut random));
 }
 
 #[test]

@@ -63,6 +63,13 @@ impl Job {
         self.pipeline("", stage, output);
     }
 
+    /// Writes a pipeline that keeps the ids from 3 to 75, and writes the other rows to `_rejected/`.
+    pub fn rejecting(&self) {
+        let filter = "[[stage]]\nop = 'filter'\ncolumn = 'id'";
+        let stages = format!("{filter}\nmin = 3\nname = 'early'\n{filter}\nmax = 75");
+        self.pipeline("", &stages, "rejected = true\ncolumns = ['id']");
+    }
+
     pub fn edit_pipeline(&self, from: &str, to: &str) {
         let pipeline = fs::read_to_string(self.path("pipeline.toml")).unwrap();
         assert!(pipeline.contains(from), "no {from} in {pipeline}");
@@ -130,9 +137,11 @@ impl Job {
         self.files("out/data")
     }
 
-    /// The data files.
+    /// The data files, and those of rejected rows.
     pub fn snapshot(&self) -> Snapshot {
-        self.contents("out/data")
+        let rejected =
+            self.contents("out/_rejected").into_iter().map(|(name, bytes)| (format!("_rejected/{name}"), bytes));
+        self.contents("out/data").into_iter().chain(rejected).collect()
     }
 
     pub fn contents(&self, folder: &str) -> Snapshot {

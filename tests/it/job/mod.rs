@@ -7,6 +7,7 @@ mod fixture;
 mod many_files;
 mod overwrite;
 mod races;
+mod rejected;
 mod rerun;
 mod s3;
 mod same_pipeline;
