@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 import pyarrow as pa
 
-# With these a document has 4.6 KB on average, and the sizes have a long tail, as those of web pages do.
+# With these a document has 5 KB on average, and the sizes have a long tail, as those of web pages do.
 MEDIAN_SENTENCES = 17
 SPREAD = 1.0
 SENTENCES_PER_LINE = 4
