@@ -38,7 +38,7 @@ pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
     if !(0.0..f64::INFINITY).contains(&eps) {
         table.mistake("eps", format!("`eps` cannot be {eps}"), "use a small positive number, such as 1e-5");
     }
-    let channels = weights::load(table, "weights", table.optional("prefix"), |file| read_channels(file, eps));
+    let channels = weights::load_layer(table, "weights", |file| read_channels(file, eps));
     let (columns, channels) = (columns?, channels?);
     let needs = format!("the weights have {0} channels, so its first axis must be {0}", channels.len());
     columns.input.require(table, columns.input.may_have(0, channels.len()), needs)?;

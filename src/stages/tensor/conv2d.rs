@@ -88,7 +88,7 @@ struct Conv2d {
 pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
     let columns = UnaryColumns::read(table, scope, &["weights", "prefix", "stride", "padding"]);
     let (stride, padding) = (read_pair(table, "stride", 1), read_pair(table, "padding", 0));
-    let loaded = weights::load(table, "weights", table.optional("prefix"), |file| {
+    let loaded = weights::load_layer(table, "weights", |file| {
         let weight = file.main("weight")?;
         let [outputs, channels, height, width] = weight.axes("[out, in, height, width]")?;
         Ok((Linear::new(file, weight.values, outputs)?, channels as u32, [height as u32, width as u32]))

@@ -24,9 +24,8 @@ pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
     let columns = UnaryColumns::read(table, scope, &["weights", "prefix", "activation", "precision"]);
     let relu = table.choice("activation", &[("none", false), ("relu", true)]);
     let precision = table.choice("precision", &PRECISIONS);
-    let layer = weights::load(table, "weights", table.optional("prefix"), |file| {
-        Linear::load(file)?.with_relu(relu).with_precision(precision)
-    });
+    let layer =
+        weights::load_layer(table, "weights", |file| Linear::load(file)?.with_relu(relu).with_precision(precision));
     let (columns, layer) = (columns?, layer?);
 
     let shape = columns.input.mapped_shape(table, [layer.outputs, layer.inputs], "weights", layer.outputs)?;

@@ -3,6 +3,7 @@
 //! A [`TensorFile`] recognises the format by its first bytes, and gives [`WeightTensor`]s by name. Errors are plain
 //! sentences, which [`load`] reports as a mistake at the pipeline key that names the file.
 
+mod missing;
 mod npy;
 mod parquet;
 mod tensor;
@@ -16,10 +17,19 @@ use safetensors::{Dtype, SafeTensors};
 pub use self::tensor::WeightTensor;
 use self::tensor::list;
 use crate::batch::DType;
-use crate::plan::{Table, suggestion};
+use crate::plan::Table;
 
-/// Reads the file that `key` names, and passes it to `make`, which sees the tensors whose names start with `prefix`.
-pub fn load<T>(
+/// Reads the file that `key` names, and passes it to `make`.
+pub fn load<T>(table: &Table, key: &str, make: impl FnOnce(&TensorFile) -> Result<T, String>) -> Option<T> {
+    load_with_prefix(table, key, None, make)
+}
+
+/// As [`load`], for an op that has the key `prefix`. `make` sees only the tensors of the layer that it names.
+pub fn load_layer<T>(table: &Table, key: &str, make: impl FnOnce(&TensorFile) -> Result<T, String>) -> Option<T> {
+    load_with_prefix(table, key, Some(read_prefix(table)), make)
+}
+
+fn load_with_prefix<T>(
     table: &Table,
     key: &str,
     prefix: Option<String>,
@@ -27,9 +37,14 @@ pub fn load<T>(
 ) -> Option<T> {
     let (path, bytes) = table.read(key)?;
     tracing::debug!(?path, bytes = bytes.len(), "read weights");
+    report(table, key, &path, TensorFile::parse(bytes, prefix).and_then(|file| make(&file)))
+}
+
+/// The value of the key `prefix`, which is empty by default.
+pub fn read_prefix(table: &Table) -> String {
+    let written: String = table.optional("prefix").unwrap_or_default();
     // The dot that ends a prefix may be left out.
-    let written = prefix.as_deref().unwrap_or_default();
-    match written.strip_suffix('.').unwrap_or(written) {
+    match written.strip_suffix('.').unwrap_or(&written) {
         _ if written.is_empty() => {
             table.record_equivalent("prefix", "");
             table.record_equivalent_to_absent("prefix");
@@ -40,7 +55,7 @@ pub fn load<T>(
         }
         _ => {}
     }
-    report(table, key, &path, TensorFile::parse(bytes, prefix).and_then(|file| make(&file)))
+    written
 }
 
 /// Reports the error in `result`, if any, as a mistake at `key`.
@@ -56,12 +71,12 @@ enum FileContent {
 
 pub struct TensorFile {
     content: FileContent,
-    /// Empty, or ending in a dot.
-    prefix: String,
+    /// Empty, or ending in a dot. It is `None` if the op has no such key.
+    prefix: Option<String>,
 }
 
 impl TensorFile {
-    pub fn parse(bytes: Vec<u8>, prefix: Option<String>) -> Result<Self, String> {
+    pub fn parse(bytes: Vec<u8>, mut prefix: Option<String>) -> Result<Self, String> {
         let bytes = Buffer::from_vec(bytes);
         let content = if bytes.starts_with(npy::MAGIC) {
             FileContent::Npy(npy::parse(&bytes)?)
@@ -73,12 +88,13 @@ impl TensorFile {
             })?;
             FileContent::Safetensors { metadata, data: bytes.slice(size_of::<u64>() + header) }
         };
-        let mut prefix = prefix.unwrap_or_default();
-        if !prefix.is_empty() && !matches!(content, FileContent::Safetensors { .. }) {
-            return Err("only a safetensors file has layers; remove `prefix`".to_owned());
-        }
-        if !prefix.is_empty() && !prefix.ends_with('.') {
-            prefix.push('.');
+        if let Some(prefix) = prefix.as_mut().filter(|prefix| !prefix.is_empty()) {
+            if !matches!(content, FileContent::Safetensors { .. }) {
+                return Err("only a safetensors file has layers; remove `prefix`".to_owned());
+            }
+            if !prefix.ends_with('.') {
+                prefix.push('.');
+            }
         }
         Ok(Self { content, prefix })
     }
@@ -96,19 +112,19 @@ impl TensorFile {
         match (&self.content, name, self.names().as_slice()) {
             (FileContent::Npy(array), None, _) => Ok(array.clone()),
             (FileContent::Parquet(bytes), ..) => parquet::read(bytes, name),
-            (_, Some(name), _) => self.required(name),
+            (_, Some(name), _) => self.optional(name)?.ok_or_else(|| self.missing_matrix(name)),
             (_, None, [only]) => self.required(only),
             (_, None, names) => Err(format!("say with `column` which tensor to use; it has {}", list(names))),
         }
     }
 
     pub fn required(&self, name: &str) -> Result<WeightTensor, String> {
-        self.optional(name)?.ok_or_else(|| self.missing(&format!("{}{name}", self.prefix), name))
+        self.optional(name)?.ok_or_else(|| self.missing(name))
     }
 
     pub fn optional(&self, name: &str) -> Result<Option<WeightTensor>, String> {
         let FileContent::Safetensors { metadata, data } = &self.content else { return Ok(None) };
-        let name = format!("{}{name}", self.prefix);
+        let name = self.full_name(name);
         let Some(info) = metadata.info(&name) else { return Ok(None) };
         let dtype = element_type(info.dtype)
             .ok_or_else(|| format!("`{name}` is {}; save it as f32, f16 or bf16", info.dtype))?;
@@ -132,18 +148,8 @@ impl TensorFile {
         names
     }
 
-    fn missing(&self, full_name: &str, name: &str) -> String {
-        if !matches!(self.content, FileContent::Safetensors { .. }) {
-            return format!("it has no tensor `{full_name}`; use a safetensors file, whose tensors have names");
-        }
-        let names = self.names();
-        let layers: Vec<String> =
-            names.iter().filter_map(|other| Some(other.strip_suffix(name)?.strip_suffix('.')?.to_owned())).collect();
-        if !layers.is_empty() {
-            return format!("it has no tensor `{full_name}`; the layers that `prefix` can pick are {}", list(&layers));
-        }
-        let nearest = suggestion(full_name, names.iter().map(String::as_str)).map(|hint| format!("; {hint}"));
-        format!("it has no tensor `{full_name}`, only {}{}", list(&names), nearest.unwrap_or_default())
+    fn full_name(&self, name: &str) -> String {
+        format!("{}{name}", self.prefix.as_deref().unwrap_or_default())
     }
 }
 

@@ -90,6 +90,21 @@ fn a_model2vec_folder_applies_its_own_settings() {
 }
 
 #[test]
+fn a_prefix_picks_a_transformers_token_vectors_and_none_of_its_settings() {
+    let random = &mut Rng::with_seed(12);
+    let (table, positions) = (Tensor::random(&[VOCABULARY, 6], random), Tensor::random(&[VOCABULARY, 6], random));
+    let file = safetensors(&[("wte.weight", &table), ("wpe.weight", &positions)]);
+    check(&["@model", "@model/model.safetensors"].map(|path| {
+        let table = table.clone();
+        let reference = move |ids: &Tensor| Tensor::vector(mean(&table, &ids.values)).with_absolute_error(MEAN_ERROR);
+        Case::unary("embed", &format!("table = '{path}'\nprefix = 'wte'"), ids(I32, random), reference)
+            .with_file("model/model.safetensors", file.clone())
+            .with_file("model/config.json", r#"{"max_length": 20}"#)
+            .with_file("model/tokenizer.json", r#"{"model": {"unk_token": "?", "vocab": {"?": 4}}}"#)
+    }));
+}
+
+#[test]
 #[ignore = "needs Python with model2vec, and the real tokenizers"]
 fn text_gives_what_the_model2vec_package_does() {
     let scratch = Scratch::new();

@@ -19,6 +19,22 @@ const MISTAKES: &[(&str, &str)] = &[
         "`fc.bias` has the wrong shape: expected [2], found [4]",
     ),
     ("op = 'gemm', input = 'v', weights = 'model', prefix = 'conv'", "expected [out, in], found [1, 1, 3, 3]"),
+    ("op = 'gemm', input = 'v', weights = 'model', prefix = 'cnov'", "are conv, fc; did you mean `conv`?"),
+    ("op = 'gemm', input = 'v', weights = 'layer', prefix = 'fc'", "but it has `weight`; remove `prefix`"),
+    ("op = 'gemm', input = 'v', weights = 'renamed'", "only weights_t [2, 4]; save the one that you mean as `weight`"),
+    (
+        "op = 'sheaf', sections = ['v', 'w'], overlaps = [{ pair = [0, 1], left_map = 'model' }]",
+        "fc.weight [2, 4]; save the one that you mean as `weight`",
+    ),
+    ("op = 'embed', input = 'ids', table = 'bert'", "add `prefix = \"embeddings.word_embeddings\"`"),
+    ("op = 'embed', input = 'ids', table = 'bert/model.safetensors'", "this is a transformer"),
+    ("op = 'embed', input = 'ids', table = 'model'", "the layers that `prefix` can pick are conv, fc"),
+    ("op = 'embed', input = 'ids', table = 'renamed'", "save the one that you mean as `embeddings`"),
+    (
+        "op = 'nearest', input = 'v', references = 'model', column = 'fc'",
+        "are fc.weight [2, 4]; did you mean `fc.weight`?",
+    ),
+    ("op = 'nearest', input = 'v', references = 'huge.npy', column = 'x'", "remove `column`"),
     ("op = 'gemm', input = 'v', weights = 'huge.npy', precision = 'f16'", "overflows"),
     ("op = 'gemm', input = 'v', weights = 'layer', activation = 'gelu'", "unknown activation"),
     ("op = 'sheaf', sections = ['v', 'w']", "expected 4, found 3"),
@@ -79,6 +95,12 @@ fn each_mistake_is_shown_at_its_line() {
         "model",
         safetensors(&[("fc.weight", &matrix), ("fc.bias", &filled(&[4], 1.0)), ("conv.weight", &kernel)]),
     );
+    scratch.write("renamed", safetensors(&[("weights_t", &matrix)]));
+    let bert = ["position_ids", "position_embeddings.weight", "word_embeddings.weight"]
+        .map(|name| format!("embeddings.{name}"));
+    scratch.write("bert/model.safetensors", safetensors(&bert.each_ref().map(|name| (name.as_str(), &matrix))));
+    scratch.write("bert/config.json", "{}");
+    scratch.write("bert/tokenizer.json", "{}");
     scratch.write("huge.npy", matrix.npy());
     scratch.write("cut.npy", matrix.npy().split_last().unwrap().1);
     scratch.write("nan.npy", filled(&[2, 4], f64::NAN).npy());

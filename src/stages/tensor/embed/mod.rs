@@ -46,7 +46,7 @@ struct Embed {
 }
 
 pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
-    table.allow(&["op", "input", "output", "table", "normalize", "truncate", "window", "stride"]);
+    table.allow(&["op", "input", "output", "table", "prefix", "normalize", "truncate", "window", "stride"]);
     let (input, output) = (Scope::name(table, "input"), Scope::name(table, "output"));
     let (window, stride) = (positive(table, "window"), positive(table, "stride"));
     if table.has("stride") && !table.has("window") {

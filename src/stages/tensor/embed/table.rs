@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::plan::Table;
 use crate::store::{ModelFile, ModelPath};
-use crate::tensor::weights::{self, TensorFile};
+use crate::tensor::weights::{self, TensorFile, WeightTensor};
 use crate::tensor::{HostValues, Number};
 
 /// The counter of rows whose end a Model2Vec model leaves out.
@@ -24,6 +24,13 @@ const LAYOUTS: [(&str, &str); 3] = [
     ("config_sentence_transformers.json", ""),
     ("config_sentence_transformers.json", "0_StaticEmbedding"),
 ];
+
+/// What the table may be called: by Sentence Transformers, by Model2Vec, and by `torch.nn.Embedding`.
+const TENSOR_NAMES: [&str; 3] = ["embedding.weight", "embeddings", "weight"];
+
+/// What the common transformers call their layer of token vectors.
+const TOKEN_LAYERS: [&str; 7] =
+    ["word_embeddings", "embed_tokens", "tok_embeddings", "token_embedding", "embed_in", "wte", "shared"];
 
 /// What a Model2Vec model does besides taking a mean. The default is a plain mean.
 #[derive(Default)]
@@ -56,14 +63,14 @@ impl EmbeddingTable {
     pub fn load(table: &Table) -> Option<(Self, Model2VecRules)> {
         let path = table.model_path("table")?;
         if !path.is_folder() {
-            return Some((weights::load(table, "table", None, Self::read)?, Model2VecRules::default()));
+            return Some((weights::load_layer(table, "table", Self::read)?, Model2VecRules::default()));
         }
         let files = read_model(table, &path)?;
         weights::report(table, "table", Path::new(&path.to_string()), load_model(table, files))
     }
 
     fn read(file: &TensorFile) -> Result<Self, String> {
-        let embeddings = file.optional("embedding.weight")?.map_or_else(|| file.main("embeddings"), Ok)?;
+        let embeddings = find_vectors(file)?;
         let [rows, width] = embeddings.axes("[vocabulary, width]")?;
         let mapping = file.optional("mapping")?.map(|mapping| mapping.values);
         let count = mapping.as_ref().map_or(rows, HostValues::len);
@@ -90,6 +97,21 @@ impl EmbeddingTable {
 
     pub fn vector(&self, id: u32) -> &[f32] {
         &self.values[id as usize * self.stride..][..self.width]
+    }
+}
+
+fn find_vectors(file: &TensorFile) -> Result<WeightTensor, String> {
+    if let Some(found) = TENSOR_NAMES.iter().find_map(|name| file.optional(name).transpose()) {
+        return found;
+    }
+    let layers = file.layers_with("weight");
+    let holds_tokens = |layer: &&String| layer.rsplit('.').next().is_some_and(|last| TOKEN_LAYERS.contains(&last));
+    match layers.iter().find(holds_tokens) {
+        Some(layer) => Err(format!(
+            "this is a transformer, and `embed` only averages token vectors; use a Model2Vec model, or add \
+             `prefix = {layer:?}` to average this one's input vectors, which are weaker than its output"
+        )),
+        None => file.main(if layers.is_empty() { "embeddings" } else { "weight" }),
     }
 }
 
@@ -121,6 +143,15 @@ fn read_model(table: &Table, folder: &ModelPath) -> Option<ModelFiles> {
 
 fn load_model(table: &Table, files: ModelFiles) -> Result<(EmbeddingTable, Model2VecRules), String> {
     let [config, tokenizer, (_, ModelFile { bytes, .. })] = files;
+    table.record_content("table", &bytes);
+    let prefix = weights::read_prefix(table);
+    let is_one_layer = !prefix.is_empty();
+    let mut vectors = EmbeddingTable::read(&TensorFile::parse(bytes, Some(prefix))?)?;
+    // The folder's settings are those of the whole model, so they do not apply to one of its layers.
+    if is_one_layer {
+        return Ok((vectors, Model2VecRules::default()));
+    }
+
     let config = parse_json(&config)?;
     let max_tokens = match config.get("max_length") {
         None => Some(DEFAULT_MAX_LENGTH),
@@ -135,10 +166,7 @@ fn load_model(table: &Table, files: ModelFiles) -> Result<(EmbeddingTable, Model
         normalize: config["normalize"] == true,
         tokenizer: Some(ModelTokenizer { name, median_token_chars: median_token_chars(&description) }),
     };
-    table.record_content("table", &bytes);
     table.record("table_rules", serde_json::json!([rules.unknown, rules.max_tokens, rules.normalize]));
-
-    let mut vectors = EmbeddingTable::read(&TensorFile::parse(bytes, None)?)?;
     if let Some(vector) = rules.unknown.and_then(|id| vectors.values.chunks_mut(vectors.stride).nth(id as usize)) {
         vector.fill(0.0);
     }

@@ -20,7 +20,7 @@ const KEY: &str = "references";
 pub fn load(table: &Table, column: Option<&str>, metric: NearestMetric) -> Option<References> {
     let written = table.item(KEY).filter(|item| item.is_text()).and_then(|item| item.unrecorded::<String>());
     let Some(written) = written.filter(|written| needs_listing(table, written)) else {
-        return weights::load(table, KEY, None, |file| {
+        return weights::load(table, KEY, |file| {
             let matrix = file.choose(column)?;
             let [_, width] = matrix.axes("[references, width]")?;
             References::new(matrix.values.into_f32(), width, metric)

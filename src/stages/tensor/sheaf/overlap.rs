@@ -207,7 +207,7 @@ impl Side {
             map if map.has_bias() => Err("a map has no `bias`; apply this layer in a `gemm` stage".to_owned()),
             map => Ok(map),
         };
-        let map = if table.has(map_key) { Some(weights::load(table, map_key, None, load)?) } else { None };
+        let map = if table.has(map_key) { Some(weights::load(table, map_key, load)?) } else { None };
         Some(Self { section, selection: selection?, map })
     }
 
