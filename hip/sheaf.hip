@@ -1,8 +1,10 @@
 // `sheaf`: one wave computes each residual. Then one thread computes each row's summary, and each glued value.
+// For cuts, `cut_means` first makes the vectors that are compared.
 #include "sheaf_metric.h"
 
-// Which sections of a row are compared: just the two operands, or pairs of the sections that follow them.
-enum : u32 { SINGLE, CHAIN, ALL };
+// Which sections of a row are compared: just the two operands, or pairs of the sections that follow them. It is
+// `Pairing` in src/stages/tensor/sheaf/overlap.rs.
+enum : u32 { SINGLE, CHAIN, ALL, IN_STEP };
 
 // One side of an overlap: where its values start in each row.
 struct Operand {
@@ -22,6 +24,45 @@ DEVICE Pair nth_pair(u32 number, u32 sections) {
     return Pair{left, left + 1 + number - pairs_before(left, sections)};
 }
 
+// The number of sections that a thread of `cut_means` loads before it adds any. The sums are serial, so this is what
+// hides the latency of memory in a long row.
+#ifndef SHEAF_CUT_LOADS
+#define SHEAF_CUT_LOADS 8
+#endif
+
+// Writes the mean of the sections before each cut, and the mean of those after it. A thread keeps the running sum of
+// one dimension of one row, from the row's start or from its end. `dimension_offsets` numbers the dimensions of all
+// rows, and gives none to a row that has no cut.
+KERNEL(256) cut_means(const float* values, PerRow starts, PerRow sections, PerRow dimension_offsets, u32 rows,
+                      u32 dimensions, u32 min_sections, PerRow mean_starts, float* before, float* after) {
+    FOR_EACH_THREAD(item, 2 * dimensions) {
+        bool from_end = item >= dimensions;
+        u32 place = from_end ? item - dimensions : item;
+        u32 row = row_of(dimension_offsets, rows, place);
+        u32 dimension = place - at(dimension_offsets, row), width = length_at(dimension_offsets, row);
+        u32 count = at(sections, row), longest = count - min_sections;
+        const float* in = values + at(starts, row) + dimension;
+        float* out = (from_end ? after : before) + at(mean_starts, row) + dimension;
+        double sum = 0;
+        for (u32 first = 0; first < longest; first += SHEAF_CUT_LOADS) {
+            float loaded[SHEAF_CUT_LOADS];
+#pragma unroll
+            for (u32 i = 0; i < SHEAF_CUT_LOADS; i++) {
+                u32 step = smaller(first + i, longest - 1);
+                loaded[i] = in[(from_end ? count - 1 - step : step) * width];
+            }
+#pragma unroll
+            for (u32 i = 0; i < SHEAF_CUT_LOADS; i++) {
+                u32 terms = first + i + 1;
+                sum += loaded[i];
+                if (terms >= min_sections && terms <= longest) {
+                    out[(from_end ? longest - terms : terms - min_sections) * width] = (float)(sum / terms);
+                }
+            }
+        }
+    }
+}
+
 #ifndef SHEAF_THREADS
 #define SHEAF_THREADS 128
 #endif
@@ -37,6 +78,7 @@ KERNEL(SHEAF_THREADS) residuals(Operand left, Operand right, PerRow widths, PerR
         Pair pair = {0, 0};
         if (pairing == CHAIN) pair = Pair{number, number + 1};
         if (pairing == ALL) pair = nth_pair(number, at(sections, row));
+        if (pairing == IN_STEP) pair = Pair{number, number};
         Values a = skip(left.values, at(left.starts, row) + pair.left * width);
         Values b = skip(right.values, at(right.starts, row) + pair.right * width);
         float distance = wave_distance(a, b, width, metric);

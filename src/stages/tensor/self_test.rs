@@ -25,6 +25,8 @@ const CASES: &[(&str, &[&str], &str)] = &[
     ("gemm", &["tensor"], "input = 'odd', weights = 'map', precision = 'bf16'"),
     ("sheaf", &["sheaf"], "sections = ['stack'], tolerance = 20.0, glue = 'glued'"),
     ("sheaf", &["sheaf"], "sections = ['stack'], overlaps = 'all', metric = 'cosine'"),
+    ("sheaf", &["sheaf"], "sections = ['stack'], overlaps = 'cuts'"),
+    ("sheaf", &["sheaf"], "sections = ['windows'], overlaps = 'cuts', min_sections = 3, metric = 'cosine'"),
     ("sheaf", &["sheaf"], "sections = ['f32', 'special'], metric = 'l2'"),
     ("sheaf", &["sheaf"], "sections = ['bf16', 'bf16', 'f16', 'special'], overlaps = 'all', metric = 'linf'"),
     ("sheaf", &["sheaf"], "sections = ['f16', 'f32', 'special'], metric = 'ulp'"),
@@ -79,7 +81,7 @@ const TENSORS: &[(&str, &[usize])] = &[
 const FIXTURE: Fixture = Fixture { write_files, columns };
 
 pub fn cases() -> Vec<SelfTestCase> {
-    CASES.iter().map(|&(op, subjects, keys)| FIXTURE.case(op, subjects, format!("output = 'y', {keys}"))).collect()
+    CASES.iter().map(|&(op, subjects, keys)| FIXTURE.case(op, subjects, format!("{keys}, output = 'y'"))).collect()
 }
 
 fn write_files(folder: &Path) -> io::Result<()> {
@@ -139,6 +141,7 @@ fn columns() -> Result<Vec<(&'static str, HostColumn)>> {
         ("text", column(2, |row| vec![row * 5 * PHRASE.len()], || text.next().unwrap_or_default())?),
         ("i64", column(ROWS, vector, || integers.i64(i64::MIN / 9..0) * 9)?),
         ("u64", column(ROWS, vector, || integers.u64(..u64::MAX / 9) * 9)?),
+        ("windows", column(2, |row| vec![row * 4, 3 + row % 2], &mut float)?),
     ])
 }
 
@@ -183,6 +186,7 @@ mod tests {
             ("nearest", "input = 'f16', references = 'w', column = 'wide.weight'", 100),
             ("conv2d", "input = 'image', weights = 'w', prefix = 'conv', stride = 9", 200),
             ("sheaf", &gathered, 100),
+            ("sheaf", "sections = ['stack'], overlaps = 'cuts'", 100),
             ("sheaf", "sections = ['f32', 'special'], glue = 'glued'", 600),
         ] {
             let outcome = run(op, keys, |batch| batch.set_max_array_bytes(limit));

@@ -1,14 +1,15 @@
 //! `sheaf`, against the definitions in the manual.
 
-use arrow_array::types::{Int64Type, UInt64Type};
+use arrow_array::types::{Float32Type, Int32Type, Int64Type, UInt64Type};
+use arrow_schema::DataType;
 use fastrand::Rng;
 use half::f16;
 
 use super::harness::{Case, Element, F16, F32, F64, I8, I32, Input, back_ends, check};
 use super::layers::linear;
-use super::tensor::{Tensor, dot, safetensors};
+use super::tensor::{Tensor, dot, safetensors, to_arrow};
 use crate::support::Scratch;
-use crate::support::data::{float_rows, lists, table};
+use crate::support::data::{float_rows, lists, scalar_rows, table};
 
 const METRICS: [&str; 6] = ["l1", "l2", "linf", "cosine", "ulp", "padic"];
 
@@ -74,7 +75,10 @@ fn case(metric: &str, keys: &str, inputs: Vec<Input>, residuals: impl Fn(&[&[f64
 
 fn sections<'a>(inputs: &[&'a Tensor]) -> Vec<&'a [f64]> {
     match inputs {
-        [stack] if stack.shape.len() == 2 => stack.vectors().collect(),
+        [stack] if stack.shape.len() == 2 => {
+            let width = stack.shape[1];
+            (0..stack.shape[0]).map(|section| &stack.values[section * width..][..width]).collect()
+        }
         columns => columns.iter().map(|column| &column.values[..]).collect(),
     }
 }
@@ -117,6 +121,57 @@ fn every_metric_matches_f64() {
     check(&cases);
 }
 
+/// Each mean is summed afresh, and rounded to `f32` as the manual says.
+fn cuts(metric: &'static str, min_sections: usize, stack: Input) -> Case {
+    case(metric, &format!("overlaps = 'cuts'\nmin_sections = {min_sections}"), vec![stack], move |x| {
+        let rounded_mean = |side| mean(side).into_iter().map(|value| f64::from(value as f32)).collect::<Vec<_>>();
+        let sides = (0..x.len()).map(|cut| x.split_at(cut));
+        let long = sides.filter(|(before, after)| before.len().min(after.len()) >= min_sections);
+        let residuals =
+            long.map(|(before, after)| distance(metric, false, &rounded_mean(before), &rounded_mean(after)));
+        Tensor::vector(residuals.collect()).with_absolute_error(if metric == "cosine" { RESIDUAL_ERROR } else { 0.0 })
+    })
+}
+
+fn mean(sections: &[&[f64]]) -> Vec<f64> {
+    let width = sections.first().map_or(0, |section| section.len());
+    (0..width).map(|i| sections.iter().map(|section| section[i]).sum::<f64>() / sections.len() as f64).collect()
+}
+
+#[test]
+fn cuts_compare_the_means_of_their_sides() {
+    let random = &mut Rng::with_seed(8);
+    let mut cases = Vec::new();
+    for metric in METRICS {
+        cases.push(cuts(metric, 1, Input::with_edge_cases(F16, |row| vec![row, 7 + row % 2], random)));
+        cases.push(cuts(metric, 3, Input::with_edge_cases(F32, |row| vec![row * 5 % 23, 8], random)));
+    }
+    cases.push(cuts("l2", 2, Input::with_edge_cases(I8, |_| vec![4, 300], random)));
+    cases.push(cuts("l1", 2, Input::with_edge_cases(I32, |row| vec![9, row % 3], random)));
+    // No row has a cut.
+    cases.push(cuts("l1", u32::MAX as usize, Input::with_edge_cases(F32, |_| vec![5, 4], random)));
+    check(&cases);
+}
+
+/// The row is zeros and then ones, and is too long for a loop that sums each side afresh.
+#[test]
+fn a_long_row_is_cut_where_it_changes() {
+    const SECTIONS: usize = 100_000;
+    const ZEROS: usize = 30_000;
+    let scratch = Scratch::new();
+    let row = Tensor::new(&[SECTIONS, 1], (0..SECTIONS).map(|section| f64::from(section >= ZEROS)));
+    scratch.write_parquet("in.parquet", &table(vec![("x", to_arrow(&[Some(row)], &DataType::Float32))]));
+    scratch
+        .run(
+            "input.path = 'in.parquet'\noutput.path = 'out'
+            stage = [{ op = 'sheaf', sections = ['x'], output = 'y', overlaps = 'cuts', min_sections = 10 }]",
+        )
+        .succeeds();
+    let results = scratch.read_parquet("out/data/in.parquet");
+    assert_eq!(scalar_rows::<Int32Type>(&results, "y_worst"), [Some(ZEROS as i32 - 10)]);
+    assert_eq!(scalar_rows::<Float32Type>(&results, "y_max"), [Some(1.0)]);
+}
+
 #[test]
 fn partial_overlaps_and_maps_match_f64() {
     let random = &mut Rng::with_seed(5);
@@ -157,10 +212,6 @@ fn glue_is_the_mean_of_the_values_identified() {
         outputs: &["_glued"],
         reference: Box::new(move |inputs| vec![Some(Tensor::vector(glued(&sections(inputs))))]),
         ..case("l1", &format!("glue = '@y_glued'\n{keys}"), inputs, |_| unreachable!())
-    };
-    let mean = |x: &[&[f64]]| {
-        let width = x.first().map_or(0, |section| section.len());
-        (0..width).map(|i| x.iter().map(|section| section[i]).sum::<f64>() / x.len() as f64).collect()
     };
     // The second overlap joins x[2][1] to a class that already has two values.
     let overlaps =

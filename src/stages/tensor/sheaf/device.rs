@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::cuts::CutMeans;
 use super::glue::GlueClasses;
 use super::overlap::{Overlaps, Pairing, Side};
 use super::sections::BatchSections;
@@ -15,6 +16,7 @@ use crate::tensor::{
 };
 
 pub struct DeviceSheaf {
+    cut_means: Kernel,
     residuals: Kernel,
     summarize: Kernel,
     glue: Kernel,
@@ -56,6 +58,7 @@ impl DeviceSheaf {
             Ok([DeviceSide::new(left, gpu)?, DeviceSide::new(right, gpu)?])
         });
         Ok(Self {
+            cut_means: gpu.kernel("sheaf", "cut_means")?,
             residuals: gpu.kernel("sheaf", "residuals")?,
             summarize: gpu.kernel("sheaf", "summarize")?,
             glue: gpu.kernel("sheaf", "glue")?,
@@ -93,9 +96,16 @@ struct DeviceBatch<'a> {
 impl DeviceBatch<'_> {
     fn residuals(&self, cancel: &Cancel, slot: &mut Slot) -> Result<()> {
         let Self { batch_sections, rows, .. } = self;
+        let widths = || rows.per_row(|row| batch_sections.width(row, 0));
         if let Overlaps::Pattern(pairing) = self.sheaf.overlaps {
             let all = Operand::new(self.columns[0], &rows.starts(&batch_sections.layouts[0]), slot)?;
-            return self.compare([all, all], &rows.per_row(|row| batch_sections.width(row, 0)), pairing, 0, slot);
+            return self.compare([all, all], &widths(), pairing, 0, slot);
+        }
+        if let Overlaps::Cuts { min_sections } = self.sheaf.overlaps {
+            return slot.scratch(|slot| {
+                let operands = self.cut_means(min_sections, slot)?;
+                self.compare(operands, &widths(), Pairing::InStep, 0, slot)
+            });
         }
         for (place, (overlap, constants)) in self.sheaf.overlaps.listed().iter().zip(&self.device.sides).enumerate() {
             cancel.check()?;
@@ -106,6 +116,31 @@ impl DeviceBatch<'_> {
             })?;
         }
         Ok(())
+    }
+
+    /// The means before the cuts, and those after them.
+    fn cut_means(&self, min_sections: usize, slot: &mut Slot) -> Result<[Operand; 2]> {
+        let Self { batch_sections, rows, .. } = self;
+        let means = CutMeans::plan(batch_sections, rows);
+        let (before, after) = (slot.alloc::<f32>(means.values())?, slot.alloc::<f32>(means.values())?);
+        let starts = PerRow::new(&means.offsets, slot)?;
+        let widths =
+            rows.per_row(|row| if rows.layout.range(row).is_empty() { 0 } else { batch_sections.width(row, 0) });
+        let dimensions = widths.sum();
+        let args = args![
+            self.device.common.convert(self.columns[0], DType::F32, slot)?.bytes,
+            PerRow::new(&rows.starts(&batch_sections.layouts[0]), slot)?,
+            PerRow::new(&rows.per_row(|row| batch_sections.count(row)), slot)?,
+            PerRow::new(&widths.prefix_sums(), slot)?,
+            rows.count() as u32,
+            dimensions as u32,
+            min_sections as u32,
+            starts,
+            before,
+            after,
+        ];
+        slot.launch_threads(&self.device.cut_means, 2 * dimensions, &args)?;
+        Ok([before, after].map(|side| Operand { values: side.into(), starts }))
     }
 
     fn operand(&self, side: &Side, constants: &DeviceSide, slot: &mut Slot) -> Result<Operand> {

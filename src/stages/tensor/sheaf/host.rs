@@ -1,5 +1,6 @@
 //! `sheaf` on the CPU.
 
+use super::cuts::CutMeans;
 use super::glue::GlueClasses;
 use super::metric::{ConversionBuffers, ValueRange};
 use super::overlap::{Overlaps, Pairing, Side};
@@ -19,10 +20,17 @@ pub fn run(sheaf: &Sheaf, batch: &mut Batch) -> Result<()> {
     let work = HostBatch { sheaf, batch_sections: &batch_sections, columns: &columns, rows: &rows, cancel: &cancel };
 
     let mut residual = OutputColumn::new(batch, &rows.layout)?;
+    let widths = || rows.per_row(|row| batch_sections.width(row, 0));
     match &sheaf.overlaps {
         Overlaps::Pattern(pairing) => {
             let all = Operand { values: columns[0].clone(), starts: rows.starts(&batch_sections.layouts[0]) };
-            work.compare([&all, &all], &rows.per_row(|row| batch_sections.width(row, 0)), *pairing, 0, &mut residual)?;
+            work.compare([&all, &all], &widths(), *pairing, 0, &mut residual)?;
+        }
+        &Overlaps::Cuts { min_sections } => {
+            let means = CutMeans::plan(&batch_sections, &rows);
+            let sides = means.on_host(&columns[0], min_sections, batch)?;
+            let operands = sides.map(|values| Operand { values, starts: means.offsets.clone() });
+            work.compare(operands.each_ref(), &widths(), Pairing::InStep, 0, &mut residual)?;
         }
         Overlaps::Listed(overlaps) => {
             for (place, overlap) in overlaps.iter().enumerate() {

@@ -2,7 +2,9 @@
 //!
 //! [`Sections`] says where the vectors are, [`Overlaps`] which parts of them are compared, and [`Metric`] how. Both
 //! back ends take one listed overlap at a time over all rows, or a whole pattern at once, and then summarise each row.
+//! For cuts they first compute the means that are compared, as [`cuts::CutMeans`] lays them out.
 
+mod cuts;
 mod device;
 mod glue;
 mod host;
@@ -27,7 +29,18 @@ use crate::plan::{ColumnKind, Disagreement, Located, Scope, Stage, Table};
 use crate::tensor::{self, TensorOp};
 
 pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
-    table.allow(&["op", "sections", "output", "overlaps", "metric", "prime", "digits", "tolerance", "glue"]);
+    table.allow(&[
+        "op",
+        "sections",
+        "output",
+        "overlaps",
+        "min_sections",
+        "metric",
+        "prime",
+        "digits",
+        "tolerance",
+        "glue",
+    ]);
     let (sections, overlaps, metric) = (Sections::read(table, scope), Overlaps::read(table), Metric::read(table));
     let tolerance = table.optional::<f64>("tolerance");
     if tolerance.is_some_and(|tolerance| tolerance.is_nan() || tolerance < 0.0) {
@@ -70,6 +83,21 @@ fn check(table: &Table, sections: Sections, overlaps: Overlaps) -> Option<(Secti
     let overlaps = if sections.is_stacked() { overlaps } else { overlaps.into_listed(sections.columns.len()) };
     let entries = table.item("overlaps").filter(|item| item.is_list()).and_then(|item| item.list());
     let mut fits = true;
+    if matches!(overlaps, Overlaps::Cuts { .. }) {
+        if !sections.is_stacked() {
+            let hint = "name one column of shape [K, D], such as the windows from `embed`";
+            table.mistake("sections", "separate columns cannot be cut", hint);
+            fits = false;
+        }
+        if table.has("glue") {
+            table.mistake(
+                "glue",
+                "cuts cannot be glued",
+                "for the mean of the sections, glue them in a second `sheaf` stage",
+            );
+            fits = false;
+        }
+    }
     for (index, overlap) in overlaps.listed().iter().enumerate() {
         if let Err(cause) = overlap.check(sections.count(), |section| sections.width(section)) {
             match &entries {

@@ -6,7 +6,7 @@ use crate::limits::TENSOR_VALUES;
 use crate::plan::{Item, Table, suggestion};
 use crate::tensor::{Linear, weights};
 
-const FORMS: &str = "use \"chain\", \"all\", or a list of `[i, j]` and `{ pair = [i, j], … }`";
+const FORMS: &str = "use \"chain\", \"all\", \"cuts\", or a list of `[i, j]` and `{ pair = [i, j], … }`";
 
 /// The discriminants are passed to kernels.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -15,6 +15,8 @@ pub enum Pairing {
     Single,
     Chain,
     All,
+    /// Each vector of one operand with the same vector of the other.
+    InStep,
 }
 
 impl Pairing {
@@ -23,6 +25,7 @@ impl Pairing {
             Self::Single => 1,
             Self::Chain => sections.saturating_sub(1),
             Self::All => sections.saturating_mul(sections.saturating_sub(1)) / 2,
+            Self::InStep => sections,
         }
     }
 
@@ -31,6 +34,7 @@ impl Pairing {
             Self::Single => (1, |_, _| 0..1),
             Self::Chain => (sections.saturating_sub(1), |left, _| left + 1..left + 2),
             Self::All => (sections, |left, sections| left + 1..sections),
+            Self::InStep => (sections, |left, _| left..left + 1),
         };
         (0..lefts).flat_map(move |left| rights(left, sections).map(move |right| (left, right)))
     }
@@ -39,11 +43,24 @@ impl Pairing {
 pub enum Overlaps {
     /// Pairs of whole sections of one column, however many a row has.
     Pattern(Pairing),
+    /// The means on either side of each cut of one column that leaves `min_sections` or more on both.
+    Cuts {
+        min_sections: usize,
+    },
     Listed(Vec<Overlap>),
 }
 
 impl Overlaps {
     pub fn read(table: &Table) -> Option<Self> {
+        let overlaps = Self::read_form(table)?;
+        if table.has("min_sections") && !matches!(overlaps, Self::Cuts { .. }) {
+            let title = "`min_sections` means nothing to these overlaps";
+            table.mistake("min_sections", title, "it goes with `overlaps = \"cuts\"`");
+        }
+        Some(overlaps)
+    }
+
+    fn read_form(table: &Table) -> Option<Self> {
         match table.item("overlaps") {
             Some(item) if item.is_list() => {
                 let overlaps: Vec<_> = item.list()?.iter().map(Overlap::read).collect();
@@ -56,8 +73,15 @@ impl Overlaps {
             _ => match table.or("overlaps", "chain".to_owned()).as_str() {
                 "chain" => Some(Self::Pattern(Pairing::Chain)),
                 "all" => Some(Self::Pattern(Pairing::All)),
+                "cuts" => match table.or("min_sections", 1u32) {
+                    0 => {
+                        table.mistake("min_sections", "`min_sections` cannot be 0", "use 1 or more");
+                        None
+                    }
+                    least => Some(Self::Cuts { min_sections: least as usize }),
+                },
                 other => {
-                    let hint = suggestion(other, ["chain", "all"]).unwrap_or_else(|| FORMS.to_owned());
+                    let hint = suggestion(other, ["chain", "all", "cuts"]).unwrap_or_else(|| FORMS.to_owned());
                     table.mistake("overlaps", format!("unknown overlaps `{other}`"), hint);
                     None
                 }
@@ -73,7 +97,7 @@ impl Overlaps {
 
     pub fn listed(&self) -> &[Overlap] {
         match self {
-            Self::Pattern(_) => &[],
+            Self::Pattern(_) | Self::Cuts { .. } => &[],
             Self::Listed(overlaps) => overlaps,
         }
     }
@@ -81,6 +105,7 @@ impl Overlaps {
     pub fn count(&self, sections: usize) -> usize {
         match self {
             Self::Pattern(pairing) => pairing.count(sections),
+            Self::Cuts { min_sections } => (sections + 1).saturating_sub(2 * min_sections),
             Self::Listed(overlaps) => overlaps.len(),
         }
     }
