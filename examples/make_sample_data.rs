@@ -101,6 +101,7 @@ fn main() -> Result<()> {
     let spam_head = [scaled(&direction(SPAM), -1.0)];
     write_safetensors(&folder.join("quality.safetensors"), "weight", &spam_head, Some(&[1.0]))?;
     write_npy(&folder.join("topics.npy"), &(0..TOPICS).map(direction).collect::<Vec<_>>())?;
+    write_whitening(&folder)?;
     write_documents(&folder, &documents, random)?;
     write_benchmark(&folder, &documents, &model)?;
     write_pairs(&folder, &model, random)
@@ -214,6 +215,14 @@ fn write_benchmark(folder: &Path, documents: &[Document], model: &Model) -> Resu
         &folder.join("benchmark.parquet"),
         vec![("text", strings(texts)), ("embedding", vectors(&embeddings))],
     )
+}
+
+/// A real model's layer is fitted to its windows. These vectors need less: the layer keeps the subjects' directions,
+/// and subtracts their mean.
+fn write_whitening(folder: &Path) -> Result<()> {
+    let subjects: Vec<Vector> = (0..SUBJECTS.len()).map(direction).collect();
+    let bias = [-1.0 / SUBJECTS.len() as f32; SUBJECTS.len()];
+    write_safetensors(&folder.join("whitening.safetensors"), "weight", &subjects, Some(&bias))
 }
 
 /// An "image" is the vector of a sentence, a little disturbed. One caption in ten is of something else.

@@ -7,7 +7,7 @@ use arrow_array::types::Int64Type;
 
 use crate::gpu::double;
 use crate::support::data::{column, scalar_rows, token_rows};
-use crate::support::{Scratch, repository};
+use crate::support::{Scratch, binary, needed, repository};
 
 const DOCUMENTS: [&str; 2] = ["part-0.parquet", "part-1.parquet"];
 
@@ -81,13 +81,23 @@ fn spam_is_filtered_out() {
 }
 
 #[test]
-fn benchmark_copies_are_dropped_and_the_rest_get_their_topic() {
+fn each_clean_document_gets_its_topic() {
     run("topics", |input, output| {
-        assert_eq!(dropped(input, output), labelled(input, "kind", "benchmark"));
+        assert_eq!(output.num_rows(), input.num_rows());
         let (clean, subjects) = (labelled(input, "kind", "clean"), column(input, "subject").as_string::<i32>());
         for (id, topic) in scalar_rows::<Int64Type>(output, "id").into_iter().zip(token_rows(output, "topic")) {
             let (row, topic) = (id.unwrap() as usize, topic.unwrap()[0] as usize);
             assert!(!clean[row] || ["cooking", "astronomy", "gardening", "sailing"][topic] == subjects.value(row));
         }
     });
+}
+
+#[test]
+#[ignore = "needs Python, ROCPIPE_TEST_CORPUS, ROCPIPE_TEST_FILTER_DATA and huggingface.co"]
+fn spliced_manuals_are_told_from_whole_ones_of_the_same_length() {
+    let data = ["ROCPIPE_TEST_CORPUS", "ROCPIPE_TEST_FILTER_DATA"].map(|name| needed(name).display().to_string());
+    let args = [&binary(), &data[0], &data[1], "--only", "spliced-documents"];
+    let figures = Scratch::new().python(&repository("bench/recipes.py"), &args).json();
+    let halves = |name: &str| figures["spliced-documents"]["halves"][name].as_f64().unwrap();
+    assert!(halves("auc") >= 0.9 && (halves("auc_of_length") - 0.5).abs() < 0.05, "{figures:#}");
 }
