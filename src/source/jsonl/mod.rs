@@ -36,6 +36,7 @@ use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 pub use self::observed::ObservedRows;
+pub use self::stream::decode_text;
 
 use self::decode::LineDecoder;
 use self::lines::{LineBlock, LineOverhead, LineReader};

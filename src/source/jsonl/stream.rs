@@ -41,7 +41,16 @@ pub(super) struct TextStream {
 pub(super) fn open(input: &InputFile, consumed: Arc<AtomicU64>) -> io::Result<TextStream> {
     let read_ahead = if input.object.is_remote() { MAX_REMOTE_READ.min(input.object.len() as usize) } else { 0 };
     let file = Sequential { object: input.object.clone(), consumed, ahead: bytes::Bytes::new() };
-    let mut stored = BufReader::with_capacity(BUFFER_BYTES, file);
+    let TextStream { reader, held_bytes } = decode(BufReader::with_capacity(BUFFER_BYTES, file))?;
+    Ok(TextStream { reader, held_bytes: read_ahead + BUFFER_BYTES + held_bytes })
+}
+
+/// The text of any file that may be compressed or in UTF-16, such as a list. A byte order mark is kept.
+pub fn decode_text(stored: impl BufRead + Send + 'static) -> io::Result<Box<dyn Read + Send>> {
+    decode(stored).map(|stream| stream.reader)
+}
+
+fn decode(mut stored: impl BufRead + Send + 'static) -> io::Result<TextStream> {
     let (text, decoder_bytes): (Box<dyn Read + Send>, _) = match stored.fill_buf()? {
         [0x1f, 0x8b, ..] => (Box::new(flate2::bufread::MultiGzDecoder::new(stored)), SMALL_STATE_BYTES),
         // A frame, or a skippable frame such as pzstd starts with.
@@ -67,7 +76,7 @@ pub(super) fn open(input: &InputFile, consumed: Arc<AtomicU64>) -> io::Result<Te
         [0xfe, 0xff, ..] | [0, b'{' | b'[', ..] => Box::new(Utf16Reader::new(text, encoding_rs::UTF_16BE)),
         _ => Box::new(text),
     };
-    Ok(TextStream { reader, held_bytes: read_ahead + BUFFER_BYTES + decoder_bytes + SMALL_STATE_BYTES })
+    Ok(TextStream { reader, held_bytes: decoder_bytes + SMALL_STATE_BYTES })
 }
 
 /// The size of the window that the first zstd frame in `head` needs (RFC 8878, section 3.1.1.1). The `zstd` crate gives
