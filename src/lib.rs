@@ -22,6 +22,7 @@ mod interned;
 mod job;
 mod limits;
 mod memory;
+mod ngrams;
 mod panics;
 mod pipeline;
 mod plan;
