@@ -21,6 +21,7 @@ pub const OPS: &[(&str, Build)] = &[
     ("batch_norm", tensor::batch_norm::build),
     ("conv2d", tensor::conv2d::build),
     ("filter", filter::build),
+    ("blocklist", text::blocklist::build),
     ("decontaminate", text::decontaminate::build),
 ];
 

@@ -1,4 +1,5 @@
 //! The ops that read text.
 
+pub mod blocklist;
 pub mod decontaminate;
 pub mod tokenize;

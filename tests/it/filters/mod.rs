@@ -1,4 +1,5 @@
 //! The stages that judge and edit rows, and the account that a run gives of the rows that it dropped.
 
+mod blocklist;
 mod decontaminate;
 mod verdicts;
