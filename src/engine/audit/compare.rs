@@ -29,7 +29,11 @@ pub fn differences<'a>(
 ) -> impl Iterator<Item = Difference> + 'a {
     (0..cpu.layout.rows()).filter_map(move |row| {
         let (found, expected) = (Row { column: device, row }, Row { column: cpu, row });
-        let is_in_form = found.form() != expected.form();
+        // A text's length is part of its value: two labels that tie need not be equally long.
+        let is_in_form = match info.kind {
+            ColumnKind::Text => found.is_valid() != expected.is_valid(),
+            _ => found.form() != expected.form(),
+        };
         let (place, found, expected) = match found.first_difference(&expected) {
             Some(at) if found.is_valid() && expected.is_valid() => {
                 (format!(" from index {at}"), found.values_from(at, info), expected.values_from(at, info))
