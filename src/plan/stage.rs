@@ -37,6 +37,12 @@ pub trait Stage: Send + Sync {
         Ok(false)
     }
 
+    /// Whether the floats that it writes move in steps, so that rounding can change one by more than the tolerance.
+    /// `verify` then allows that in a few rows.
+    fn is_discontinuous(&self) -> bool {
+        false
+    }
+
     /// Builds now the tables that [`Stage::run`] would build on first use, so that their memory can be measured.
     fn prepare_host(&self) {}
 

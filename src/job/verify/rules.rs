@@ -64,6 +64,7 @@ fn allowed_differences(plan: &Plan) -> (Vec<AllowedDifference>, bool) {
             continue;
         }
         let is_smooth = read == AllowedDifference::None || (read == AllowedDifference::Rounding && !is_discontinuous);
+        let is_smooth = is_smooth && !stage.stage.is_discontinuous();
         for id in &stage.writes {
             allowed[id.0] =
                 if is_float(id) && is_smooth { AllowedDifference::Rounding } else { AllowedDifference::Borderline };
