@@ -2,7 +2,7 @@
 
 mod embed;
 mod filter;
-mod harness;
+pub mod harness;
 mod layers;
 mod mistakes;
 mod nearest;
