@@ -16,6 +16,7 @@ mod cli;
 mod discovery;
 mod engine;
 mod error;
+mod fasttext;
 mod gpu;
 mod inspect;
 mod interned;

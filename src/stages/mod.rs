@@ -11,6 +11,7 @@ use crate::plan::Build;
 /// Every op, by the name that a pipeline file gives it.
 pub const OPS: &[(&str, Build)] = &[
     ("tokenize", text::tokenize::build),
+    ("fasttext", text::fasttext::build),
     ("gemm", tensor::gemm::build),
     ("sheaf", tensor::sheaf::build),
     ("embed", tensor::embed::build),
@@ -25,6 +26,6 @@ pub const OPS: &[(&str, Build)] = &[
 
 /// The cases of the ops' kernels.
 pub fn self_test_cases() -> Vec<SelfTestCase> {
-    let cases = [crate::tokenizer::self_test_cases(), tensor::self_test::cases()];
+    let cases = [crate::tokenizer::self_test_cases(), tensor::self_test::cases(), text::fasttext::self_test::cases()];
     cases.into_iter().flatten().collect()
 }
