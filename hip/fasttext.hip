@@ -1,20 +1,7 @@
 // `fasttext`: the mean of the vectors of a row's features, and the output layer. See src/fasttext/gpu/mod.rs.
-#include "fasttext_ngrams.h"
+#include "fasttext_chunk.h"
 
 constexpr u32 THREADS = 128;
-
-// A part of a row. It has the words that start in it, with all of their n-grams. A row's last chunk also has the
-// position `row_end`, where the `</s>` that ends each row starts.
-struct Chunk {
-    u32 row_start, row_end, start;
-};
-
-// How a chunk or a row ended: with more to come, at the row's end, at a `</s>` in the text, or out of the wave's reach.
-enum : u32 { CONTINUES, COMPLETE, STOPPED_EARLY, FOR_HOST };
-
-struct ChunkResult {
-    u32 features, ending;
-};
 
 struct RowResult {
     u32 label;
@@ -22,55 +9,28 @@ struct RowResult {
     u32 ending;
 };
 
-// One wave per chunk, and one lane per byte. A lane where a word starts reads that word. The character n-grams of a
-// word that is not in the dictionary are shared out: the first lane takes those that begin with `<`, and each later
-// lane takes those that begin at the byte before its own.
-//
-// `chunk_bytes` is a multiple of WAVE. A wave reads no further than `reach` bytes from its chunk's start.
+struct ChunkResult {
+    u32 features, ending;
+};
+
+// One wave per chunk. It reads no further than `reach` bytes from the chunk's start.
 KERNEL(THREADS)
 sum_chunks(Dictionary dictionary, Ngrams ngrams, Vectors vectors, const u8* bytes, const Chunk* chunks, u32 count,
-           u32 chunk_bytes, u32 reach, float* sums, ChunkResult* results) {
-    __shared__ u32 queues[THREADS / WAVE][QUEUE_ROWS];
+           u32 reach, float* sums, ChunkResult* results) {
+    __shared__ ChunkMemory memories[THREADS / WAVE];
     const u32 index = thread_index() / WAVE;
     if (index >= count) return;
+    ChunkMemory& memory = memories[threadIdx.x / WAVE];
     const Chunk chunk = chunks[index];
     const Text text = {bytes, smaller(chunk.row_end, chunk.start + reach)};
-    VectorSum sum = {vectors, queues[threadIdx.x / WAVE], 0, sums + (u64)index * vectors.width, 0};
+    VectorSum sum = {vectors, {memory.queued_rows, 0}, sums + (u64)index * vectors.width, 0};
     sum.clear();
 
-    const u32 chunk_end = chunk.start + chunk_bytes;
-    u32 ending = CONTINUES, furthest = 0;
-    // Whether the byte before `first` is in an unknown word of this chunk.
-    bool in_unknown = false;
-    for (u32 first = chunk.start; ending == CONTINUES && (first < chunk_end || in_unknown); first += WAVE) {
-        const u32 at = first + lane_id();
-        const bool at_space = is_space(byte_at(text, at));
-        const bool follows_space = at == chunk.row_start || is_space(byte_at(text, at - 1));
-        const bool starts_word = first < chunk_end && (at == chunk.row_end || (follows_space && !at_space));
-        Word word = {};
-        if (starts_word) word = read_word(dictionary, text, at);
-        const u32 last_lane = mask_first(wave_ballot(word.ends_row));
-        if (last_lane < WAVE) ending = first + last_lane == chunk.row_end ? COMPLETE : STOPPED_EARLY;
-        const bool is_in_row = lane_id() <= last_lane;
-        const bool has_word = starts_word && is_in_row && !word.is_label;
-
-        sum.add(word.id, has_word && word.id != NONE ? dictionary.entries[word.id].features : 0);
-        furthest = larger(furthest, add_word_ngrams(sum, ngrams, dictionary, text, word, has_word));
-        if (ngrams.max_chars == 0) continue;
-
-        // A byte is in an unknown word if such a word's start is nearer before it than any space.
-        const bool is_unknown = has_word && word.id == NONE && !word.ends_row;
-        const LaneMask unknown = wave_ballot(is_unknown), spaces = wave_ballot(at_space);
-        const auto ends_in_unknown = [&](LaneMask lanes) {
-            return (unknown | spaces) & lanes ? (unknown & lanes) > (spaces & lanes) : in_unknown;
-        };
-        const bool follows_unknown = is_in_row && ends_in_unknown(lanes_below());
-        in_unknown = ends_in_unknown(~(LaneMask)0);
-        const u32 start = follows_unknown ? at - 1 : at;
-        furthest = larger(furthest, add_char_ngrams(sum, ngrams, text, start, is_unknown, is_unknown || follows_unknown));
-    }
+    ChunkReader reader = {chunk, text, memory, sum, 0};
+    u32 ending = reader.add_words(dictionary, ngrams, reader.list_words());
+    if (ngrams.max_chars > 0) reader.add_unknown_words(ngrams);
     sum.flush();
-    if (wave_any(furthest >= text.end) && text.end < chunk.row_end) ending = FOR_HOST;
+    if (wave_any(reader.furthest >= text.end) && text.end < chunk.row_end) ending = FOR_HOST;
     const u32 features = wave_sum(sum.features);
     if (lane_id() == 0) results[index] = {features, ending};
 }

@@ -33,7 +33,6 @@ DEVICE void add_ngram(VectorSum& sum, Ngrams ngrams, u64 hash, bool has_one) {
 DEVICE u32 add_char_ngrams(VectorSum& sum, Ngrams ngrams, Text text, u32 next, bool is_prefix, bool is_active) {
     u32 hash = is_prefix ? hash_byte(EMPTY_HASH, '<') : EMPTY_HASH;
     u8 byte = byte_at(text, next);
-    is_active = is_active && !is_continuation(byte);
     for (u32 chars = 1; chars <= ngrams.max_chars && wave_any(is_active); chars++) {
         const bool grows = is_active && !(is_prefix && chars == 1);
         if (grows && is_space(byte)) {

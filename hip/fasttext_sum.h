@@ -8,7 +8,7 @@
 #endif
 // The number of rows of the matrix that a wave collects before it adds them.
 #ifndef QUEUE_ROWS
-#define QUEUE_ROWS 512
+#define QUEUE_ROWS 256
 #endif
 
 // Sums `count` rows of `width` values. `row(i)` points to one, and `put(column, sum)` is called once for each column,
@@ -31,6 +31,18 @@ template <class Sum, class Row, class Put> DEVICE void sum_columns(u32 count, u3
     }
 }
 
+// A list in shared memory that the lanes of one wave fill together.
+template <class T> struct WaveList {
+    T* items;
+    u32 len;
+
+    DEVICE void push(T item, bool has_one) {
+        const LaneMask pushing = wave_ballot(has_one);
+        if (has_one) items[len + mask_count(pushing & lanes_below())] = item;
+        len += mask_count(pushing);
+    }
+};
+
 // The vectors of the words, and then those of the n-grams.
 struct Vectors {
     const float* values;
@@ -40,9 +52,8 @@ struct Vectors {
 // One wave's running sum. All of its lanes must call each function together.
 struct VectorSum {
     Vectors vectors;
-    // In shared memory, with room for QUEUE_ROWS.
-    u32* queue;
-    u32 queued;
+    // The rows that are still to be added, with room for QUEUE_ROWS.
+    WaveList<u32> queue;
     float* totals;
     // The features that this lane has added.
     u32 features;
@@ -53,19 +64,17 @@ struct VectorSum {
 
     // Adds a row of the matrix that stands for `count` features. With a count of 0, this lane adds nothing.
     DEVICE void add(u32 row, u32 count) {
-        const LaneMask adding = wave_ballot(count > 0);
-        if (count > 0) queue[queued + mask_count(adding & lanes_below())] = row;
-        queued += mask_count(adding);
+        queue.push(row, count > 0);
         features += count;
-        if (queued > QUEUE_ROWS - WAVE) flush();
+        if (queue.len > QUEUE_ROWS - WAVE) flush();
     }
 
     DEVICE void flush() {
         wave_sync();
         sum_columns<float>(
-            queued, vectors.width, [&](u32 i) { return vectors.values + (u64)queue[i] * vectors.width; },
+            queue.len, vectors.width, [&](u32 i) { return vectors.values + (u64)queue.items[i] * vectors.width; },
             [&](u32 column, float sum) { totals[column] += sum; });
         wave_sync();
-        queued = 0;
+        queue.len = 0;
     }
 };

@@ -17,9 +17,6 @@ use crate::cancel::Cancel;
 use crate::error::{Error, Result};
 use crate::gpu::{DeviceSlice, Gpu, Kernel, Slot, args};
 
-/// The text that a wave takes. It must be a multiple of 64. Changing it changes the last bits of scores.
-const CHUNK_BYTES: usize = 1024;
-
 /// A wave follows its last words beyond its chunk, up to this far from the chunk's start. A row that needs more, such
 /// as one with a large block of base64, would keep the whole batch waiting, and goes to the host.
 const REACH_BYTES: u32 = 32 << 10;
@@ -27,13 +24,14 @@ const REACH_BYTES: u32 = 32 << 10;
 /// The rows of a batch are taken in groups whose sums and outputs have about this many values.
 const GROUP_VALUES: usize = 16 << 20;
 
-// As in hip/fasttext.hip.
+// As in the kernels.
+const CHUNK_BYTES: usize = 1024;
 const TILE_ROWS: usize = 8;
 const NONE: u32 = u32::MAX;
 const STOPPED_EARLY: u32 = 2;
 const FOR_HOST: u32 = 3;
 
-/// `Chunk` in hip/fasttext.hip.
+/// `Chunk` in hip/fasttext_chunk.h.
 #[repr(C)]
 #[derive(Clone, Copy, Pod, Zeroable)]
 struct Chunk {
@@ -136,18 +134,8 @@ impl GpuModel {
         let (means, outputs) = (slot.alloc::<f32>(rows * width)?, slot.alloc::<f32>(rows * labels)?);
 
         let mut launch = |kernel: &Kernel, threads, args: &[_]| slot.launch(kernel, kernel.blocks_for(threads), args);
-        let args = args![
-            dictionary,
-            ngrams,
-            vectors,
-            text.bytes,
-            chunks,
-            count as u32,
-            CHUNK_BYTES as u32,
-            REACH_BYTES,
-            sums,
-            chunk_results
-        ];
+        let args =
+            args![dictionary, ngrams, vectors, text.bytes, chunks, count as u32, REACH_BYTES, sums, chunk_results];
         launch(&self.sum_chunks, count * wave, &args)?;
         let args = args![first_chunks, rows as u32, vectors.width, sums, chunk_results, means, results];
         launch(&self.average_chunks, rows * wave, &args)?;

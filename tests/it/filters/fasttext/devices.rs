@@ -44,6 +44,18 @@ fn only_rows_with_a_word_beyond_a_waves_reach_go_to_the_host() {
     }
 }
 
+#[test]
+#[ignore = "needs time for 17 million outputs on the double"]
+fn a_batch_with_many_outputs_is_taken_in_groups() {
+    let mut random = Rng::with_seed(1);
+    let scratch = folder_with(&Vec::from_iter((0..1050).map(|_| Some(random_text(2, &mut random)))));
+    scratch.write("m", random_model((Loss::Softmax, 1 << 14, 2, [0, 0], 2, false)).to_bytes());
+    on_double(&scratch, &stage("m", "")).env("ROCPIPE_AUDIT", "all").env("DOUBLE_LOG", "double.log").succeeds();
+    let log = std::fs::read_to_string(scratch.path("double.log")).unwrap();
+    // The self-test may add three launches.
+    assert!([2, 5].contains(&log.lines().filter(|line| *line == "launch 0 sum_chunks").count()), "{log}");
+}
+
 /// Rows whose vectors add up to 0 but for rounding, so that both labels' logits are on a tie and on a step.
 fn balanced_rows() -> Vec<Option<String>> {
     let mut random = Rng::with_seed(1);

@@ -92,6 +92,8 @@ fn check_on_every_back_end(shapes: &[(Shape, Option<usize>)]) {
     let mut rows: Vec<Option<String>> = fixed.map(|text| Some(text.to_owned())).into();
     rows.extend([None, Some(random_text(400, &mut random))]);
     rows.push(Some(format!("{}</s> {}", random_text(200, &mut random), random_text(200, &mut random))));
+    // The most words that a kernel's chunk can have.
+    rows.push(Some(["b"; 512].join(" ")));
     // Words that end, start and go on at the end of a kernel's chunk, with and without more text.
     rows.extend((1019..=1025).map(|spaces| Some(format!("a{}étés{}", " ".repeat(spaces - 2), ["", " b"][spaces % 2]))));
     let scratch = folder_with(&rows);
