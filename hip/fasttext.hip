@@ -14,7 +14,7 @@ struct ChunkResult {
 };
 
 // One wave per chunk. It reads no further than `reach` bytes from the chunk's start.
-KERNEL(THREADS)
+KERNEL(THREADS, ANY_OCCUPANCY)
 sum_chunks(Dictionary dictionary, Ngrams ngrams, Vectors vectors, const u8* bytes, const Chunk* chunks, u32 count,
            u32 reach, float* sums, ChunkResult* results) {
     __shared__ ChunkMemory memories[THREADS / WAVE];

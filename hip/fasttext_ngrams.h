@@ -16,9 +16,11 @@ struct Ngrams {
     u32 min_chars, max_chars, max_words;
 };
 
-DEVICE void add_ngram(VectorSum& sum, Ngrams ngrams, u64 hash, bool has_one) {
+// `Hash` is u32 or u64.
+template <class Hash> DEVICE void add_ngram(VectorSum& sum, Ngrams ngrams, Hash hash, bool has_one) {
     // The quotient is at most 1 too small, and there are fewer than 2^31 buckets.
-    u32 index = (u32)hash - (u32)mul_hi(hash, ngrams.reciprocal) * ngrams.buckets;
+    const u32 quotient = (u32)mul_hi(hash, (Hash)(ngrams.reciprocal >> (64 - 8 * sizeof(Hash))));
+    u32 index = (u32)hash - quotient * ngrams.buckets;
     if (index >= ngrams.buckets) index -= ngrams.buckets;
     if (ngrams.kept && has_one) {
         const BucketGroup group = ngrams.kept[index / 32];

@@ -15,8 +15,12 @@ struct Text {
     u32 end;
 };
 
-DEVICE u8 byte_at(Text text, u32 at) { return at < text.end ? text.bytes[at] : ' '; }
-DEVICE bool is_space(u32 byte) { return byte == ' ' || byte - '\t' <= '\r' - '\t' || byte == 0; }
+// These two are in the innermost loops, so they have no branches.
+DEVICE u8 byte_at(Text text, u32 at) {
+    const u8 byte = text.bytes[smaller(at, text.end)];
+    return at < text.end ? byte : ' ';
+}
+DEVICE bool is_space(u32 byte) { return (byte == ' ') | (byte == 0) | (byte - '\t' <= '\r' - '\t'); }
 
 struct alignas(8) Cell {
     u32 hash, id;
@@ -51,11 +55,14 @@ DEVICE bool is_spelled_as(Dictionary dictionary, u32 id, Text text, u32 start, u
 
 DEVICE u32 find_id(Dictionary dictionary, u32 hash, Text text, u32 start, u32 len) {
     u32 index = mul_hi(hash * 0x9e3779b9u, dictionary.cell_count);
-    Cell cell = dictionary.cells[index];
-    while (cell.id != NONE && !(cell.hash == hash && is_spelled_as(dictionary, cell.id, text, start, len))) {
-        index = (index + 1) & (dictionary.cell_count - 1);
-        cell = dictionary.cells[index];
-    }
+    Cell cell;
+    // With two loops, all lanes find their candidates first, and then compare spellings together.
+    do {
+        do {
+            cell = dictionary.cells[index];
+            index = (index + 1) & (dictionary.cell_count - 1);
+        } while ((cell.id != NONE) & (cell.hash != hash));
+    } while (cell.id != NONE && !is_spelled_as(dictionary, cell.id, text, start, len));
     return cell.id;
 }
 
@@ -72,7 +79,7 @@ DEVICE constexpr u32 packed(const char (&text)[5]) { return text[0] | text[1] <<
 // The word that begins at `start`. At the end of the text that is `</s>`.
 DEVICE Word read_word(Dictionary dictionary, Text text, u32 start) {
     u32 len = 0, hash = EMPTY_HASH;
-    for (u8 byte = byte_at(text, start); !is_space(byte) && len < dictionary.max_read;) {
+    for (u8 byte = byte_at(text, start); !is_space(byte) & (len < dictionary.max_read);) {
         hash = hash_byte(hash, byte);
         len++;
         byte = byte_at(text, start + len);
