@@ -11,6 +11,7 @@ use crate::plan::Build;
 /// Every op, by the name that a pipeline file gives it.
 pub const OPS: &[(&str, Build)] = &[
     ("tokenize", text::tokenize::build),
+    ("fasttext", text::fasttext::build),
     ("gemm", tensor::gemm::build),
     ("sheaf", tensor::sheaf::build),
     ("embed", tensor::embed::build),
@@ -32,6 +33,7 @@ pub fn self_test_cases() -> Vec<SelfTestCase> {
         tensor::self_test::cases(),
         crate::ngrams::self_test::cases(),
         text::decontaminate::self_test::cases(),
+        text::fasttext::self_test::cases(),
     ];
     cases.into_iter().flatten().collect()
 }

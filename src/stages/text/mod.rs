@@ -2,4 +2,5 @@
 
 pub mod blocklist;
 pub mod decontaminate;
+pub mod fasttext;
 pub mod tokenize;

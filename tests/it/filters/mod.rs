@@ -2,4 +2,5 @@
 
 mod blocklist;
 mod decontaminate;
+mod fasttext;
 mod verdicts;
