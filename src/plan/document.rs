@@ -67,6 +67,11 @@ impl<'a> TomlDocument<'a> {
         Ok(document)
     }
 
+    /// The whole file, which spans are ranges of.
+    pub fn text(&self) -> &'a str {
+        self.text
+    }
+
     pub(super) fn root_entries(&self) -> &DeTable<'a> {
         &self.root
     }

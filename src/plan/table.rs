@@ -41,11 +41,20 @@ impl<'a> Table<'a> {
 
     /// Reports each key that is not one of `known`.
     pub fn allow(&self, known: &[&str]) {
-        for key in self.entries.keys().filter(|key| !known.contains(&key.get_ref().as_ref())) {
-            let hint = suggestion(key.get_ref(), known.iter().copied())
-                .unwrap_or_else(|| format!("the keys here are {}", known.join(", ")));
-            self.document.mistake(key.span(), format!("unknown key `{}`", key.get_ref()), hint);
+        self.allow_reported(known, &[]);
+    }
+
+    /// Like [`Table::allow`], for a table whose unknown keys in `reported` have had a better hint.
+    pub fn allow_reported(&self, known: &[&str], reported: &[&str]) {
+        for key in self.keys().filter(|key| !known.contains(key) && !reported.contains(key)) {
+            let hint = suggestion(key, known.iter().copied());
+            self.unknown_key(key, hint.unwrap_or_else(|| format!("the keys here are {}", known.join(", "))));
         }
+    }
+
+    pub fn unknown_key(&self, key: &str, hint: String) {
+        let span = self.entries.get_key_value(key).map_or(self.span.clone(), |(key, _)| key.span());
+        self.document.mistake(span, format!("unknown key `{key}`"), hint);
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &'a str> + use<'a> {

@@ -29,7 +29,7 @@ pub use megatron::Header as MegatronHeader;
 pub use options::KEYS;
 pub use pack::warnings;
 pub use row_group::self_test_cases;
-pub use schema::SEQ_LENGTHS;
+pub use schema::{SEQ_LENGTHS, arrow_type, item, list_of};
 pub use writer::{Encoded, PartWriter};
 
 use crate::batch::{Batch, ColumnId, import};
