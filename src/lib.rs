@@ -30,6 +30,7 @@ mod render;
 mod sink;
 mod size;
 mod source;
+mod sql;
 mod stages;
 mod store;
 mod tensor;

@@ -21,7 +21,7 @@ use arrow_schema::FieldRef;
 pub use column::{ColumnInfo, ColumnKind, InputColumn};
 pub use document::{EquivalentSettings, Located, Settings, TomlDocument, content_hash, expand_home, suggestion};
 pub use input_rules::{InputRules, Renames};
-pub use scope::{Pins, Scope, ScopeColumns};
+pub use scope::{Pins, Scope, ScopeColumns, find_spelling};
 pub use stage::{Build, DeviceStage, Disagreement, Placement, Stage};
 pub use table::{Item, Table};
 pub use tolerance::{TOLERANCE, first_far_value};

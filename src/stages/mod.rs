@@ -1,5 +1,6 @@
 //! The ops. Each is a module with a `build` function, which checks its `[[stage]]` table and returns a stage.
 
+mod compute;
 mod filter;
 mod self_test;
 mod tensor;
@@ -21,6 +22,7 @@ pub const OPS: &[(&str, Build)] = &[
     ("batch_norm", tensor::batch_norm::build),
     ("conv2d", tensor::conv2d::build),
     ("filter", filter::build),
+    ("compute", compute::build),
 ];
 
 /// The cases of the ops' kernels.

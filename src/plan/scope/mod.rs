@@ -1,6 +1,8 @@
 //! The columns that exist at a point of the pipeline: the input's fields, and what earlier stages made.
 
 mod names;
+mod paths;
+mod several;
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -8,6 +10,7 @@ use arrow_schema::{FieldRef, Fields, SchemaRef};
 use foldhash::HashMap;
 
 use self::names::Resolved;
+pub use self::paths::find_spelling;
 use super::column::{ColumnInfo, ColumnKind, InputColumn};
 use super::document::{Located, TomlDocument};
 use super::table::Table;
@@ -38,6 +41,8 @@ pub struct Scope<'a> {
     /// Whether the stage being built uses up the columns that it reads.
     uses_up_inputs: bool,
     vocabularies: BTreeMap<ColumnId, TokenLookup>,
+    /// The stage outputs that have an axis whose length a stage decides for each row, such as its number of windows.
+    windowed: Vec<ColumnId>,
     /// The output names of stages that failed to build. Using one is not reported, as it follows from the first
     /// mistake.
     unbuilt: Vec<String>,
@@ -233,6 +238,7 @@ impl<'a> Scope<'a> {
             used_up: HashSet::new(),
             uses_up_inputs: true,
             vocabularies: BTreeMap::new(),
+            windowed: Vec::new(),
             unbuilt: Vec::new(),
             reads: Vec::new(),
             writes: Vec::new(),
@@ -259,6 +265,7 @@ impl<'a> Scope<'a> {
     /// The columns looked up and defined since the last call.
     pub fn take_uses(&mut self) -> (Vec<ColumnId>, Vec<ColumnId>) {
         self.uses_up_inputs = true;
+        self.note_windowed_outputs();
         let mut seen = HashSet::new();
         self.reads.retain(|id| seen.insert(id.0));
         (std::mem::take(&mut self.reads), std::mem::take(&mut self.writes))

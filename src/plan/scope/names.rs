@@ -14,28 +14,34 @@ pub(super) enum Resolved {
 
 impl Scope<'_> {
     pub(super) fn find(&self, name: &Located<String>) -> Option<Resolved> {
-        if let Some(id) = self.stage_output(&name.value) {
-            return Some(Resolved::StageOutput(id));
-        }
-        self.schema.as_ref()?;
-        if let Some((path, field)) = self.field(&name.value) {
-            return Some(Resolved::Field(path, field));
-        }
-        if let Some((_, field)) = self.partition_fields.find(&name.value) {
-            return Some(Resolved::Partition(field.clone()));
-        }
-        if self.unbuilt.iter().any(|output| name.value.starts_with(output)) {
+        self.resolve(&name.value).or_else(|| self.report_missing(name, ""))
+    }
+
+    pub(super) fn resolve(&self, name: &str) -> Option<Resolved> {
+        let field = || self.field(name).map(|(path, field)| Resolved::Field(path, field));
+        let partition = || self.partition_fields.find(name).map(|(_, field)| Resolved::Partition(field.clone()));
+        self.stage_output(name).map(Resolved::StageOutput).or_else(field).or_else(partition)
+    }
+
+    /// Reports that there is no such column, unless that follows from an earlier mistake. The hint starts with `advice`.
+    pub(super) fn report_missing<T>(&self, name: &Located<String>, advice: &str) -> Option<T> {
+        if self.schema.is_none() || self.unbuilt.iter().any(|output| name.value.starts_with(output)) {
             return None;
         }
-        let mut names = self.names();
-        let partitions = self.partition_fields.iter().map(|field| field.name().as_str());
-        names.extend(partitions.filter(|name| !self.positions.contains_key(*name)));
+        let names = self.names_and_partitions();
         let nearest = suggestion(&name.value, names.iter().copied()).map_or(String::new(), |hint| format!("; {hint}"));
         let title = format!("no column `{}` in {}", name.value, self.file);
         if names.is_empty() {
             return self.mistake(name, title, "the file has no columns at all; is it empty?");
         }
-        self.mistake(name, title, format!("the columns are {}{nearest}", names.join(", ")))
+        let separator = if advice.is_empty() { "" } else { "; " };
+        self.mistake(name, title, format!("{advice}{separator}the columns are {}{nearest}", names.join(", ")))
+    }
+
+    pub(super) fn names_and_partitions(&self) -> Vec<&str> {
+        let partitions = self.partition_fields.iter().map(|field| field.name().as_str());
+        let is_visible = |name: &&str| !self.positions.contains_key(*name) && self.stage_output(name).is_none();
+        self.names().into_iter().chain(partitions.filter(is_visible)).collect()
     }
 
     pub(super) fn stage_output(&self, name: &str) -> Option<ColumnId> {
@@ -67,8 +73,11 @@ fn find_field(fields: &[FieldRef], name: &str) -> Option<(Vec<String>, FieldRef)
         let DataType::Struct(children) = parent.data_type() else { return None };
         let (mut path, field) = find_field(children, name.strip_prefix(parent.name().as_str())?.strip_prefix('.')?)?;
         path.insert(0, parent.name().clone());
-        // A null parent makes the field null.
-        let nullable = field.is_nullable() || parent.is_nullable();
-        Some((path, field.as_ref().clone().with_nullable(nullable).into()))
+        Some((path, child_field(parent, &field)))
     })
+}
+
+/// A field within `parent`, as a column of its own. A null parent makes it null.
+pub(super) fn child_field(parent: &FieldRef, field: &FieldRef) -> FieldRef {
+    field.as_ref().clone().with_nullable(field.is_nullable() || parent.is_nullable()).into()
 }

@@ -142,3 +142,61 @@ fn a_row_with_too_many_overlaps_is_refused_before_they_are_made() {
     let stage = "tensors.x.shape = [-1, 1]\n[[stage]]\nop = 'sheaf'\nsections = ['x']\noverlaps = 'all'\noutput = 'y'";
     back_ends(&scratch, stage).remove(0).1.fails(1).says(&["row 0", "4999950000 overlaps"]);
 }
+
+/// Checks that `filter` is refused after `stages`, then runs the `where` that the mistake advises.
+#[track_caller]
+fn kept_by_advice(scratch: &Scratch, stages: &str, filter: &str, code: i32) -> (String, Vec<i64>) {
+    let run = |keys: &str| back_ends(scratch, &format!("{stages}[[stage]]\nop = 'filter'\n{keys}")).remove(0).1;
+    let refusal = run(filter).fails(code).stderr;
+    let advice = refusal.split('`').find(|quoted| quoted.starts_with("where = ")).expect(&refusal);
+    assert!(!refusal.contains("did you mean"), "{refusal}");
+    (advice.to_owned(), kept_ids(scratch, &run(advice).succeeds().json()))
+}
+
+#[test]
+fn a_key_that_does_not_exist_gets_the_where_to_write() {
+    let scratch = scratch();
+    for (filter, kept) in [
+        ("column = 'language'\nnot_equals = 'en'", &[1, 2, 4, 5][..]),
+        ("column = 'language'\nnot_equals = ['en', \"it's\", '']", &[1, 2, 4]),
+        ("column = 'language'\nin = ['en', 'de']", &[0, 1, 3]),
+        ("column = 'language'\nequals = ['de', '']", &[1, 5]),
+        ("column = 'id'\ngreater_than = 1\nnot_in = [3]\nmax = 4", &[2, 4]),
+        ("column = 'language'\nmin_length = 1", &[0, 1, 3, 4]),
+    ] {
+        assert_eq!(kept_by_advice(&scratch, "", filter, 2).1, kept, "{filter}");
+    }
+}
+
+#[test]
+fn a_column_with_a_value_for_each_window_gets_the_where_to_write() {
+    let scratch = scratch();
+    scratch.write("references.npy", Tensor::new(&[2, 1], [1.0, 0.5]).npy());
+    // This leaves the rows of ids [0], [1] and [0, 1], whose windows have the vectors 10 and 20.
+    let stages = "[[stage]]\nop = 'filter'\nwhere = 'id IN (0, 4, 5)'
+        [[stage]]\nop = 'embed'\ninput = 'ids'\noutput = 'windows'\ntable = 'table.npy'\nwindow = 1
+        [[stage]]\nop = 'nearest'\ninput = 'windows'\noutput = 'near'\nreferences = 'references.npy'\nmetric = 'dot'\n";
+    let advice = "where = \"list_max(near_score) <= 15\"".to_owned();
+    assert_eq!(kept_by_advice(&scratch, stages, "column = 'near_score'\nmax = 15", 2), (advice, vec![0]));
+    assert_eq!(kept_by_advice(&scratch, stages, "column = 'near_score'\nequals = 20", 2).1, [4, 5]);
+
+    assert_eq!(kept_by_advice(&scratch, &format!("{stages}k = 2\n"), "column = 'near_score'\nmin = 6", 2).1, [4]);
+}
+
+#[test]
+fn lists_from_the_input_are_refused_only_at_a_row_that_has_several_values() {
+    let scratch = scratch();
+    assert_eq!(kept_by_advice(&scratch, "", "column = 'ids'\nmin = 0\nmax = 1", 1).1, [0, 4, 5]);
+    let stages =
+        "[[stage]]\nop = 'relu'\ninput = 'boxed'\noutput = 'y'\n[[stage]]\nop = 'filter'\ncolumn = 'y'\nmax = 0.1";
+    let kept = kept_ids(&scratch, &back_ends(&scratch, stages).remove(0).1.succeeds().json());
+    assert_eq!(kept, [0, 3]);
+}
+
+#[test]
+fn a_list_of_one_score_is_a_number_to_where() {
+    let scratch = scratch();
+    let stages =
+        format!("on_error = 'skip'\n{SUM}[[stage]]\nop = 'filter'\nwhere = 'sum > 4 AND sum / 2 = sum[1] - 4'");
+    assert_eq!(kept_ids(&scratch, &back_ends(&scratch, &stages).remove(0).1.succeeds().json()), [5]);
+}

@@ -1,7 +1,8 @@
-//! `filter`: drops the rows whose value fails a condition. Later stages skip them, and the sink leaves them out.
+//! The condition of a filter that has `column`: `min` and `max`, or `equals`.
 
 use std::cmp::Ordering;
 use std::fmt;
+use std::iter::successors;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
@@ -11,10 +12,11 @@ use arrow_schema::{ArrowError, DataType, Field};
 use half::f16;
 use serde::Deserialize;
 
-use crate::batch::{Batch, ColumnId, DType};
+use super::advice;
+use crate::batch::{Batch, ColumnId, DType, import};
 use crate::error::{Error, Result};
-use crate::plan::{ColumnKind, Placement, Scope, Stage, Table, Verdicts};
-use crate::tensor::{BadRowCause, HostValues, InputColumn, Number};
+use crate::plan::{ColumnKind, Scope, Table, Verdicts};
+use crate::tensor::{BadRowCause, HostValues, Number};
 
 /// Whether a column is compared with text or with numbers.
 #[derive(Clone, Copy, PartialEq)]
@@ -37,13 +39,14 @@ enum Condition {
     Within { min: Number, max: Number },
 }
 
-struct Filter {
+pub struct Bounds {
     column: ColumnId,
     name: String,
     /// For a column of the input file, the Arrow type that it is cast to. `None` for a stage's output.
     arrow: Option<DataType>,
     condition: Condition,
-    verdicts: Verdicts,
+    /// What to write instead, for the message about a row that turns out to have several values.
+    list_advice: String,
 }
 
 /// Arrow could not cast a column to the type in which it is compared.
@@ -65,34 +68,55 @@ impl std::error::Error for CastError {
     }
 }
 
-pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
-    table.allow(&[&["op", "column", "min", "max", "equals"][..], &Verdicts::KEYS].concat());
-    if table.has("equals") == (table.has("min") || table.has("max")) {
-        table.mistake("equals", "a filter needs one condition", "give `min`, `max` or both, or else `equals`");
+impl Bounds {
+    pub const KEYS: [&str; 4] = ["column", "min", "max", "equals"];
+
+    pub fn read(table: &Table, scope: &mut Scope) -> Option<Self> {
+        if table.has("equals") == (table.has("min") || table.has("max")) {
+            let hint = "give `where`, or a `column` with `min`, `max` or both, or else with `equals`";
+            table.mistake("equals", "a filter needs one condition", hint);
+            Self::KEYS.iter().any(|key| table.has(key)).then_some(())?;
+        }
+        if table.item("equals").is_some_and(|item| item.is_list()) {
+            table.mistake("equals", "`equals` takes one value", advice::for_values(table));
+            return None;
+        }
+        let name = Scope::name(table, "column")?;
+        let column = scope.any(&name)?;
+        let refuse = |problem: String, hint: String| {
+            table.mistake("column", format!("column `{}` {problem}", name.value), hint);
+            None
+        };
+        let several = |what: &dyn fmt::Display| format!("is {what}, and `column` takes one value a row");
+        let (value_kind, arrow, depth) = match &scope.column(column).kind {
+            ColumnKind::Arrow(field) => {
+                let lists = successors(Some(field.as_ref()), |list| Some(import::list_item(list.data_type())?.0));
+                let (depth, innermost) = lists.enumerate().last()?;
+                let (found, innermost) = (import::type_name(field), innermost.data_type());
+                match classify(field.data_type()) {
+                    Some((value_kind, read_as)) => (value_kind, Some(read_as), depth),
+                    None if classify(innermost).is_some() => {
+                        return refuse(several(&found), advice::for_lists(table, depth));
+                    }
+                    None => {
+                        let hint = match field.data_type() {
+                            DataType::Date32 | DataType::Date64 | DataType::Timestamp(..) => advice::for_values(table),
+                            _ => "use a column of numbers, booleans or text".to_owned(),
+                        };
+                        return refuse(format!("is {found}, which cannot be compared"), hint);
+                    }
+                }
+            }
+            ColumnKind::Text => (ValueKind::Text, None, 0),
+            ColumnKind::Tokens { .. } => return refuse(several(&"a list of tokens"), advice::for_tokens(table)),
+            ColumnKind::Tensor(tensor) if scope.has_several_values(column) => {
+                return refuse(several(tensor), advice::for_lists(table, tensor.rank()));
+            }
+            ColumnKind::Tensor(tensor) => (ValueKind::Number(tensor.dtype), None, tensor.rank()),
+        };
+        let condition = Condition::read(table, value_kind)?;
+        Some(Self { column, name: name.value, arrow, condition, list_advice: advice::for_lists(table, depth) })
     }
-    let name = Scope::name(table, "column")?;
-    let column = scope.any(&name)?;
-    let verdicts = Verdicts::read(table, scope, "filter");
-    let (value_kind, arrow) = match scope.column(column).kind.clone() {
-        ColumnKind::Arrow(field) => {
-            let Some((value_kind, read_as)) = classify(field.data_type()) else {
-                let title = format!("column `{}` is {}, which cannot be compared", name.value, field.data_type());
-                table.mistake("column", title, "use a column of numbers, booleans or text");
-                return None;
-            };
-            (value_kind, Some(read_as))
-        }
-        ColumnKind::Text => (ValueKind::Text, None),
-        kind => {
-            let input = InputColumn::named(name.clone(), scope)?;
-            let single = (0..input.tensor.rank()).all(|axis| input.may_have(axis, 1));
-            let needs = "a filter takes one value a row, such as a `count`, a `_max` or a single score";
-            input.require(table, single && matches!(kind, ColumnKind::Tensor(_)), needs)?;
-            (ValueKind::Number(input.tensor.dtype), None)
-        }
-    };
-    let condition = Condition::read(table, value_kind)?;
-    Some(Box::new(Filter { column, name: name.value, arrow, condition, verdicts: verdicts? }))
 }
 
 /// How a field is compared, and the widest Arrow type of its kind. Each row of a list must hold exactly one value.
@@ -123,7 +147,7 @@ impl Condition {
             if let ("equals", Literal::Text(text)) = (key, table.optional(key)?) {
                 return Some(Self::Text(text));
             }
-            wrong(key, "it holds text, so use `equals = \"…\"`");
+            wrong(key, "it holds text, so use `equals = \"…\"`, or a SQL condition under `where`");
             return None;
         };
         let bound = |key| {
@@ -189,36 +213,36 @@ fn at_most(a: Number, b: Number) -> bool {
     }
 }
 
-impl Filter {
+impl Bounds {
     /// `place` gives the index of a row's first value and how many it has, or `None` for a null.
     fn apply(
         &self,
         batch: &mut Batch,
+        verdicts: &Verdicts,
         place: impl Fn(usize) -> Option<(usize, usize)>,
         accepts: impl Fn(usize) -> bool,
     ) -> Result<()> {
         for row in 0..batch.rows() {
             if let Some((_, found @ (0 | 2..))) = place(row) {
-                let cause = format!("column `{}` has the wrong width: expected 1, found {found}", self.name);
+                let (name, advice) = (&self.name, &self.list_advice);
+                let cause = format!("column `{name}` has the wrong width: expected 1, found {found}; {advice}");
                 let BadRowCause { reason, cause } = cause.into();
                 batch.mark_bad(row, reason, cause);
             }
         }
-        self.verdicts.apply(batch, |row| (!place(row).is_some_and(|(index, _)| accepts(index))).then_some(0))
+        verdicts.apply(batch, |row| (!place(row).is_some_and(|(index, _)| accepts(index))).then_some(0))
     }
-}
 
-impl Stage for Filter {
-    fn run(&self, batch: &mut Batch) -> Result<()> {
+    pub fn judge(&self, batch: &mut Batch, verdicts: &Verdicts) -> Result<()> {
         let Some(read_as) = &self.arrow else {
             let column = batch.host(self.column)?;
             let (layout, values) = (&column.layout, HostValues::from(&column));
             if let Condition::Text(text) = &self.condition {
                 let place = |row| layout.is_valid(row).then_some((row, 1));
-                return self.apply(batch, place, |row| column.row::<u8>(row) == text.as_bytes());
+                return self.apply(batch, verdicts, place, |row| column.row::<u8>(row) == text.as_bytes());
             }
             let place = |row| layout.is_valid(row).then(|| (layout.range(row).start, layout.range(row).len()));
-            return self.apply(batch, place, |index| self.condition.accepts(values.get(index)));
+            return self.apply(batch, verdicts, place, |index| self.condition.accepts(values.get(index)));
         };
         let array = arrow_cast::cast(&batch.arrow(self.column)?, read_as)
             .map_err(|error| Error::input(&batch.origin().file, CastError { column: self.name.clone(), error }))?;
@@ -226,17 +250,11 @@ impl Stage for Filter {
             Some(lists) => {
                 let extent = |row| (lists.value_offsets()[row] as usize, lists.value_length(row) as usize);
                 let place = |row| lists.is_valid(row).then(|| extent(row));
-                self.apply(batch, place, |index| self.condition.accepts_element(lists.values(), index))
+                self.apply(batch, verdicts, place, |index| self.condition.accepts_element(lists.values(), index))
             }
-            None => self.apply(batch, |row| Some((row, 1)), |index| self.condition.accepts_element(&array, index)),
+            None => {
+                self.apply(batch, verdicts, |row| Some((row, 1)), |index| self.condition.accepts_element(&array, index))
+            }
         }
-    }
-
-    fn verdicts(&self) -> Option<&Verdicts> {
-        Some(&self.verdicts)
-    }
-
-    fn placement(&self) -> Placement {
-        Placement::Host("it reads one value a row, and the host keeps track of dropped rows".to_owned())
     }
 }

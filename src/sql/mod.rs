@@ -1,0 +1,103 @@
+//! SQL expressions over a batch's columns, with DuckDB's meaning.
+//!
+//! An [`Expression`] is made in three steps. [`source`] takes its text from the pipeline file, and remembers where each
+//! character is written. [`parse`] turns the text into a syntax tree in which every operator is a call. [`bind`] looks
+//! up the columns and the [`functions`], which check the types of their arguments, and gives an [`Expr`].
+//!
+//! [`evaluate`] then computes that tree for each batch. Every value is an Arrow array of one of the [`types`], and
+//! [`columns`] presents the batch's columns in that form.
+
+mod bind;
+mod cast;
+mod coerce;
+mod columns;
+mod evaluate;
+mod expr;
+mod functions;
+mod kernel;
+mod parse;
+mod source;
+mod types;
+
+use arrow_array::{ArrayRef, UInt32Array};
+use arrow_schema::DataType;
+
+pub use self::parse::column_reference;
+
+use self::bind::Binder;
+use self::columns::Column;
+use self::evaluate::Evaluator;
+use self::expr::{Bound, Expr};
+use self::kernel::{Abort, Computed, Limits};
+use self::source::{Source, excerpt};
+use crate::batch::Batch;
+use crate::error::{Error, Result};
+use crate::plan::{Scope, Table};
+
+/// An expression whose names and types have been checked.
+pub struct Expression {
+    sql: String,
+    root: Expr,
+    columns: Vec<Column>,
+}
+
+impl Expression {
+    /// Reads the expression under the required `key`. `None` only after a mistake was reported.
+    pub fn read(table: &Table, key: &str, scope: &mut Scope) -> Option<Self> {
+        Self::read_as(table, key, scope, Ok)
+    }
+
+    /// Like [`Expression::read`], for an expression that must be boolean.
+    pub fn read_condition(table: &Table, key: &str, scope: &mut Scope) -> Option<Self> {
+        Self::read_as(table, key, scope, Expr::into_condition)
+    }
+
+    fn read_as(table: &Table, key: &str, scope: &mut Scope, convert: fn(Expr) -> Bound) -> Option<Self> {
+        let source = Source::read(table, key)?;
+        let syntax = source.report(parse::parse(&source.sql))?;
+        let mut binder = Binder::new(&source, scope);
+        let root = source.report(convert(binder.bind(syntax)?))?;
+        let columns = binder.into_columns();
+        Some(Self { sql: source.sql, root, columns })
+    }
+
+    pub fn data_type(&self) -> &DataType {
+        &self.root.data_type
+    }
+
+    /// Returns a value for each row of the batch, which is null for a dropped row. A row for which SQL would raise an
+    /// error is marked as bad.
+    pub fn evaluate(&self, batch: &mut Batch) -> Result<ArrayRef> {
+        self.evaluate_kept_rows(batch).map_err(|abort| match abort {
+            Abort::Run(error) => error,
+            Abort::Arrow(error) => {
+                Error::usage(format!("cannot evaluate `{}` on {}", excerpt(&self.sql), batch.origin().file))
+                    .caused_by(error)
+            }
+        })
+    }
+
+    fn evaluate_kept_rows(&self, batch: &mut Batch) -> Computed {
+        let kept: Vec<u32> = (0..).zip(batch.keep()).filter(|(_, is_kept)| **is_kept).map(|(row, _)| row).collect();
+        let columns = self.columns.iter().map(|column| column.array(batch)).collect::<Computed<Vec<_>>>()?;
+        let mut evaluator = Evaluator::new(&columns, Limits::of(batch));
+        let values = evaluator.evaluate(&self.root, &kept)?;
+        for (row, failed) in evaluator.into_failures() {
+            let cause = format!("`{}`: {}; {}", excerpt(&self.sql[failed.span]), failed.cause, failed.advice);
+            batch.mark_bad(row as usize, failed.reason, cause);
+        }
+        if batch.drops().is_empty() {
+            return Ok(values);
+        }
+        let mut positions = vec![None; batch.rows()];
+        for (position, row) in (0..).zip(kept) {
+            positions[row as usize] = batch.keep()[row as usize].then_some(position);
+        }
+        Ok(arrow_select::take::take(&values, &UInt32Array::from(positions), None)?)
+    }
+}
+
+/// Runs one level of a recursion over an expression, on a new stack segment if the thread's is nearly full.
+fn with_stack<T>(level: impl FnOnce() -> T) -> T {
+    stacker::maybe_grow(512 << 10, 4 << 20, level)
+}
