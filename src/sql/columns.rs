@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use arrow_array::{Array, ArrayRef, ListArray, StringArray, UInt32Array, make_array};
+use arrow_array::{ArrayRef, StringArray, UInt32Array, make_array};
 use arrow_buffer::OffsetBuffer;
 use arrow_data::ArrayData;
 use arrow_schema::DataType;
 
 use super::cast::from_stored;
-use super::kernel::Computed;
+use super::kernel::{Computed, group_items};
 use super::types::{self, TEXT};
 use crate::batch::{Batch, ColumnId, DType, HostColumn, Layout, import};
 use crate::error::Error;
 use crate::plan::ColumnKind;
-use crate::sink::{arrow_type, item};
+use crate::sink::arrow_type;
 
 pub struct Column {
     pub id: ColumnId,
@@ -75,10 +75,5 @@ fn lists(layout: &Layout, axis: usize, items: ArrayRef) -> Computed {
         std::iter::repeat_n(layout.axis(row, axis), lists_in_row)
     });
     let nulls = layout.nulls().filter(|_| axis == 0).cloned();
-    Ok(Arc::new(ListArray::try_new(
-        item(items.data_type().clone()),
-        OffsetBuffer::from_lengths(lengths),
-        items,
-        nulls,
-    )?))
+    group_items(items, lengths, nulls)
 }

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use arrow_array::builder::StringBuilder;
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef};
-use arrow_buffer::NullBuffer;
+use arrow_array::{Array, ArrayRef, ListArray};
+use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_schema::{ArrowError, DataType};
 use indicatif::HumanBytes;
 
@@ -15,6 +15,7 @@ use super::types::{self, TEXT};
 use crate::batch::{Batch, MAX_VALUES};
 use crate::error::Error;
 use crate::limits::ROW_BYTES;
+use crate::sink::item;
 
 /// Takes arrays of one length, which has only the rows that need the result, and returns as many values.
 pub type Kernel = Box<dyn Fn(&[ArrayRef], Limits) -> Computed + Send + Sync>;
@@ -138,6 +139,12 @@ where
     // Some of Arrow's arrays need the length in advance.
     let values: Vec<Option<T>> = valid_rows(args).map(|row| value(row?)).collect();
     Ok(Arc::new(A::from_iter(values)))
+}
+
+/// Cuts `items` into lists of these lengths.
+pub fn group_items(items: ArrayRef, lengths: impl IntoIterator<Item = usize>, nulls: Option<NullBuffer>) -> Computed {
+    let (field, offsets) = (item(items.data_type().clone()), OffsetBuffer::from_lengths(lengths));
+    Ok(Arc::new(ListArray::try_new(field, offsets, items, nulls)?))
 }
 
 /// Builds text by writing each row in which no argument is null.

@@ -21,7 +21,7 @@ use crate::sink::item;
 use crate::sql::cast::from_stored;
 use crate::sql::coerce::{Purpose, common_type, mismatch, unify};
 use crate::sql::expr::{Bound, Expr, Node};
-use crate::sql::kernel::{Computed, Limits, map_rows, map_text, valid_rows};
+use crate::sql::kernel::{Computed, Limits, group_items, map_rows, map_text, valid_rows};
 use crate::sql::parse::Name;
 use crate::sql::source::Mistake;
 use crate::sql::types::{self, MAX_DIGITS, TEXT, list_of};
@@ -76,12 +76,7 @@ fn gather<I: Iterator<Item = (usize, usize)>>(
         limits.check(size_of_val(&picked[..]))?;
     }
     let items = interleave(sources, &picked)?;
-    Ok(Arc::new(ListArray::try_new(
-        item(items.data_type().clone()),
-        OffsetBuffer::from_lengths(lengths),
-        items,
-        nulls,
-    )?))
+    group_items(items, lengths, nulls)
 }
 
 /// Builds a list of strings for each row of `texts`, or null for a null. `fill` is called for every row in turn.
