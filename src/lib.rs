@@ -32,6 +32,7 @@ mod render;
 mod sink;
 mod size;
 mod source;
+mod sql;
 mod stages;
 mod store;
 mod tensor;

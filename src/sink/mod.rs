@@ -31,7 +31,7 @@ pub use options::KEYS;
 pub use pack::warnings;
 pub use rejected::RejectedRows;
 pub use row_group::self_test_cases;
-pub use schema::SEQ_LENGTHS;
+pub use schema::{SEQ_LENGTHS, arrow_type, item, list_of};
 pub use writer::{Encoded, PartWriter};
 
 use crate::batch::{Batch, ColumnId, import};

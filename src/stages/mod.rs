@@ -1,5 +1,6 @@
 //! The ops. Each is a module with a `build` function, which checks its `[[stage]]` table and returns a stage.
 
+mod compute;
 mod filter;
 mod self_test;
 mod tensor;
@@ -24,6 +25,7 @@ pub const OPS: &[(&str, Build)] = &[
     ("filter", filter::build),
     ("blocklist", text::blocklist::build),
     ("decontaminate", text::decontaminate::build),
+    ("compute", compute::build),
 ];
 
 /// The cases of the ops' kernels.

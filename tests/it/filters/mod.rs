@@ -3,4 +3,5 @@
 mod blocklist;
 mod decontaminate;
 mod fasttext;
+mod sql;
 mod verdicts;
