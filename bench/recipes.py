@@ -24,11 +24,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from safetensors.numpy import save_file
 
+from prose import Prose
+
 PIPELINES = Path(__file__).resolve().parent.parent / "pipelines"
 MODEL = "hf://sentence-transformers/all-MiniLM-L6-v2"
 WIDTH = 384
 WINDOW = 64
 MANUALS = ["en/linux", "en/perl", "en/postgres", "en/python"]
+TRANSLATED_MANUALS = [f"multi/man-{code}" for code in ("de", "es", "fr", "ja", "pl", "ru", "uk", "zh")]
 # The spliced recipe's method and settings were chosen on the first two parts alone.
 FITTED_PARTS, SCORED_PARTS = (0, 1), (2, 3)
 
@@ -210,8 +213,41 @@ class Bench:
         found = flat(self.run(stages, ["topic"], text=openings(SCORED_PARTS))["topic"])
         return {"pages": len(found), "accuracy": float((found == np.arange(len(MANUALS)).repeat(per_topic)).mean())}
 
+    def language_filter(self) -> Figures:
+        """A page's language is that of its Debian package, although translations leave some passages in English."""
+        stages = recipe("language-filter", fasttext={"model": str(self.filter_data.resolve() / "lid.176.ftz")})
+        english, others = self.pages(SCORED_PARTS, MANUALS), self.pages(SCORED_PARTS, TRANSLATED_MANUALS)
+        rows = self.run(stages, ["language", "language_score"], text=english + others)
+        is_kept = (flat(rows["language"]) == "en") & (flat(rows["language_score"]) >= 0.65)
+        return {
+            "english": len(english),
+            "others": len(others),
+            "english_kept": float(is_kept[: len(english)].mean()),
+            "others_kept": float(is_kept[len(english) :].mean()),
+        }
+
+    def decontaminate(self) -> Figures:
+        """Sentences of speeches stand for a benchmark's items. Some are pasted into pages, in capitals, a word a line."""
+        speeches = pq.read_table(self.filter_data / "speeches.parquet")["text"].to_pylist()
+        items = [sentence for sentence in Prose(speeches).sentences if len(sentence.split()) >= 13]
+        pq.write_table(pa.table({"text": items}), self.scratch / "items.parquet")
+        pages, pasted = self.pages(SCORED_PARTS, MANUALS), random.Random(0).sample(items, 200)
+        for index, item in enumerate(pasted):
+            pages[index] = "\n".join([pages[index][:1500], *item.upper().split(), pages[index][1500:]])
+        stages = recipe("decontaminate", decontaminate={"against": "items.parquet", "ngram": 13, "flag": "match"})
+        is_found = flat(self.run(stages, ["match"], text=pages)["match"].is_valid())
+        return {
+            "items": len(items),
+            "pasted": len(pasted),
+            "found": int(is_found[: len(pasted)].sum()),
+            "clean": len(pages) - len(pasted),
+            "clean_dropped": int(is_found[len(pasted) :].sum()),
+        }
+
 
 RECIPES = {
+    "language-filter": Bench.language_filter,
+    "decontaminate": Bench.decontaminate,
     "spliced-documents": Bench.spliced_documents,
     "mismatched-pairs": Bench.mismatched_pairs,
     "quality-filter": Bench.quality_filter,

@@ -4,7 +4,7 @@
 // the words that end there, and to write their hashes. A word may have begun any number of spans earlier. Its hash is a
 // polynomial, so the first reading notes what each span does to the sum of a word that goes on past its end.
 #include "ngrams.h"
-#include "tokenize.h"
+#include "utf8.h"
 
 constexpr u32 SPAN_BYTES = 32;
 constexpr u32 SPANS_PER_BLOCK = 256;

@@ -6,7 +6,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::Int64Type;
 
 use crate::gpu::double;
-use crate::support::data::{column, scalar_rows, token_rows};
+use crate::support::data::{column, scalar_rows, string_rows, token_rows};
 use crate::support::{Scratch, binary, needed, repository};
 
 const DOCUMENTS: [&str; 2] = ["part-0.parquet", "part-1.parquet"];
@@ -20,6 +20,7 @@ fn read(scratch: &Scratch, folder: &std::path::Path, files: &[&str]) -> RecordBa
 fn run(recipe: &str, check_result: impl Fn(&RecordBatch, &RecordBatch)) {
     let (folder, files) = match recipe {
         "mismatched-pairs" => ("sample-data", &["pairs.parquet"][..]),
+        "language-filter" | "mask-addresses" => ("sample-data", &["pages.parquet"][..]),
         _ => ("sample-data/documents", &DOCUMENTS[..]),
     };
     let pipeline = repository(&format!("pipelines/{recipe}.toml"));
@@ -56,6 +57,35 @@ fn the_quickstart_tokenizes_and_finds_the_rows_that_drifted() {
             assert_eq!(ids, Some(expected.into_iter().map(|id| id as i32).collect()));
         }
     });
+}
+
+#[test]
+fn only_english_pages_are_kept() {
+    run("language-filter", |input, output| {
+        let kept: Vec<bool> = dropped(input, output).iter().map(|is_dropped| !is_dropped).collect();
+        assert_eq!(kept, labelled(input, "written_in", "en"));
+    });
+}
+
+#[test]
+fn addresses_are_masked() {
+    run("mask-addresses", |input, output| {
+        let masked = |(id, text): (usize, Option<String>)| {
+            Some(
+                text?
+                    .replace(&format!("kitchen.{id}@example.org"), "<EMAIL>")
+                    .replace(&format!("192.0.2.{id}"), "<IP>"),
+            )
+        };
+        let (before, after) = (string_rows(input, "text"), string_rows(output, "text"));
+        assert_eq!(before.iter().zip(&after).filter(|(before, after)| before != after).count(), 20);
+        assert_eq!(after, Vec::from_iter(before.into_iter().enumerate().map(masked)));
+    });
+}
+
+#[test]
+fn copies_of_the_benchmark_are_dropped() {
+    run("decontaminate", |input, output| assert_eq!(dropped(input, output), labelled(input, "kind", "benchmark")));
 }
 
 #[test]

@@ -3,6 +3,11 @@
 //! The text comes from the phrases below. The tokenizer is trained on it, and the "models" are made to fit it: a
 //! token's vector points toward the subjects that use it.
 
+#[allow(dead_code, reason = "the sample model needs only the simplest kind")]
+#[path = "../../src/fasttext/writer.rs"]
+mod fasttext_writer;
+mod pages;
+
 use std::error::Error;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -103,13 +108,18 @@ fn main() -> Result<()> {
     write_npy(&folder.join("topics.npy"), &(0..TOPICS).map(direction).collect::<Vec<_>>())?;
     write_whitening(&folder)?;
     write_documents(&folder, &documents, random)?;
-    write_benchmark(&folder, &documents, &model)?;
-    write_pairs(&folder, &model, random)
+    write_benchmark(&folder, &documents)?;
+    write_pairs(&folder, &model, random)?;
+    pages::write(&folder, random)
 }
 
 fn sentences(subject: usize, count: usize, random: &mut Rng) -> String {
+    sentences_from(&SUBJECTS[subject].1, count, random)
+}
+
+fn sentences_from(phrases: &[&str; 4], count: usize, random: &mut Rng) -> String {
     let mut sentence = || {
-        let phrases = SUBJECTS[subject].1.map(|list| list.split('|').collect::<Vec<_>>());
+        let phrases = phrases.map(|list| list.split('|').collect::<Vec<_>>());
         phrases.map(|list| list[random.u32(..list.len() as u32) as usize]).join(" ") + "."
     };
     (0..count).map(|_| sentence()).collect::<Vec<_>>().join(" ")
@@ -208,13 +218,9 @@ fn write_documents(folder: &Path, documents: &[Document], random: &mut Rng) -> R
     Ok(())
 }
 
-fn write_benchmark(folder: &Path, documents: &[Document], model: &Model) -> Result<()> {
+fn write_benchmark(folder: &Path, documents: &[Document]) -> Result<()> {
     let texts = documents.iter().filter(|document| document.kind == "benchmark").map(|document| document.text.as_str());
-    let embeddings = texts.clone().map(|text| model.embed(text)).collect::<Result<Vec<_>>>()?;
-    write_parquet(
-        &folder.join("benchmark.parquet"),
-        vec![("text", strings(texts)), ("embedding", vectors(&embeddings))],
-    )
+    write_parquet(&folder.join("benchmark.parquet"), vec![("text", strings(texts))])
 }
 
 /// A real model's layer is fitted to its windows. These vectors need less: the layer keeps the subjects' directions,
