@@ -78,6 +78,11 @@ pub struct StageCounts {
     pub bytes_dropped: u64,
     /// The bytes of the rows that it kept, after any edit of their text.
     pub bytes_out: u64,
+    /// `rows_dropped` by reason. A job's totals cannot give this, since stages may share a name or a kind of bad row.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub dropped_by_reason: BTreeMap<Interned, u64>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub flagged_by_reason: BTreeMap<Interned, u64>,
 }
 
 impl StageCounts {
@@ -96,6 +101,12 @@ impl StageCounts {
             sum.bytes_in += more.bytes_in;
             sum.bytes_dropped += more.bytes_dropped;
             sum.bytes_out += more.bytes_out;
+            for (&reason, rows) in &more.dropped_by_reason {
+                *sum.dropped_by_reason.entry(reason).or_default() += rows;
+            }
+            for (&reason, rows) in &more.flagged_by_reason {
+                *sum.flagged_by_reason.entry(reason).or_default() += rows;
+            }
         }
     }
 }

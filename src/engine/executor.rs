@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::Observer;
 use super::audit::{AuditContext, AuditMode, Auditor, Sample};
-use super::funnel::Funnel;
+use super::funnel::FunnelCounter;
 use super::output::{DeviceEncoder, OutputNeeds};
 use super::placement::{PlacedStage, Placements};
 use super::slots::Lease;
@@ -25,7 +25,7 @@ pub(super) struct Executor {
     /// One for each of `gpus`.
     auditors: Vec<Auditor>,
     placed: Placements,
-    funnel: Funnel,
+    funnel: FunnelCounter,
     /// Cleared if the kernels that decode or encode pages fail the self-test. They are tested when a batch first needs
     /// them.
     has_page_kernels: AtomicBool,
@@ -63,7 +63,7 @@ impl Executor {
             gpus,
             auditors,
             placed,
-            funnel: Funnel::new(plan),
+            funnel: FunnelCounter::new(plan),
             has_page_kernels: true.into(),
             may_fall_back,
             warnings,

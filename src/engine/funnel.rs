@@ -2,7 +2,7 @@
 //!
 //! A row's bytes are those of its strings: every string column that the plan loads, as the stages so far have left it.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
@@ -12,14 +12,14 @@ use crate::error::Result;
 use crate::interned::Interned;
 use crate::plan::{ColumnKind, Plan};
 
-pub(super) struct Funnel {
+pub struct FunnelCounter {
     /// The string columns before each stage, and after the last.
     strings: Vec<Vec<ColumnId>>,
     /// For each stage, its counts for no rows.
     empty: Vec<StageCounts>,
 }
 
-impl Funnel {
+impl FunnelCounter {
     pub fn new(plan: &Plan) -> Self {
         let is_strings = |id: ColumnId| match &plan.column(id).kind {
             ColumnKind::Arrow(field) => import::is_plain_string(field),
@@ -56,6 +56,7 @@ impl Funnel {
             let (columns, sizes, bytes_in) = before.take().map_or_else(|| measure(&self.strings[0][..], start), Ok)?;
             counts.rows_in = (batch.rows() - start) as u64;
             counts.rows_dropped = (end - start) as u64;
+            counts.dropped_by_reason = tally(batch.drops()[start..end].iter().map(|dropped| dropped.reason));
             counts.bytes_in = bytes_in;
             counts.bytes_dropped = sizes.sum(rows(start..end));
             let after = match &self.strings[index + 1][..] {
@@ -66,9 +67,12 @@ impl Funnel {
             before = Some(after);
 
             if let Some(flag) = planned.stage.verdicts().and_then(|verdicts| verdicts.flag()) {
-                counts.rows_flagged = (batch.rows() - null_count(&*batch.layout(flag)?)) as u64;
+                let flags = batch.host(flag)?;
+                let flagged = (0..batch.rows()).filter(|&row| flags.layout.is_valid(row));
+                counts.flagged_by_reason = tally(flagged.map(|row| flags.text(row)).collect::<Result<Vec<_>>>()?);
+                counts.rows_flagged = counts.flagged_by_reason.values().sum();
             }
-            if let Some(&text) = planned.reads.iter().find(|&&id| plan.column(id).kind == ColumnKind::Text) {
+            if let Some(text) = plan.text_read_by(planned) {
                 let text = batch.layout(text)?;
                 counts.rows_null =
                     (null_count(&text) - rows(0..start).filter(|&row| !text.is_valid(row)).count()) as u64;
@@ -76,6 +80,19 @@ impl Funnel {
         }
         Ok(counts)
     }
+
+    /// The bytes of each of `rows` before the stage at `index`. The number of stages gives those after the last.
+    pub fn row_bytes(&self, index: usize, batch: &Batch, rows: impl Iterator<Item = usize>) -> Result<Vec<u64>> {
+        let sizes = RowBytes::of(&self.strings[index], batch)?;
+        Ok(rows.map(|row| sizes.sum(row..row + 1)).collect())
+    }
+}
+
+/// Counts each reason first and interns it afterwards, because interning takes a lock.
+fn tally<'a>(reasons: impl IntoIterator<Item = &'a str>) -> BTreeMap<Interned, u64> {
+    let mut counts = BTreeMap::new();
+    reasons.into_iter().for_each(|reason| *counts.entry(reason).or_default() += 1);
+    counts.into_iter().map(|(reason, rows)| (Interned::new(reason), rows)).collect()
 }
 
 fn null_count(layout: &Layout) -> usize {

@@ -26,6 +26,7 @@ mod worker;
 use std::sync::Arc;
 use std::time::Instant;
 
+pub use funnel::FunnelCounter;
 pub use output::{DeviceEncoder, Output, OutputMemory, OutputNeeds, PartOutput, PartReaders};
 pub use resources::{DeviceChoice, Resources, cores};
 pub use startup::Startup;

@@ -82,6 +82,11 @@ impl Plan {
     pub fn column(&self, id: ColumnId) -> &ColumnInfo {
         &self.columns[id.0]
     }
+
+    /// The first column that a stage reads as text. The funnel counts its nulls.
+    pub fn text_read_by(&self, planned: &PlannedStage) -> Option<ColumnId> {
+        planned.reads.iter().copied().find(|&id| self.column(id).kind == ColumnKind::Text)
+    }
 }
 
 pub struct PlannedStage {

@@ -25,9 +25,14 @@ pub struct Document {
     pub source_row: i64,
 }
 
+/// Every reason for which an output drops a row. The funnel tells them from the reader's by this list.
+pub const DROP_REASONS: [&str; 2] = [EMPTY, NULL];
+const EMPTY: &str = "empty";
+const NULL: &str = "null";
+
 /// The reason for which a row of ids is dropped from an output that holds only tokens, if it is.
 pub fn why_not_a_document(ids: &Layout, row: usize) -> Option<&'static str> {
-    ids.range(row).is_empty().then(|| if ids.is_valid(row) { "empty" } else { "null" })
+    ids.range(row).is_empty().then(|| if ids.is_valid(row) { EMPTY } else { NULL })
 }
 
 impl Documents {

@@ -24,7 +24,7 @@ use std::sync::Arc;
 use arrow_schema::{DataType, Schema, SchemaRef};
 
 pub use context::{WriterContext, WrittenCounts};
-pub use documents::why_not_a_document;
+pub use documents::{DROP_REASONS, why_not_a_document};
 pub use megatron::Header as MegatronHeader;
 pub use options::KEYS;
 pub use pack::warnings;
