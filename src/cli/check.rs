@@ -1,5 +1,6 @@
 //! `rocpipe check`: a pipeline's mistakes, and then what a run would do.
 
+use std::collections::BTreeMap;
 use std::process::ExitCode;
 
 use arrow_schema::DataType;
@@ -8,13 +9,14 @@ use serde::Serialize;
 
 use super::options::RunOptions;
 use super::print;
-use super::run::stage_notes;
+use super::run::{label_width, stage_notes};
 use crate::batch::ColumnId;
 use crate::engine::{Engine, StageReport, Startup};
 use crate::error::Result;
+use crate::interned::Interned;
 use crate::job;
 use crate::memory::measure_growth;
-use crate::render::plural;
+use crate::render::{plural, stage_label};
 
 /// Only this many items of a list are printed. `--json` has them all.
 const LISTED: usize = 10;
@@ -48,10 +50,16 @@ struct Memory {
     gpu_runtime: Option<u64>,
 }
 
+/// A stage as a run reports it, but without counts of rows, since nothing has run.
 #[derive(Serialize)]
 struct StageUses {
+    op: String,
+    name: Interned,
+    device: String,
+    /// Always 0. Version 0.1 printed it.
+    seconds: f64,
     #[serde(flatten)]
-    stage: StageReport,
+    details: BTreeMap<String, String>,
     reads: Vec<String>,
     writes: Vec<String>,
 }
@@ -104,7 +112,15 @@ fn check(options: &RunOptions) -> Result<CheckReport> {
         files: dry_run.files as u64,
         bytes: dry_run.stored_bytes,
         stages: stages
-            .map(|(uses, stage)| StageUses { stage, reads: names(&uses.reads), writes: names(&uses.writes) })
+            .map(|(uses, StageReport { op, device, seconds, counts, details })| StageUses {
+                op,
+                name: counts.name,
+                device,
+                seconds,
+                details,
+                reads: names(&uses.reads),
+                writes: names(&uses.writes),
+            })
             .collect(),
         output: file.output().to_string(),
         schema: columns
@@ -126,9 +142,11 @@ fn render(report: &CheckReport) -> Vec<String> {
     lines.push(format!("Device: {}", report.device));
     lines.push(memory_line(&report.memory));
     lines.push(format!("Stages:{}", if report.stages.is_empty() { " none" } else { "" }));
-    for StageUses { stage, reads, writes } in &report.stages {
+    let labels: Vec<_> = report.stages.iter().map(|stage| stage_label(&stage.op, &stage.name)).collect();
+    let width = label_width(&labels);
+    for (StageUses { device, details, reads, writes, .. }, label) in report.stages.iter().zip(labels) {
         let made = if writes.is_empty() { String::new() } else { format!(" -> {}", writes.join(", ")) };
-        lines.push(format!("  {:<10} {}{made}  ({})", stage.op, reads.join(", "), stage_notes(stage)));
+        lines.push(format!("  {label:<width$} {}{made}  ({})", reads.join(", "), stage_notes(device, details)));
     }
     lines.push(format!("Output: {}", report.output));
     let width = report.schema.iter().map(|column| column.name.chars().count()).max().unwrap_or(0);

@@ -19,7 +19,7 @@ pub struct Args {
     /// How many rows to sample
     #[arg(long, value_name = "N", default_value = "10000")]
     rows: NonZeroUsize,
-    /// How many dropped rows to show for each reason
+    /// How many dropped or flagged rows to show for each reason
     #[arg(long, value_name = "N", default_value_t = 3)]
     examples: usize,
     /// Also write the preview as one self-contained page

@@ -10,7 +10,7 @@ use super::{print, signals};
 use crate::error::Result;
 use crate::job::{self, RunFailure};
 pub(super) use progress::ProgressDisplay;
-pub(super) use summary::stage_notes;
+pub(super) use summary::{label_width, stage_notes};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -1,16 +1,14 @@
 //! The findings of `inspect`, as `--json` prints them.
 
-use std::collections::BTreeMap;
-
-use arrow_schema::Field;
+use arrow_schema::{DataType, Field};
 use serde::{Serialize, Serializer};
 
-use super::role::Role;
+use super::role::{Role, TEXT_COLUMN_NAMES};
 use super::scan::{ColumnScan, RankedRow, Scan, Scanner};
 use crate::batch::import::type_name;
 use crate::error::Error;
 use crate::job::Manifest;
-use crate::render::{Distribution, Excerpt, serialize_unreadable};
+use crate::render::{Distribution, Excerpt, Funnel, Labels, StructFields, serialize_unreadable};
 
 /// If `sampled` is true, every figure but `files`, `bytes` and `manifest` is of the sample alone.
 #[derive(Serialize)]
@@ -49,14 +47,21 @@ pub(super) struct ColumnSummary {
     pub nulls: u64,
     #[serde(flatten)]
     pub values: Distribution,
+    /// For text whose values are few and repeat.
+    #[serde(flatten)]
+    pub labels: Option<Labels>,
+    /// For a struct, how many fields it has.
+    #[serde(skip)]
+    pub field_count: Option<usize>,
+    #[serde(skip_serializing_if = "StructFields::is_empty")]
+    pub fields: StructFields,
 }
 
 #[derive(Serialize)]
 pub(super) struct ManifestSummary {
     pub complete: bool,
-    pub rows_in: u64,
-    pub rows_out: u64,
-    pub rows_dropped: BTreeMap<String, u64>,
+    #[serde(flatten)]
+    pub funnel: Funnel,
     pub tokens: u64,
     /// The `--json` report of the last run that had work to do.
     pub last_run: Option<serde_json::Value>,
@@ -104,14 +109,17 @@ impl ColumnSummary {
         let (role, values) = if is_list_of_one { (Role::Number, scan.single_values) } else { (role, scan.measures) };
         let is_score = is_list_of_one || (role == Role::Number && field.data_type().is_floating());
         let (name, type_name) = (field.name().clone(), type_name(field));
-        Self { name, type_name, role, is_score, nulls: scan.nulls, values }
+        let repeats = |labels: &Labels| (1..=values.count / 2).contains(&(labels.distinct() as u64));
+        let labels = scan.labels.filter(|labels| repeats(labels) && !TEXT_COLUMN_NAMES.contains(&name.as_str()));
+        let field_count = if let DataType::Struct(fields) = field.data_type() { Some(fields.len()) } else { None };
+        Self { name, type_name, role, is_score, nulls: scan.nulls, values, labels, field_count, fields: scan.fields }
     }
 }
 
 impl ManifestSummary {
-    fn new(Manifest { complete, counts, last_run, .. }: Manifest) -> Self {
-        let (rows_in, rows_out, tokens) = (counts.rows_in, counts.rows_out, counts.tokens);
-        Self { complete, rows_in, rows_out, rows_dropped: counts.rows_dropped, tokens, last_run }
+    fn new(Manifest { complete, counts, last_run, settings, .. }: Manifest) -> Self {
+        let stage_count = (1..).take_while(|number| settings.contains_key(&format!("stage.{number}.op"))).count();
+        Self { complete, tokens: counts.tokens, funnel: Funnel::new(counts, stage_count), last_run }
     }
 }
 

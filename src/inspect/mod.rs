@@ -15,7 +15,7 @@ mod scan;
 mod template;
 
 pub use inspection::Inspection;
-pub use role::TEXT_COLUMN_NAMES;
+pub use role::{LABEL_BYTES, TEXT_COLUMN_NAMES};
 pub use template::pipeline_template;
 
 use crate::error::Result;

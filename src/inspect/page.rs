@@ -6,17 +6,22 @@ use super::inspection::{ColumnSummary, Inspection, ManifestSummary};
 use super::role::{LABEL_BYTES, Role};
 use crate::engine::Timings;
 use crate::render::{
-    Bar, Body, Distribution, Excerpt, Histogram, Page, Section, number, number_among, percent, round_to_digits,
+    Bar, Body, Distribution, Excerpt, Histogram, Labels, Page, Section, number, number_among, percent, plural,
+    round_to_digits, stage_label,
 };
 
 /// A tolerance is suggested for passing each of these shares of the rows.
 const PASSED_SHARES: [f64; 5] = [0.5, 0.9, 0.95, 0.99, 0.999];
+/// A struct whose type takes more characters than this is shown by its number of fields.
+const MAX_STRUCT_CHARS: usize = 48;
 
 impl Inspection {
     pub fn page(&self) -> Page {
-        let row = |column: &ColumnSummary| vec![column.name.clone(), column.type_name.clone(), describe(column)];
-        let mut sections = vec![Section::new("Columns", Body::Table(self.columns.iter().map(row).collect()))];
-        sections.extend(self.columns.iter().filter_map(histogram));
+        let row = |column: &ColumnSummary| vec![column.name.clone(), short_type(column), describe(column)];
+        let funnel = self.manifest.as_ref().and_then(|manifest| manifest.funnel.section("Rows kept by each stage"));
+        let mut sections = Vec::from_iter(funnel);
+        sections.push(Section::new("Columns", Body::Table(self.columns.iter().map(row).collect())));
+        sections.extend(self.columns.iter().filter_map(distribution));
         sections.extend(self.manifest.as_ref().and_then(|manifest| time_by_stage(manifest.last_run.as_ref()?)));
         sections.extend(self.excerpts());
         Page {
@@ -80,13 +85,11 @@ impl Inspection {
 
 fn manifest_note(manifest: &ManifestSummary) -> String {
     let state = if manifest.complete { "complete" } else { "not complete" };
-    let dropped = manifest.rows_dropped.iter().map(|(reason, &rows)| format!("; {} {reason}", HumanCount(rows)));
     format!(
-        "The manifest says that the output is {state}: {} rows in, {} out, {} tokens made{}.",
-        HumanCount(manifest.rows_in),
-        HumanCount(manifest.rows_out),
+        "The manifest says that the output is {state}: {} rows in, {} out, {} tokens made.",
+        HumanCount(manifest.funnel.rows_in),
+        HumanCount(manifest.funnel.rows_out),
         HumanCount(manifest.tokens),
-        dropped.collect::<String>().replacen("; ", "; dropped: ", 1)
     )
 }
 
@@ -100,8 +103,15 @@ fn unit(role: Role) -> &'static str {
     }
 }
 
+fn short_type(ColumnSummary { type_name, field_count, .. }: &ColumnSummary) -> String {
+    match field_count {
+        Some(count) if type_name.len() > MAX_STRUCT_CHARS => format!("struct of {}", plural(*count as u64, "field")),
+        _ => type_name.clone(),
+    }
+}
+
 /// A column's range, median and nulls, in one line.
-fn describe(&ColumnSummary { role, nulls, ref values, .. }: &ColumnSummary) -> String {
+fn describe(&ColumnSummary { role, nulls, ref values, ref labels, .. }: &ColumnSummary) -> String {
     let spread = values.range().zip(values.quantile(0.5)).map(|((min, max), median)| match role {
         Role::Boolean => format!("{} true ({})", number(values.sum), percent(values.sum / values.count as f64)),
         _ if min == max => format!("always {}{}", number(min), unit(role)),
@@ -110,13 +120,32 @@ fn describe(&ColumnSummary { role, nulls, ref values, .. }: &ColumnSummary) -> S
             format!("{min} to {max}{}, median {median}", unit(role))
         }
     });
+    let distinct = |labels: &Labels| match labels.only_value() {
+        Some(value) => format!("always `{value}`"),
+        None => plural(labels.distinct() as u64, "different value"),
+    };
+    let spread = labels.as_ref().map(distinct).or(spread);
     let counts = [(values.not_finite, "NaN or infinite"), (nulls, "null")];
     let counts = counts.into_iter().filter(|(count, _)| *count > 0);
     let counts = counts.map(|(count, what)| format!("{} {what}", HumanCount(count)));
     spread.into_iter().chain(counts).collect::<Vec<_>>().join("; ")
 }
 
-/// `None` for a column whose histogram would say little, such as ids, labels or a constant.
+/// A struct's percentiles, the commonest labels, or a histogram.
+fn distribution(column: &ColumnSummary) -> Option<Section> {
+    let ColumnSummary { name, nulls, labels, fields, .. } = column;
+    match labels {
+        Some(labels) if labels.distinct() == 1 => None,
+        Some(labels) => {
+            let chart = labels.chart(*nulls, |rows| HumanCount(rows).to_string());
+            Some(Section::new(format!("{name}: commonest values"), chart))
+        }
+        None if fields.is_empty() => histogram(column),
+        None => Some(Section::new(format!("{name}: percentiles of each field"), fields.table())),
+    }
+}
+
+/// `None` for a column whose histogram would say little, such as ids, names or a constant.
 fn histogram(&ColumnSummary { ref name, role, is_score, ref values, .. }: &ColumnSummary) -> Option<Section> {
     let (_, max) = values.range().filter(|(min, max)| min < max)?;
     let mut histogram = Histogram { values: values.clone(), markers: Vec::new(), notes: Vec::new() };
@@ -163,7 +192,9 @@ fn time_by_stage(report: &serde_json::Value) -> Option<Section> {
         busy.map(|(name, seconds)| bar(name.to_owned(), seconds)).collect::<Vec<_>>()
     };
     let mut bars = steps([("read", time.read), ("upload", time.upload), ("decode", time.decode)]);
-    bars.extend(stages.into_iter().map(|stage| bar(format!("{} on {}", stage.op, stage.device), stage.seconds)));
+    for stage in stages {
+        bars.push(bar(format!("{} on {}", stage_label(&stage.op, &stage.counts.name), stage.device), stage.seconds));
+    }
     bars.extend(steps([("download", time.download), ("encode", time.encode), ("write", time.write)]));
     let (elapsed, device) = (report["seconds"].as_f64()?, report["device"].as_str()?);
     let heading = format!("Time by stage, summed over threads (the last run took {elapsed:.2} s on {device})");

@@ -5,17 +5,20 @@ use arrow_schema::DataType;
 use rayon::prelude::*;
 use serde::Serialize;
 
-use super::arrays::{integers, list_item, lists, numbers};
+use super::arrays::{integers, list_item, lists, numbers, numeric_fields};
 use super::dataset::Dataset;
 use super::file::{DatasetFile, FileBatch};
 use super::role::{Role, text_column_by_name};
+use crate::batch::import;
 use crate::error::Error;
-use crate::render::{Cell, Distribution, Excerpt, Vocabulary};
+use crate::render::{Cell, Distribution, Excerpt, Labels, NumericField, StructFields, Vocabulary};
 
 /// Of a dataset with more stored bytes than this, only a sample of about this size is read.
 const SAMPLE_BYTES: u64 = 1 << 30;
 /// A sample takes the first rows of this many files, spread evenly.
 const SAMPLE_FILES: usize = 64;
+/// Text that has more different values than this is not a label. The GlotLID model tells 2,102 languages apart.
+const MAX_LABELS: usize = 4096;
 
 pub struct Scanner<'a> {
     pub dataset: &'a Dataset,
@@ -50,6 +53,16 @@ pub struct ColumnScan {
     pub single_values: Distribution,
     /// The length of the text that the column's tokens stand for.
     pub decoded_bytes: u64,
+    /// The count of each value, for as long as the column may be one of labels.
+    pub labels: Option<Labels>,
+    pub fields: StructFields,
+}
+
+impl ColumnScan {
+    /// Stops counting values once they are too many or too long, which bounds the memory and the time that it takes.
+    fn check_labels(&mut self) {
+        self.labels.take_if(|labels| labels.distinct() > MAX_LABELS || labels.too_long > 0);
+    }
 }
 
 #[derive(Clone, Serialize)]
@@ -79,7 +92,12 @@ impl Scanner<'_> {
     }
 
     fn empty(&self) -> Scan {
-        Scan { columns: vec![ColumnScan::default(); self.roles.len()], ..Scan::default() }
+        // The commonest values quote the data, so they are left out if no rows are to be shown.
+        let column = |role: &Role| ColumnScan {
+            labels: (*role == Role::Text && self.excerpts > 0).then(Labels::default),
+            ..ColumnScan::default()
+        };
+        Scan { columns: self.roles.iter().map(column).collect(), ..Scan::default() }
     }
 
     fn scan_file(&self, file: &DatasetFile, max_bytes: u64) -> Scan {
@@ -117,6 +135,12 @@ impl Scanner<'_> {
 
     fn add_column(&self, column: &mut ColumnScan, index: usize, array: &ArrayRef, measures: &[Option<f64>]) {
         column.nulls += array.logical_null_count() as u64;
+        if let Some(labels) = &mut column.labels {
+            import::byte_rows(array).into_iter().flatten().for_each(|value| labels.add(value, 1));
+            column.check_labels();
+        }
+        let field = |(name, field)| NumericField::new(name, numbers(&field).into_iter().map(|value| (value, 1)));
+        column.fields.merge(numeric_fields(array).map(field).collect());
         let lists = lists(array);
         let valid_lists = || lists.iter().flatten().flatten();
         let items = valid_lists().flat_map(|list| integers(&list));
@@ -164,6 +188,12 @@ impl Scanner<'_> {
             column.decoded_bytes += more.decoded_bytes;
             column.measures.merge(more.measures);
             column.single_values.merge(more.single_values);
+            column.fields.merge(more.fields);
+            match (&mut column.labels, more.labels) {
+                (Some(labels), Some(more)) => labels.merge(more),
+                (labels, _) => *labels = None,
+            }
+            column.check_labels();
         }
         scan.first.extend(later.first);
         scan.first.truncate(self.excerpts);

@@ -1,6 +1,8 @@
-//! The warnings at the end of a run that did not fail.
+//! The warnings at the end of a run that did not fail. A preview gives those about stages too.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+
+use indicatif::HumanCount;
 
 use super::data_file::DataFile;
 use super::failed_audit;
@@ -11,10 +13,17 @@ use super::shard::Shard;
 use super::state::JobState;
 use super::status::DatasetStatus;
 use super::work::Progress;
+use crate::batch::{ColumnId, StageCounts};
+use crate::plan::{Plan, Verdicts};
 use crate::sink;
 
+/// A stage gets a warning if its text is null in this share of its rows. A few nulls are usual, but so many suggest
+/// that some files keep their text in another column.
+const SUSPICIOUS_NULL_SHARE: f64 = 0.2;
+
 /// Each is one line. If the run had no shard, they give every reason why the dataset is incomplete.
-pub fn after_run(JobState { folder, status, .. }: &JobState, report: &Report, progress: &Progress) -> Vec<String> {
+pub fn after_run(state: &JobState, report: &Report, progress: &Progress) -> Vec<String> {
+    let JobState { folder, status, planned, .. } = state;
     let inventory = &status.inventory;
     let damaged_records = inventory.records.damaged.iter().map(|id| folder.records.location_of(id).to_string());
     let mut lists = vec![
@@ -41,9 +50,50 @@ pub fn after_run(JobState { folder, status, .. }: &JobState, report: &Report, pr
     if progress.counts.bad_rows > 0 {
         warnings.push(format!("bad rows were dropped; they are listed in {}", folder.metadata().join("bad_rows")));
     }
+    warnings.extend(stage_warnings(&planned.checked.plan, &progress.counts.stages));
     warnings.extend(failed_audit::doubt(&report.recheck));
     warnings.extend(sink::warnings(&report.counters));
     warnings
+}
+
+/// Names each stage that read many nulls, or that dropped every row.
+pub fn stage_warnings(plan: &Plan, stages: &[StageCounts]) -> Vec<String> {
+    // The columns whose nulls need no warning: flags, and those that follow from a column that already has one.
+    let mut explained: BTreeSet<_> =
+        plan.stages.iter().filter_map(|planned| planned.stage.verdicts().and_then(Verdicts::flag)).collect();
+    let mut warnings = Vec::new();
+    for (number, (planned, counts)) in (1..).zip(plan.stages.iter().zip(stages)).filter(|(_, (_, it))| it.rows_in > 0) {
+        let (stage, rows_in) = (format!("stage {number} ({})", counts.name), HumanCount(counts.rows_in));
+        let has_many_nulls = counts.rows_null as f64 / counts.rows_in as f64 >= SUSPICIOUS_NULL_SHARE;
+        if let Some(text) = plan.text_read_by(planned).filter(|_| has_many_nulls && !expects_nulls(plan, number)) {
+            if explained.insert(text) {
+                warnings.push(format!("{stage} reads {}", many_nulls(plan, text, counts)));
+            }
+            explained.extend(&planned.writes);
+        }
+        if counts.rows_dropped == counts.rows_in {
+            let reads: Vec<_> = planned.reads.iter().map(|&id| format!("`{}`", plan.column(id).name)).collect();
+            let check = if reads.is_empty() { String::new() } else { format!(" against {}", abbreviated(&reads)) };
+            warnings.push(format!("{stage} dropped every row that reached it ({rows_in}); check its settings{check}"));
+        }
+    }
+    warnings
+}
+
+fn many_nulls(plan: &Plan, text: ColumnId, counts: &StageCounts) -> String {
+    let percent = u128::from(counts.rows_null) * 100 / u128::from(counts.rows_in);
+    let (name, nulls, rows) = (&plan.column(text).name, HumanCount(counts.rows_null), HumanCount(counts.rows_in));
+    let advice = match plan.stages.iter().position(|planned| planned.writes.contains(&text)) {
+        Some(index) => format!("stage {} made it", index + 1),
+        None => "if some files have it under another name, add `rename` under [input]".to_owned(),
+    };
+    format!("`{name}`, which is null in {percent}% of the rows that reached it ({nulls} of {rows}); {advice}")
+}
+
+/// Whether the SQL of the stage with this number deals with nulls itself, as `text IS NOT NULL` does.
+fn expects_nulls(plan: &Plan, number: usize) -> bool {
+    let sql = ["where", "expression"].into_iter().filter_map(|key| plan.settings.get(&format!("stage.{number}.{key}")));
+    sql.map(|sql| sql.to_lowercase()).any(|sql| sql.contains("null") || sql.contains("coalesce"))
 }
 
 /// The inputs that are still not done, by the warning that explains why.

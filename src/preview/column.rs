@@ -3,11 +3,10 @@
 use std::ops::Range;
 
 use arrow_array::{Array, ArrayRef, UInt64Array};
-use arrow_schema::DataType;
 
-use crate::batch::{Batch, ColumnId, DType, HostColumn};
+use crate::batch::{Batch, ColumnId, DType, HostColumn, import};
 use crate::error::{Error, Result};
-use crate::inspect::arrays::{lists, numbers};
+use crate::inspect::arrays::is_text;
 use crate::plan::{ColumnKind, Plan};
 use crate::render::Cell;
 use crate::tensor::HostValues;
@@ -19,13 +18,6 @@ pub enum AnyColumn {
     Arrow(ArrayRef),
     Text(HostColumn),
     Numbers(HostColumn),
-}
-
-/// The single value of a row.
-pub enum Scalar {
-    Number(f64),
-    /// Text or a boolean.
-    Label(String),
 }
 
 impl AnyColumn {
@@ -57,20 +49,19 @@ impl AnyColumn {
         }
     }
 
-    /// `None` for a null, and for a list that does not have exactly one value.
-    pub fn scalar(&self, row: usize) -> Option<Scalar> {
+    pub fn is_text(&self) -> bool {
         match self {
-            Self::Arrow(array) => arrow_scalar(&array.slice(row, 1)),
-            Self::Text(column) => column.layout.is_valid(row).then(|| Scalar::Label(self.cell(row).to_string())),
-            Self::Numbers(column) => {
-                let index = Some(column.layout.range(row)).filter(|range| range.len() == 1)?.start;
-                let value = HostValues::from(column).get(index).to_f64();
-                Some(if column.dtype == DType::Bool {
-                    Scalar::Label((value != 0.0).to_string())
-                } else {
-                    Scalar::Number(value)
-                })
-            }
+            Self::Arrow(array) => is_text(array),
+            Self::Text(_) => true,
+            Self::Numbers(_) => false,
+        }
+    }
+
+    /// The length of a row of a column that [is text](Self::is_text).
+    pub fn text_bytes(&self, row: usize) -> usize {
+        match self {
+            Self::Arrow(array) => import::byte_rows(&array.slice(row, 1))[0].map_or(0, <[u8]>::len),
+            Self::Text(column) | Self::Numbers(column) => column.layout.range(row).len(),
         }
     }
 
@@ -101,23 +92,5 @@ impl AnyColumn {
             Self::Arrow(array) => array.to_data().get_slice_memory_size().unwrap_or(array.get_buffer_memory_size()),
             Self::Text(column) | Self::Numbers(column) => column.bytes.len(),
         }
-    }
-}
-
-fn arrow_scalar(array: &ArrayRef) -> Option<Scalar> {
-    if array.len() != 1 || array.logical_null_count() > 0 {
-        return None;
-    }
-    if let Some(lists) = lists(array) {
-        return arrow_scalar(&lists.value(0));
-    }
-    let value_type = match array.data_type() {
-        DataType::Dictionary(_, values) => values,
-        other => other,
-    };
-    if value_type.is_numeric() {
-        numbers(array).pop()?.map(Scalar::Number)
-    } else {
-        Some(Scalar::Label(Cell::value(array, 0).to_string()))
     }
 }

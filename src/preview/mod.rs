@@ -2,18 +2,22 @@
 //!
 //! [`strata`] chooses files, [`span`] finds the ranges of rows in them that are cheap to reach, and [`sample`] picks rows
 //! from those spans and weights them. [`work`] takes the rows through the engine as a job would. [`findings`] records
-//! what happened to each row, and [`size`] estimates the output's size. The result is a [`Preview`], which `--json`
-//! prints as it is and [`Preview::page`] puts into words.
+//! each row's [`fate`], the examples that [`quote`] makes, and the [`values`] of the [`scores`]. [`size`] estimates the
+//! output's size. The result is a [`Preview`], which `--json` prints as it is and [`Preview::page`] puts into words.
 
 mod column;
+mod fate;
 mod findings;
 mod page;
+mod quote;
 mod reader;
 mod report;
 mod sample;
+mod scores;
 mod size;
 mod span;
 mod strata;
+mod values;
 mod work;
 
 use std::sync::Arc;

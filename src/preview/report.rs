@@ -1,23 +1,24 @@
 //! The result of a preview, as `--json` prints it.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use super::findings::{Count, DropPoint, Drops, Findings, Score, ScoreValues};
+use super::fate::{DropPoint, Verdict};
+use super::findings::{Example, Findings, JudgedRows};
 use super::sample::Sample;
+use super::scores::{Score, ScoreHistogram};
 use super::size::OutputSize;
 use super::span::Coverage;
-use crate::batch::ColumnId;
+use crate::batch::{ColumnId, StageCounts};
 use crate::error::Error;
-use crate::job;
+use crate::interned::Interned;
+use crate::job::{self, Counts};
 use crate::pipeline::{CheckedPipeline, PipelineFile};
 use crate::plan::{OnError, Plan};
-use crate::render::{Distribution, Excerpt, plural, serialize_unreadable};
+use crate::render::{Excerpt, Funnel, plural, serialize_unreadable};
 use crate::sink;
-
-/// A column of text or booleans is shown by this many of its commonest values.
-const TOP_VALUES: usize = 10;
 
 /// What running the sample gave.
 pub(super) struct Measurements {
@@ -57,14 +58,16 @@ pub struct Preview {
 pub(super) struct Totals {
     pub rows_in: u64,
     pub rows_out: u64,
-    pub rows_dropped: BTreeMap<&'static str, u64>,
+    pub rows_dropped: BTreeMap<String, u64>,
+    pub rows_flagged: BTreeMap<String, u64>,
     pub tokens: u64,
 }
 
 #[derive(Serialize)]
 pub(super) struct Estimates {
     #[serde(flatten)]
-    pub totals: Totals,
+    pub funnel: Funnel,
+    pub tokens: u64,
     pub bytes_written: u64,
 }
 
@@ -73,20 +76,22 @@ pub(super) struct StageRows {
     pub op: &'static str,
     pub reads: Vec<String>,
     pub writes: Vec<String>,
-    pub rows_in: u64,
-    pub rows_dropped: u64,
+    /// Of the sample.
+    #[serde(flatten)]
+    pub counts: StageCounts,
     pub estimated_rows_in: u64,
     pub estimated_rows_dropped: u64,
 }
 
-/// The rows that one stage, or the input or the output, drops for one reason.
+/// The rows that one stage, or the input or the output, drops or flags for one reason.
 #[derive(Serialize)]
 pub(super) struct Reason {
     #[serde(skip)]
     pub point: DropPoint,
     /// `None` for the input and the output.
     pub stage: Option<usize>,
-    pub reason: &'static str,
+    pub reason: Interned,
+    pub flagged: bool,
     pub bad: bool,
     pub rows: u64,
     pub estimated_rows: u64,
@@ -95,37 +100,12 @@ pub(super) struct Reason {
 #[derive(Serialize)]
 pub(super) struct ExampleRow {
     pub stage: Option<usize>,
-    pub reason: &'static str,
+    pub reason: Interned,
+    pub flagged: bool,
     pub place: String,
     pub cause: Option<String>,
     #[serde(flatten)]
     pub excerpt: Excerpt,
-}
-
-/// Its counts are estimates for the whole job.
-#[derive(Serialize)]
-pub(super) struct ScoreHistogram {
-    pub column: String,
-    pub stage: usize,
-    /// "tokens" or "value".
-    pub measure: &'static str,
-    /// Whether `stage` is a filter that reads the column, and not the stage that makes it.
-    pub filtered: bool,
-    /// The filter's `min` and `max`, as text because a float would round a large integer.
-    #[serde(skip)]
-    pub thresholds: Vec<(&'static str, String)>,
-    pub nulls: u64,
-    #[serde(flatten)]
-    pub numbers: Distribution,
-    pub top_values: Vec<TopValue>,
-    /// The rows whose text is not among `top_values`.
-    pub other_values: u64,
-}
-
-#[derive(Serialize)]
-pub(super) struct TopValue {
-    pub value: String,
-    pub count: u64,
 }
 
 impl Preview {
@@ -137,14 +117,29 @@ impl Preview {
         scores: &[Score],
         Measurements { device, mut findings, rows_out, output }: Measurements,
     ) -> Self {
-        let mut estimated = totals(&findings, |count| count.estimated);
+        // A sample with no rows has counted no stage.
+        let no_rows: Vec<_> =
+            plan.stages.iter().map(|planned| StageCounts::new(Interned::new(planned.name()))).collect();
+        StageCounts::add_all(&mut findings.sampled.stages, &no_rows);
+        StageCounts::add_all(&mut findings.estimated.stages, &no_rows);
+        let counters = output.counters.iter().map(|(&name, count)| (name.to_owned(), count.round() as u64)).collect();
+        let mut warnings = Vec::from_iter(inputs.warning());
+        warnings.extend(stop_warnings(pipeline, sample, &findings));
+        let scope = if sample.is_everything { "" } else { "in the sample, " };
+        warnings.extend(job::stage_warnings(plan, &findings.sampled.stages).iter().map(|it| format!("{scope}{it}")));
+        warnings.extend(sink::warnings(&counters));
+
+        let Findings { sampled, mut estimated, verdicts, scores: mut values } = findings;
         if sink.packs() {
             estimated.rows_out = output.rows.round() as u64;
         }
-        let mut values = std::mem::take(&mut findings.scores);
-        let histogram = |(index, score)| ScoreHistogram::new(plan, score, values.remove(&index).unwrap_or_default());
-        let counters = output.counters.iter().map(|(&name, count)| (name.to_owned(), count.round() as u64)).collect();
-        let stops = stop_warnings(pipeline, sample, &findings);
+        let measured =
+            scores.iter().enumerate().map(|(index, score)| (score, values.remove(&index).unwrap_or_default()));
+        let stages = (0..plan.stages.len()).map(|index| StageRows::new(plan, index, &sampled, &estimated)).collect();
+        let Counts { rows_in, rows_dropped, rows_flagged, tokens, .. } = sampled;
+        let mut verdicts = Vec::from_iter(verdicts);
+        // As in the funnel, a stage's commonest reason comes first.
+        verdicts.sort_by_key(|(verdict, judged)| (verdict.point, verdict.is_flag, Reverse(judged.estimated)));
         Self {
             pipeline: pipeline.path().display().to_string(),
             device,
@@ -152,27 +147,21 @@ impl Preview {
             files_sampled: sample.spans.iter().map(|span| &span.name).collect::<BTreeSet<_>>().len() as u64,
             input_bytes: inputs.bytes(),
             exact: sample.is_everything,
-            sample: Totals { rows_out, ..totals(&findings, |count| count.sampled) },
-            estimates: Estimates { totals: estimated, bytes_written: output.bytes.round() as u64 },
-            stages: (0..plan.stages.len()).map(|index| StageRows::new(plan, index, &findings)).collect(),
-            reasons: findings.drops.iter().map(|(&(point, reason), drops)| Reason::new(point, reason, drops)).collect(),
-            histograms: scores.iter().enumerate().map(histogram).collect(),
+            sample: Totals { rows_in, rows_out, rows_dropped, rows_flagged, tokens },
+            estimates: Estimates {
+                tokens: estimated.tokens,
+                funnel: Funnel::new(estimated, plan.stages.len()),
+                bytes_written: output.bytes.round() as u64,
+            },
+            stages,
+            reasons: verdicts.iter().map(|(verdict, judged)| Reason::new(*verdict, judged)).collect(),
+            histograms: ScoreHistogram::all(plan, measured),
             notes: notes(sample),
-            warnings: inputs.warning().into_iter().chain(stops).chain(sink::warnings(&counters)).collect(),
-            examples: examples(findings),
+            warnings,
+            examples: verdicts.into_iter().flat_map(|(verdict, judged)| examples(verdict, judged)).collect(),
             unreadable: sample.unreadable.values().cloned().collect(),
         }
     }
-}
-
-/// The totals in the sample or in the whole job, as `pick` chooses. `rows_out` is before any packing.
-fn totals(findings: &Findings, pick: fn(Count) -> u64) -> Totals {
-    let mut rows_dropped = BTreeMap::new();
-    for (&(_, reason), drops) in &findings.drops {
-        *rows_dropped.entry(reason).or_default() += pick(drops.rows);
-    }
-    let (rows_in, tokens) = (pick(findings.rows), pick(findings.tokens));
-    Totals { rows_in, rows_out: rows_in.saturating_sub(rows_dropped.values().sum()), rows_dropped, tokens }
 }
 
 fn stage_number(point: DropPoint) -> Option<usize> {
@@ -180,67 +169,39 @@ fn stage_number(point: DropPoint) -> Option<usize> {
 }
 
 impl StageRows {
-    fn new(plan: &Plan, index: usize, findings: &Findings) -> Self {
-        let (mut earlier, mut here) = (Count::default(), Count::default());
-        for (&(point, _), drops) in findings.drops.iter().filter(|((point, _), _)| *point <= DropPoint::Stage(index)) {
-            *(if point == DropPoint::Stage(index) { &mut here } else { &mut earlier }) += drops.rows;
-        }
+    fn new(plan: &Plan, index: usize, sampled: &Counts, estimated: &Counts) -> Self {
         let names = |ids: &[ColumnId]| ids.iter().map(|&id| plan.column(id).name.clone()).collect();
         let planned = &plan.stages[index];
         Self {
             op: planned.op,
             reads: names(&planned.reads),
             writes: names(&planned.writes),
-            rows_in: findings.rows.sampled - earlier.sampled,
-            rows_dropped: here.sampled,
-            estimated_rows_in: findings.rows.estimated - earlier.estimated,
-            estimated_rows_dropped: here.estimated,
+            counts: sampled.stages[index].clone(),
+            estimated_rows_in: estimated.stages[index].rows_in,
+            estimated_rows_dropped: estimated.stages[index].rows_dropped,
         }
     }
 }
 
 impl Reason {
-    fn new(point: DropPoint, reason: &'static str, drops: &Drops) -> Self {
-        let Count { sampled: rows, estimated: estimated_rows } = drops.rows;
-        Self { point, stage: stage_number(point), reason, bad: drops.bad_rows > 0, rows, estimated_rows }
+    fn new(Verdict { point, is_flag, reason }: Verdict, judged: &JudgedRows) -> Self {
+        let (rows, estimated_rows, bad) = (judged.sampled, judged.estimated, judged.bad_rows > 0);
+        Self { point, stage: stage_number(point), reason, flagged: is_flag, bad, rows, estimated_rows }
     }
 }
 
-impl ScoreHistogram {
-    fn new(plan: &Plan, score: &Score, ScoreValues { numbers, labels, nulls }: ScoreValues) -> Self {
-        let stage = score.stage + 1;
-        let threshold = |key| Some((key, plan.settings.get(&format!("stage.{stage}.{key}"))?.clone()));
-        let mut top_values: Vec<_> = labels.into_iter().map(|(value, count)| TopValue { value, count }).collect();
-        top_values.sort_by_key(|top| std::cmp::Reverse(top.count));
-        let other_values = top_values.drain(TOP_VALUES.min(top_values.len())..).map(|top| top.count).sum();
-        Self {
-            column: plan.column(score.column).name.clone(),
-            stage,
-            measure: if score.is_tokens { "tokens" } else { "value" },
-            filtered: score.is_filtered,
-            thresholds: ["min", "max"].into_iter().filter(|_| score.is_filtered).filter_map(threshold).collect(),
-            nulls,
-            numbers,
-            top_values,
-            other_values,
-        }
-    }
-}
-
-/// In the order of the reasons, and then of the inputs.
-fn examples(findings: Findings) -> Vec<ExampleRow> {
-    let of_reason = |((point, reason), drops): ((DropPoint, &'static str), Drops)| {
-        let mut examples: Vec<_> = drops.examples.into_values().collect();
-        examples.sort_by_key(|example| (example.excerpt.file.clone(), example.excerpt.row));
-        examples.into_iter().map(move |example| ExampleRow {
-            stage: stage_number(point),
-            reason,
-            place: example.place,
-            cause: example.cause,
-            excerpt: example.excerpt,
-        })
-    };
-    findings.drops.into_iter().flat_map(of_reason).collect()
+/// In the order of the inputs.
+fn examples(Verdict { point, is_flag, reason }: Verdict, judged: JudgedRows) -> impl Iterator<Item = ExampleRow> {
+    let mut examples: Vec<_> = judged.examples.into_values().collect();
+    examples.sort_by_key(|example| (example.excerpt.file.clone(), example.excerpt.row));
+    examples.into_iter().map(move |Example { excerpt, place, cause }| ExampleRow {
+        stage: stage_number(point),
+        reason,
+        flagged: is_flag,
+        place,
+        cause,
+        excerpt,
+    })
 }
 
 /// Says where the sample may not be representative.
@@ -260,7 +221,7 @@ fn notes(sample: &Sample) -> Vec<String> {
 
 /// Names what the preview went past but a run would stop at.
 fn stop_warnings(pipeline: &PipelineFile, sample: &Sample, findings: &Findings) -> Vec<String> {
-    let bad_rows = findings.drops.values().map(|drops| drops.bad_rows).sum();
+    let bad_rows = findings.verdicts.values().map(|judged| judged.bad_rows).sum();
     let faults = [(bad_rows, "bad row"), (sample.unreadable.len() as u64, "unreadable file")];
     let warning = |(count, noun)| {
         let found = plural(count, noun);

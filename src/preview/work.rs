@@ -71,8 +71,8 @@ impl Output for SampleWork<'_> {
         // The reader has done this, but a batch that the engine had to split has forgotten it.
         reader::drop_unsampled(&mut batch, &span.rows);
         let findings = self.probe.examine(&batch, span)?;
-        let is_copied = !span.is_whole_part() && findings.rows.sampled > 0;
-        let kept = is_copied.then(|| SampledRows::copy(&batch, checked, findings.rows.sampled)).transpose()?;
+        let is_copied = !span.is_whole_part() && findings.sampled.rows_in > 0;
+        let kept = is_copied.then(|| SampledRows::copy(&batch, checked, findings.sampled.rows_in)).transpose()?;
         Ok(ExaminedBatch { findings, kept, encoded: checked.sink.encode(batch, &span.name, memory)? })
     }
 
@@ -87,7 +87,7 @@ impl PartOutput<ExaminedBatch> for OpenSpan<'_> {
         if let Some(kept) = batch.kept {
             self.output.size += kept.size();
             // The allowance grows as the span is read, so the batches that are kept are spread over it.
-            if self.copied_size <= self.findings.rows.sampled as f64 * copy_bytes_per_row {
+            if self.copied_size <= self.findings.sampled.rows_in as f64 * copy_bytes_per_row {
                 self.copied_size += kept.size();
                 self.output.batches.push(kept);
             }

@@ -10,6 +10,9 @@ use serde::{Serialize, Serializer};
 /// About how many bins a terminal and `--json` show.
 pub(super) const SUMMARY_BINS: usize = 14;
 
+/// The percentiles that are shown, to choose a threshold from.
+pub(super) const PERCENTILES: [u8; 7] = [1, 10, 25, 50, 75, 90, 99];
+
 /// Beyond this many buckets, neighbours are joined. A fixed precision would not do: all dates of a month, such as
 /// 20240131, agree in their first 19 bits.
 const MAX_BUCKETS: usize = 8192;
@@ -114,6 +117,11 @@ impl Distribution {
         self.buckets.values().find(completes).map(|bucket| bucket.max)
     }
 
+    /// The value at each of [`PERCENTILES`]. There are none if there is no finite value.
+    pub fn percentiles(&self) -> impl Iterator<Item = (u8, f64)> {
+        PERCENTILES.into_iter().filter_map(|rank| Some((rank, self.quantile(f64::from(rank) / 100.0)?)))
+    }
+
     pub fn count_up_to(&self, limit: f64) -> u64 {
         self.buckets.values().take_while(|bucket| bucket.min <= limit).map(|bucket| bucket.count).sum()
     }
@@ -143,14 +151,15 @@ impl Distribution {
     }
 }
 
-/// A summary: the counts, the range, the median, the mean and the bins.
+/// A summary: the counts, the range, the median, the mean, the percentiles and the bins.
 impl Serialize for Distribution {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (min, max) = self.range().unzip();
         let mean = (self.count > 0).then(|| self.sum / self.count as f64);
+        let percentiles: BTreeMap<_, _> = self.percentiles().collect();
         let summary = serde_json::json!({
             "count": self.count, "not_finite": self.not_finite, "min": min, "median": self.quantile(0.5), "mean": mean,
-            "max": max, "bins": self.bins(SUMMARY_BINS),
+            "max": max, "percentiles": percentiles, "bins": self.bins(SUMMARY_BINS),
         });
         summary.serialize(serializer)
     }

@@ -6,7 +6,7 @@
 use indicatif::HumanCount;
 
 use super::excerpt::{Cell, Excerpt, TokenGroup};
-use super::page::{Bar, Body, Histogram, Page, Section};
+use super::page::{Bar, Body, FigureRow, Histogram, Page, Section, Shares};
 use super::plot;
 use crate::error::printable;
 
@@ -64,6 +64,7 @@ fn section(Section { heading, body }: &Section) -> String {
     let body = match body {
         Body::Table(rows) => element("table", each(rows, |row| table_row(row))),
         Body::Bars { header, bars } => bar_chart(header, bars),
+        Body::Figures { header, rows } => figures(header, rows),
         Body::Histogram(Histogram { values, markers, notes }) => {
             let notes = element("ul", each(notes, |line| element("li", escape(line))));
             each(plot::histogram(values, markers), |plot| element("figure", plot)) + &notes
@@ -89,6 +90,27 @@ fn bar_chart(header: &[&str], bars: &[Bar]) -> String {
     let header =
         if header.is_empty() { names } else { element("thead", element("tr", format!("<td></td>{names}<td></td>"))) };
     format!("<table class=\"bars\">{header}{}</table>\n", each(bars, row))
+}
+
+fn figures(header: &[String], rows: &[FigureRow]) -> String {
+    let cells = |texts: &[String]| each(texts, |text| element("td", escape(text)));
+    let has_bars = rows.iter().any(|row| row.bar.is_some());
+    let row = |FigureRow { label, is_detail, figures, bar }: &FigureRow| {
+        let bar =
+            if has_bars { format!("<td class=\"funnel\">{}</td>", each(*bar, funnel_bar)) } else { String::new() };
+        let class = if *is_detail { " class=\"detail\"" } else { "" };
+        format!("<tr{class}>{}{}{bar}</tr>\n", element("th", escape(label)), cells(figures))
+    };
+    let header = element("thead", element("tr", format!("<td></td>{}", cells(header))));
+    element("figure", format!("<table class=\"figures\">{header}{}</table>", each(rows, row)))
+}
+
+fn funnel_bar(Shares { kept, lost }: Shares) -> String {
+    let parts = [("kept", kept), ("lost", lost)].into_iter().filter(|&(_, share)| share > 0.0);
+    let part = |(class, share): (&str, f64)| {
+        format!("<div class=\"bar {class}\" style=\"width: {:.1}%\"></div>", 100.0 * share)
+    };
+    element("div", each(parts, part))
 }
 
 fn excerpt(caption: &str, excerpt: &Excerpt) -> String {

@@ -33,6 +33,11 @@ pub enum Body {
         header: Vec<&'static str>,
         bars: Vec<Bar>,
     },
+    /// A table of numbers. Make it with [`Body::figures`].
+    Figures {
+        header: Vec<String>,
+        rows: Vec<FigureRow>,
+    },
     Histogram(Histogram),
     /// Each excerpt under its caption.
     Excerpts(Vec<(String, Excerpt)>),
@@ -47,12 +52,42 @@ pub struct Bar {
     pub value: f64,
 }
 
+pub struct FigureRow {
+    pub label: String,
+    /// Whether it explains the row above, and so is indented.
+    pub is_detail: bool,
+    /// One for each name in the header. Any may be empty.
+    pub figures: Vec<String>,
+    pub bar: Option<Shares>,
+}
+
+/// The two parts of a funnel's bar, each from 0 to 1.
+#[derive(Clone, Copy)]
+pub struct Shares {
+    pub kept: f64,
+    pub lost: f64,
+}
+
 pub struct Histogram {
     pub values: Distribution,
     /// Thresholds to mark on the HTML plot, each with its name.
     pub markers: Vec<(&'static str, f64)>,
     /// Lines below the bars.
     pub notes: Vec<String>,
+}
+
+impl Body {
+    /// Leaves out the columns that are empty in every row.
+    pub(super) fn figures(header: impl IntoIterator<Item = String>, rows: impl Iterator<Item = FigureRow>) -> Self {
+        let (mut header, mut rows): (Vec<_>, Vec<_>) = (header.into_iter().collect(), rows.collect());
+        for column in (0..header.len()).rev() {
+            if rows.iter().all(|row| row.figures[column].is_empty()) {
+                header.remove(column);
+                rows.iter_mut().for_each(|row| _ = row.figures.remove(column));
+            }
+        }
+        Self::Figures { header, rows }
+    }
 }
 
 impl Section {

@@ -1,19 +1,18 @@
 //! The closing summary of a run.
 
+use std::collections::BTreeMap;
+
 use indicatif::{DecimalBytes, HumanCount};
 
-use crate::engine::{StageReport, Timings};
-use crate::job::Report;
-use crate::render::plural;
+use crate::engine::Timings;
+use crate::job::{Counts, Report};
+use crate::render::{Funnel, Section, plural, stage_label};
 
 pub fn render(report: &Report) -> Vec<String> {
     let mut lines = vec![headline(report)];
     let mut fact = |name: &str, value: String| lines.push(format!("  {name:<9} {value}"));
     if report.files_done > 0 {
         fact("rows", format!("{} in, {} out", HumanCount(report.rows_in), HumanCount(report.rows_out)));
-        for (reason, &rows) in &report.rows_dropped {
-            fact("dropped", format!("{}: {reason}", plural(rows, "row")));
-        }
         if report.tokens > 0 {
             let rate = report.tokens as f64 / report.seconds / 1e6;
             fact("tokens", format!("{} ({rate:.1} M/s)", HumanCount(report.tokens)));
@@ -24,6 +23,7 @@ pub fn render(report: &Report) -> Vec<String> {
         for (counter, &count) in &report.counters {
             fact("counted", format!("{}: {}", counter.replace('_', " "), HumanCount(count)));
         }
+        lines.extend(funnel(report).section("Rows kept by each stage:").iter().flat_map(Section::lines));
         lines.extend(time_table(&report.timings));
     }
     if !report.unreadable.is_empty() {
@@ -50,10 +50,25 @@ fn headline(report: &Report) -> String {
     }
 }
 
+fn funnel(Report { rows_in, rows_out, rows_dropped, rows_flagged, timings, .. }: &Report) -> Funnel {
+    let counts = Counts {
+        rows_in: *rows_in,
+        rows_out: *rows_out,
+        rows_dropped: rows_dropped.clone(),
+        rows_flagged: rows_flagged.clone(),
+        stages: timings.stages.iter().map(|stage| stage.counts.clone()).collect(),
+        ..Counts::default()
+    };
+    Funnel::new(counts, timings.stages.len())
+}
+
 fn time_table(timings: &Timings) -> Vec<String> {
     let time = &timings.time;
-    let row =
-        |name: &str, seconds: f64, note: &str| format!("  {name:<10} {seconds:>9.3} s  {note}").trim_end().to_owned();
+    let labels: Vec<_> = timings.stages.iter().map(|stage| stage_label(&stage.op, &stage.counts.name)).collect();
+    let width = label_width(&labels);
+    let row = |name: &str, seconds: f64, note: &str| {
+        format!("  {name:<width$} {seconds:>9.3} s  {note}").trim_end().to_owned()
+    };
     let steps = |steps: &[(&str, f64)]| -> Vec<String> {
         steps.iter().filter(|(_, seconds)| *seconds > 0.0).map(|(name, seconds)| row(name, *seconds, "")).collect()
     };
@@ -65,7 +80,13 @@ fn time_table(timings: &Timings) -> Vec<String> {
         ("upload", time.upload),
         ("decode", time.decode),
     ]));
-    lines.extend(timings.stages.iter().map(|stage| row(&stage.op, stage.seconds, &stage_notes(stage))));
+    lines.extend(
+        timings
+            .stages
+            .iter()
+            .zip(labels)
+            .map(|(stage, label)| row(&label, stage.seconds, &stage_notes(&stage.device, &stage.details))),
+    );
     lines.extend(steps(&[
         ("download", time.download),
         ("audit", time.audit),
@@ -75,8 +96,14 @@ fn time_table(timings: &Timings) -> Vec<String> {
     lines
 }
 
+/// The width of a column that holds the stages' labels.
+pub fn label_width(labels: &[String]) -> usize {
+    const MIN_WIDTH: usize = 10;
+    labels.iter().map(|label| label.chars().count()).fold(MIN_WIDTH, usize::max)
+}
+
 /// Where and how a stage runs, as in "on cuda:0; engine: native".
-pub fn stage_notes(stage: &StageReport) -> String {
-    let details = stage.details.iter().map(|(name, fact)| format!("; {}: {fact}", name.replace('_', " ")));
-    format!("on {}{}", stage.device, details.collect::<String>())
+pub fn stage_notes(device: &str, details: &BTreeMap<String, String>) -> String {
+    let details = details.iter().map(|(name, fact)| format!("; {}: {fact}", name.replace('_', " ")));
+    format!("on {device}{}", details.collect::<String>())
 }

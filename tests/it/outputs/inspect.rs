@@ -1,8 +1,10 @@
 //! `rocpipe inspect`.
 
 use std::fs;
+use std::sync::Arc;
 
 use arrow_array::types::Float32Type;
+use arrow_array::{ArrayRef, Float32Array, Int64Array, StructArray};
 use serde_json::json;
 
 use super::corpus::{Corpus, OUTPUT, pipeline};
@@ -84,7 +86,7 @@ fn residuals_give_the_worst_rows_and_what_each_tolerance_passes() {
 fn a_score_gets_a_histogram_as_a_list_of_one_and_as_a_float() {
     let scratch = Scratch::new();
     let rows = |width: usize| (0..100u8).map(|row| Some(vec![f32::from(row); width])).collect::<Vec<_>>();
-    let floats = std::sync::Arc::new((0..100u8).map(f32::from).collect::<arrow_array::Float32Array>());
+    let floats = Arc::new((0..100u8).map(f32::from).collect::<Float32Array>());
     let columns =
         vec![("listed", lists::<Float32Type>(&rows(1))), ("pair", lists::<Float32Type>(&rows(2))), ("plain", floats)];
     scratch.write_parquet("in/a.parquet", &table(columns));
@@ -92,6 +94,52 @@ fn a_score_gets_a_histogram_as_a_list_of_one_and_as_a_float() {
     let histogram = |name: &str| format!("\n{name}: values\n from below count so far\n 0 10 10 10.0% ");
     assert_shows(&report, &["listed list<float32> 0 to 99, median 49", &histogram("listed"), &histogram("plain")]);
     assert!(!report.contains("pair: "), "{report}");
+}
+
+#[test]
+fn each_numeric_field_of_a_struct_gets_its_percentiles() {
+    let scratch = Scratch::new();
+    // Rows 1 to 100 have a struct. A null struct's fields may hold any value, and must not count.
+    let words = Arc::new(Int64Array::from_iter_values((1..=100).chain([9999]))) as ArrayRef;
+    let share = Arc::new(Float32Array::from_iter_values((1..=101u8).map(|row| f32::from(row) / 100.0))) as ArrayRef;
+    let lines = Arc::new(StructArray::from(table(vec![("<short>", share)])));
+    let fields = table(vec![("words", words), ("language", strings([Some("en"); 101])), ("lines", lines)]);
+    let (fields, columns, _) = StructArray::from(fields).into_parts();
+    let signals = StructArray::new(fields, columns, Some((0..101).map(|row| row < 100).collect()));
+    scratch.write_parquet("in/a.parquet", &table(vec![("signals", Arc::new(signals))]));
+    let report = inspect(&scratch, &["in", "--html", "page.html"]);
+    let table = "signals: percentiles of each field\n min 1% 10% 25% 50% 75% 90% 99% max null\n \
+                 words 1 1 10 25 50 75 90 99 100 1\n lines.<short> 0.01 0.01 0.1 0.25 0.5 0.75 0.9 0.99 1 1\n\n";
+    assert_shows(&report, &["signals struct of 3 fields 1 null", table]);
+    assert_shows(&fs::read_to_string(scratch.path("page.html")).unwrap(), &["<th>lines.&lt;short&gt;</th>"]);
+    let words = &scratch.rocpipe(&["inspect", "in", "--json"]).succeeds().json()["columns"][0]["fields"][0];
+    assert_eq!(json!([words["name"], words["nulls"], words["percentiles"]["90"]]), json!(["words", 1, 90.0]));
+}
+
+#[test]
+fn text_whose_values_repeat_shows_the_commonest() {
+    let scratch = Scratch::new();
+    for (file, reason, rows) in [("a", "short", 10), ("b", "<spam>\u{1b}", 30), ("c", "short", 10)] {
+        let column = |value: &dyn Fn(usize) -> String| strings((0..rows).map(|row| Some(value(row))));
+        let columns = vec![
+            ("reason", column(&|_| reason.to_owned())),
+            ("source", column(&|_| "web".to_owned())),
+            ("site", column(&|row| format!("site {:02}", row % 20))),
+            ("url", column(&|row| format!("{file}/{row}"))),
+            ("article", column(&|row| if (file, row) == ("c", 9) { "long".repeat(99) } else { String::new() })),
+        ];
+        scratch.write_parquet(&format!("out/_rejected/{file}.parquet"), &table(columns));
+    }
+    let report = inspect(&scratch, &["out/_rejected", "--html", "page.html"]);
+    assert_shows(&report, &["reason string 2 different values", "source string always `web`", "5 10.0% (others)"]);
+    assert_shows(&report, &["reason: commonest values\n rows share\n 30 60.0% <spam>\\u{1b} █", "20 40.0% short █"]);
+    assert_eq!(report.matches("commonest").count(), 2, "{report}");
+    assert_shows(&fs::read_to_string(scratch.path("page.html")).unwrap(), &["<th>&lt;spam&gt;\\u{1b}</th>"]);
+    let json = scratch.rocpipe(&["inspect", "out/_rejected", "--json"]).succeeds().json();
+    assert_eq!(json["columns"][0]["top_values"][1], json!({ "value": "short", "count": 20 }));
+
+    let unquoted = inspect(&scratch, &["out/_rejected", "--rows", "0"]);
+    assert!(!unquoted.contains("spam") && !unquoted.contains("web"), "{unquoted}");
 }
 
 #[test]

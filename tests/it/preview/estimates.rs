@@ -15,12 +15,16 @@ const OUTPUTS: [&str; 5] = [
     "format = \"megatron\"",
 ];
 
+const STAGE_COUNTS: [&str; 8] =
+    ["name", "rows_in", "rows_dropped", "rows_null", "bytes_in", "bytes_dropped", "bytes_out", "dropped_by_reason"];
+
 #[track_caller]
 fn assert_estimates_near_a_run(scratch: &Scratch, pipeline: &str, rows: usize, tolerance: f64) -> Value {
     let preview = preview_json(scratch, pipeline, rows);
     assert_eq!((&preview["exact"], &preview["rows_in"]), (&false.into(), &rows.into()));
     let run = scratch.run(pipeline).afresh().succeeds().json();
-    for field in ["/rows_in", "/rows_out", "/rows_dropped/filter", "/tokens", "/bytes_written"] {
+    let totals = ["/rows_in", "/rows_out", "/rows_dropped/filter", "/tokens", "/bytes_written"];
+    for field in totals.into_iter().chain(["/stages/0/bytes_in", "/stages/0/bytes_out"]) {
         if let Some(expected) = run.pointer(field).filter(|&value| value != 0) {
             let what = format!("{field} of {:?}", pipeline.rsplit("\"out\"").next().unwrap());
             assert_near(preview["estimates"].pointer(field).unwrap(), expected.clone(), tolerance, &what);
@@ -51,6 +55,10 @@ fn with_no_more_rows_than_the_sample_the_figures_are_a_runs() {
             assert_eq!([&preview[field], &preview["estimates"][field]], [&run[field]; 2], "{field} of {output}");
         }
         assert_eq!(preview["estimates"]["bytes_written"], run["bytes_written"], "{output}");
+        let expected = fields(&run["stages"], &STAGE_COUNTS);
+        for stages in [&preview["stages"], &preview["estimates"]["stages"]] {
+            assert_eq!(fields(stages, &STAGE_COUNTS), expected, "{output}");
+        }
     }
     assert_eq!(preview_json(&scratch, &pipeline(&[], ""), 599)["exact"], false);
 }

@@ -102,3 +102,9 @@ pub fn assert_near(found: &Value, expected: impl Into<Value>, tolerance: f64, wh
     println!("{what}: {:+.1}%", (found / expected - 1.0) * 100.0);
     assert!((found - expected).abs() <= tolerance * expected, "{what}: estimated {found}, but it is {expected}");
 }
+
+/// The named fields of each object in a list.
+pub fn fields(list: &Value, names: &[&str]) -> Value {
+    let of_item = |item: &Value| names.iter().map(|&name| item[name].clone()).collect::<Value>();
+    list.as_array().unwrap().iter().map(of_item).collect()
+}

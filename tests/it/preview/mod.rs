@@ -2,5 +2,6 @@
 
 mod estimates;
 mod fixture;
+mod judged;
 mod report;
 mod sampling;

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::fixture::*;
 use crate::gpu::double;
@@ -17,15 +17,6 @@ fn hundred_rows() -> Scratch {
     let scratch = scratch();
     write_row_groups(&scratch, "in/a.parquet", &(0..100).map(row).collect::<Vec<_>>(), 30);
     scratch
-}
-
-/// The named fields of each object in a list.
-fn fields(list: &Value, names: &[&str]) -> Value {
-    list.as_array()
-        .unwrap()
-        .iter()
-        .map(|item| names.iter().map(|&name| item[name].clone()).collect::<Value>())
-        .collect()
 }
 
 #[test]
@@ -67,7 +58,6 @@ fn the_terminal_and_the_page_show_the_same_findings() {
     {
         assert!(text.contains(part) && page.contains(part), "expected {part:?} in:\n{text}");
     }
-    assert!(text.contains("45   45.0%  3 filter language  ██████████████████\n"), "{text}");
     assert!(page.contains(">min 0.5<") && page.contains("width: 45.0%"));
     assert!(["<script", "src=", "href=", "url(", "@import"].iter().all(|request| !page.contains(request)));
 }
