@@ -90,6 +90,13 @@ impl StageCounts {
         Self { name, ..Self::default() }
     }
 
+    /// Counts each reason first and interns it afterwards, because interning takes a lock.
+    pub fn tally<'a>(reasons: impl IntoIterator<Item = &'a str>) -> BTreeMap<Interned, u64> {
+        let mut counts = BTreeMap::new();
+        reasons.into_iter().for_each(|reason| *counts.entry(reason).or_default() += 1);
+        counts.into_iter().map(|(reason, rows)| (Interned::new(reason), rows)).collect()
+    }
+
     /// Adds up two funnels of one pipeline. `sums` may be empty.
     pub fn add_all(sums: &mut Vec<Self>, more: &[Self]) {
         sums.extend(more.iter().skip(sums.len()).map(|stage| Self::new(stage.name)));

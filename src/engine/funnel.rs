@@ -2,7 +2,7 @@
 //!
 //! A row's bytes are those of its strings: every string column that the plan loads, as the stages so far have left it.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
@@ -56,7 +56,8 @@ impl FunnelCounter {
             let (columns, sizes, bytes_in) = before.take().map_or_else(|| measure(&self.strings[0][..], start), Ok)?;
             counts.rows_in = (batch.rows() - start) as u64;
             counts.rows_dropped = (end - start) as u64;
-            counts.dropped_by_reason = tally(batch.drops()[start..end].iter().map(|dropped| dropped.reason));
+            counts.dropped_by_reason =
+                StageCounts::tally(batch.drops()[start..end].iter().map(|dropped| dropped.reason));
             counts.bytes_in = bytes_in;
             counts.bytes_dropped = sizes.sum(rows(start..end));
             let after = match &self.strings[index + 1][..] {
@@ -69,7 +70,8 @@ impl FunnelCounter {
             if let Some(flag) = planned.stage.verdicts().and_then(|verdicts| verdicts.flag()) {
                 let flags = batch.host(flag)?;
                 let flagged = (0..batch.rows()).filter(|&row| flags.layout.is_valid(row));
-                counts.flagged_by_reason = tally(flagged.map(|row| flags.text(row)).collect::<Result<Vec<_>>>()?);
+                counts.flagged_by_reason =
+                    StageCounts::tally(flagged.map(|row| flags.text(row)).collect::<Result<Vec<_>>>()?);
                 counts.rows_flagged = counts.flagged_by_reason.values().sum();
             }
             if let Some(text) = plan.text_read_by(planned) {
@@ -86,13 +88,6 @@ impl FunnelCounter {
         let sizes = RowBytes::of(&self.strings[index], batch)?;
         Ok(rows.map(|row| sizes.sum(row..row + 1)).collect())
     }
-}
-
-/// Counts each reason first and interns it afterwards, because interning takes a lock.
-fn tally<'a>(reasons: impl IntoIterator<Item = &'a str>) -> BTreeMap<Interned, u64> {
-    let mut counts = BTreeMap::new();
-    reasons.into_iter().for_each(|reason| *counts.entry(reason).or_default() += 1);
-    counts.into_iter().map(|(reason, rows)| (Interned::new(reason), rows)).collect()
 }
 
 fn null_count(layout: &Layout) -> usize {
