@@ -109,8 +109,7 @@ impl ColumnSummary {
         let (role, values) = if is_list_of_one { (Role::Number, scan.single_values) } else { (role, scan.measures) };
         let is_score = is_list_of_one || (role == Role::Number && field.data_type().is_floating());
         let (name, type_name) = (field.name().clone(), type_name(field));
-        let repeats = |labels: &Labels| (1..=values.count / 2).contains(&(labels.distinct() as u64));
-        let labels = scan.labels.filter(|labels| repeats(labels) && !TEXT_COLUMN_NAMES.contains(&name.as_str()));
+        let labels = scan.labels.filter(|labels| labels.repeat() && !TEXT_COLUMN_NAMES.contains(&name.as_str()));
         let field_count = if let DataType::Struct(fields) = field.data_type() { Some(fields.len()) } else { None };
         Self { name, type_name, role, is_score, nulls: scan.nulls, values, labels, field_count, fields: scan.fields }
     }

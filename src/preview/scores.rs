@@ -88,9 +88,11 @@ impl ScoreHistogram {
         let mut histograms: Vec<Self> = Vec::new();
         for (score, values) in measured {
             let new = Self::new(plan, score, values.without_lists_of_one());
-            // Many stages read the document. Its lengths are shown again only for a condition, which may be on them.
-            let repeats = |old: &Self| old.column == new.column && [old.measure, new.measure] == [Measure::Bytes; 2];
-            if !new.condition.is_empty() || !histograms.iter().any(repeats) {
+            // A condition may be on the lengths of any text. Otherwise only a document's matter, and only once.
+            let is_shown = |old: &Self| old.column == new.column && old.measure == Measure::Bytes;
+            let is_new_document = new.numbers.quantile(0.5).is_some_and(|median| is_document(&new.column, median))
+                && !histograms.iter().any(is_shown);
+            if new.measure != Measure::Bytes || !new.condition.is_empty() || is_new_document {
                 histograms.push(new);
             }
         }
@@ -100,12 +102,11 @@ impl ScoreHistogram {
     fn new(plan: &Plan, score: &Score, values: Values) -> Self {
         let (column, stage) = (plan.column(score.column).name.clone(), score.stage + 1);
         let Values { nulls, numbers, labels, bytes, items, fields, .. } = values;
-        let is_document = |median| median > LABEL_BYTES || TEXT_COLUMN_NAMES.contains(&column.as_str());
         let (measure, numbers, labels) = if score.is_tokens {
             (Measure::Tokens, items, labels)
         } else if items.count > 0 {
             (Measure::Items, items, labels)
-        } else if bytes.quantile(0.5).is_some_and(is_document) {
+        } else if bytes.quantile(0.5).is_some_and(|median| is_document(&column, median) || labels.are_scattered()) {
             (Measure::Bytes, bytes, Labels::default())
         } else {
             (Measure::Value, numbers, labels)
@@ -116,4 +117,8 @@ impl ScoreHistogram {
         let filtered = score.is_judged;
         Self { column, stage, measure, filtered, has_dropped_rows, condition, nulls, numbers, labels, fields }
     }
+}
+
+fn is_document(column: &str, median_bytes: f64) -> bool {
+    median_bytes > LABEL_BYTES || TEXT_COLUMN_NAMES.contains(&column)
 }

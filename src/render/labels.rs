@@ -14,6 +14,8 @@ const MAX_LABEL_BYTES: usize = 256;
 #[derive(Clone, Default)]
 pub struct Labels {
     counts: HashMap<Vec<u8>, u64>,
+    /// How many values are in `counts`, whatever their weights.
+    added: usize,
     /// The rows whose value is too long to be a label.
     pub too_long: u64,
 }
@@ -35,7 +37,10 @@ impl Labels {
     pub fn add(&mut self, value: &[u8], count: u64) {
         if value.len() > MAX_LABEL_BYTES {
             self.too_long += count;
-        } else if let Some(known) = self.counts.get_mut(value) {
+            return;
+        }
+        self.added += 1;
+        if let Some(known) = self.counts.get_mut(value) {
             *known += count;
         } else {
             self.counts.insert(value.to_vec(), count);
@@ -44,12 +49,23 @@ impl Labels {
 
     pub fn merge(&mut self, other: Self) {
         other.counts.into_iter().for_each(|(value, count)| *self.counts.entry(value).or_default() += count);
+        self.added += other.added;
         self.too_long += other.too_long;
     }
 
     /// The number of different values.
     pub fn distinct(&self) -> usize {
         self.counts.len()
+    }
+
+    /// Whether a value occurs at least twice on average, as labels do and ids or URLs do not.
+    pub fn repeat(&self) -> bool {
+        (1..=self.added / 2).contains(&self.distinct())
+    }
+
+    /// Whether the commonest values would be only an arbitrary few.
+    pub fn are_scattered(&self) -> bool {
+        self.distinct() > TOP_VALUES && !self.repeat()
     }
 
     /// The value of every row, if they all have the same.

@@ -69,16 +69,23 @@ fn an_example_shows_the_document_whatever_its_name_and_place() {
 
 #[test]
 fn each_kind_of_column_is_measured_in_its_own_way() {
-    let row = |n: usize| json!({ "ok": n > 0, "listed": [n as f64 / 4.0], "article": "a".repeat(200 + n % 2) });
+    let row = |n: usize| json!({ "ok": n > 0, "listed": [n as f64 / 4.0], "id": n.to_string(), "article": "a".repeat(200 + n % 2) });
     let stages = [
         filter("column = 'ok'; equals = true"),
         filter("column = 'listed'; min = 1"),
+        filter("column = 'id'; equals = '7'; flag = 'why'"),
         filter("column = 'article'; equals = 'a'"),
     ];
-    let found = preview_json(&with_rows(row), &pipeline(&stages.each_ref().map(String::as_str), "columns = ['ok']"), 100);
+    let found =
+        preview_json(&with_rows(row), &pipeline(&stages.each_ref().map(String::as_str), "columns = ['ok']"), 100);
     let booleans = json!([{ "value": "true", "count": 99 }, { "value": "false", "count": 1 }]);
     assert_eq!(
         fields(&found["histograms"], &["measure", "min", "max", "top_values"]),
-        json!([["value", null, null, booleans], ["value", 0.25, 24.75, []], ["bytes", 200.0, 201.0, []]])
+        json!([
+            ["value", null, null, booleans],
+            ["value", 0.25, 24.75, []],
+            ["bytes", 1.0, 2.0, []],
+            ["bytes", 200.0, 201.0, []]
+        ])
     );
 }
