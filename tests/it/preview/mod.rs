@@ -3,5 +3,6 @@
 mod estimates;
 mod fixture;
 mod judged;
+mod ops;
 mod report;
 mod sampling;
