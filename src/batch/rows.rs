@@ -78,11 +78,23 @@ pub struct StageCounts {
     pub bytes_dropped: u64,
     /// The bytes of the rows that it kept, after any edit of their text.
     pub bytes_out: u64,
+    /// `rows_dropped` by reason. A job's totals cannot give this, since stages may share a name or a kind of bad row.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub dropped_by_reason: BTreeMap<Interned, u64>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub flagged_by_reason: BTreeMap<Interned, u64>,
 }
 
 impl StageCounts {
     pub fn new(name: Interned) -> Self {
         Self { name, ..Self::default() }
+    }
+
+    /// Counts each reason first and interns it afterwards, because interning takes a lock.
+    pub fn tally<'a>(reasons: impl IntoIterator<Item = &'a str>) -> BTreeMap<Interned, u64> {
+        let mut counts = BTreeMap::new();
+        reasons.into_iter().for_each(|reason| *counts.entry(reason).or_default() += 1);
+        counts.into_iter().map(|(reason, rows)| (Interned::new(reason), rows)).collect()
     }
 
     /// Adds up two funnels of one pipeline. `sums` may be empty.
@@ -96,6 +108,12 @@ impl StageCounts {
             sum.bytes_in += more.bytes_in;
             sum.bytes_dropped += more.bytes_dropped;
             sum.bytes_out += more.bytes_out;
+            for (&reason, rows) in &more.dropped_by_reason {
+                *sum.dropped_by_reason.entry(reason).or_default() += rows;
+            }
+            for (&reason, rows) in &more.flagged_by_reason {
+                *sum.flagged_by_reason.entry(reason).or_default() += rows;
+            }
         }
     }
 }

@@ -13,14 +13,14 @@ use crate::error::Result;
 use crate::interned::Interned;
 use crate::plan::{ColumnKind, Plan};
 
-pub(super) struct Funnel {
+pub struct FunnelCounter {
     /// The string columns before each stage, and after the last.
     strings: Vec<Vec<ColumnId>>,
     /// For each stage, its counts for no rows.
     empty: Vec<StageCounts>,
 }
 
-impl Funnel {
+impl FunnelCounter {
     pub fn new(plan: &Plan) -> Self {
         let is_strings = |id: ColumnId| match &plan.column(id).kind {
             ColumnKind::Arrow(field) => import::is_plain_string(field),
@@ -61,6 +61,8 @@ impl Funnel {
             let (columns, sizes, bytes_in) = before.take().map_or_else(|| measure(&self.strings[0][..], start), Ok)?;
             counts.rows_in = (batch.rows() - start) as u64;
             counts.rows_dropped = (end - start) as u64;
+            counts.dropped_by_reason =
+                StageCounts::tally(batch.drops()[start..end].iter().map(|dropped| dropped.reason));
             counts.bytes_in = bytes_in;
             counts.bytes_dropped = sizes.sum(rows(start..end));
             let after = match &self.strings[index + 1][..] {
@@ -71,15 +73,25 @@ impl Funnel {
             before = Some(after);
 
             if let Some(flag) = planned.stage.verdicts().and_then(|verdicts| verdicts.flag()) {
-                counts.rows_flagged = (batch.rows() - null_count(&*batch.layout(flag)?)) as u64;
+                let flags = batch.host(flag)?;
+                let flagged = (0..batch.rows()).filter(|&row| flags.layout.is_valid(row));
+                counts.flagged_by_reason =
+                    StageCounts::tally(flagged.map(|row| flags.text(row)).collect::<Result<Vec<_>>>()?);
+                counts.rows_flagged = counts.flagged_by_reason.values().sum();
             }
-            if let Some(&text) = planned.reads.iter().find(|&&id| plan.column(id).kind == ColumnKind::Text) {
+            if let Some(text) = plan.text_read_by(planned) {
                 let text = batch.layout(text)?;
                 counts.rows_null =
                     (null_count(&text) - rows(0..start).filter(|&row| !text.is_valid(row)).count()) as u64;
             }
         }
         Ok(counts)
+    }
+
+    /// The bytes of each of `rows` before the stage at `index`. The number of stages gives those after the last.
+    pub fn row_bytes(&self, index: usize, batch: &Batch, rows: impl Iterator<Item = usize>) -> Result<Vec<u64>> {
+        let sizes = RowBytes::of(&self.strings[index], batch)?;
+        Ok(rows.map(|row| sizes.sum(row..row + 1)).collect())
     }
 }
 

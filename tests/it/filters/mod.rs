@@ -4,4 +4,5 @@ mod blocklist;
 mod decontaminate;
 mod fasttext;
 mod sql;
+mod funnel;
 mod verdicts;

@@ -2,5 +2,7 @@
 
 mod estimates;
 mod fixture;
+mod judged;
+mod ops;
 mod report;
 mod sampling;
