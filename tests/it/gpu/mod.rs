@@ -13,5 +13,5 @@ mod machine_code;
 mod machines;
 mod occupancy;
 mod planted_bugs;
-mod rocm;
+pub mod rocm;
 mod runs;
