@@ -26,6 +26,7 @@ mod panics;
 mod pipeline;
 mod plan;
 mod preview;
+mod quality;
 mod render;
 mod sink;
 mod size;

@@ -21,10 +21,11 @@ pub const OPS: &[(&str, Build)] = &[
     ("batch_norm", tensor::batch_norm::build),
     ("conv2d", tensor::conv2d::build),
     ("filter", filter::build),
+    ("quality", text::quality::build),
 ];
 
 /// The cases of the ops' kernels.
 pub fn self_test_cases() -> Vec<SelfTestCase> {
-    let cases = [crate::tokenizer::self_test_cases(), tensor::self_test::cases()];
+    let cases = [crate::tokenizer::self_test_cases(), tensor::self_test::cases(), text::quality::self_test::cases()];
     cases.into_iter().flatten().collect()
 }

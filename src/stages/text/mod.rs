@@ -1,3 +1,4 @@
 //! The ops that read text.
 
+pub mod quality;
 pub mod tokenize;

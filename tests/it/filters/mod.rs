@@ -1,3 +1,4 @@
 //! The stages that judge and edit rows, and the account that a run gives of the rows that it dropped.
 
+mod quality;
 mod verdicts;
