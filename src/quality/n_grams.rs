@@ -48,7 +48,10 @@ pub fn repeated_chars(words: &Words, sizes: &[usize], cancel: &Cancel) -> Result
     let Some(&smallest) = sizes.iter().min() else { return Ok(Vec::new()) };
     // Two equal n-grams of any size start with the same window of bytes, unless they are shorter than one.
     let mut for_any_size: Vec<u32> = (0..(words.count() + 1).saturating_sub(smallest) as u32).collect();
-    let start = |first| mix(words.window(words.span(first, 0).start));
+    let start = |first| {
+        let at = words.span(first, 0).start;
+        mix(words.eight_bytes(at), words.eight_bytes(at + 8))
+    };
     sieve(&mut for_any_size, start, |first| words.span(first, smallest).len() < WINDOW, cancel)?;
 
     let repeated_chars = |&n: &usize| {
@@ -73,51 +76,51 @@ pub fn repeated_chars(words: &Words, sizes: &[usize], cancel: &Cancel) -> Result
 
 /// Removes most of the candidates whose hash no other has, unless they are exempt. The loops have no branch that
 /// depends on the text, which makes them several times faster than a hash table.
+#[inline(always)]
 fn sieve(
     candidates: &mut Vec<u32>,
     hash: impl Fn(u32) -> u64,
     is_exempt: impl Fn(u32) -> bool,
     cancel: &Cancel,
 ) -> Result<()> {
-    // Each cell has 32 buckets: a bit for "hit once" and one for "hit again". About 1 lone hash in 25 gets through.
-    let mut cells = vec![[0u32; 2]; candidates.len() * 3 / 4 + 1];
-    let cell_count = cells.len() as u64;
-    let bucket = |first| {
-        let hash = hash(first);
-        ((((hash >> 32) * cell_count) >> 32) as usize, 1 << (hash % 32))
-    };
+    // A bucket has a bit for "hit once" and one for "hit again". About 1 lone hash in 32 shares its bucket.
+    let mut cells = vec![[0u32; 2]; (candidates.len() + 1).min(u32::MAX as usize / 32)];
+    let bucket_count = 32 * cells.len() as u64;
+    let mut buckets = Vec::with_capacity(candidates.len());
     for some in candidates.chunks(N_GRAMS_PER_CHECK) {
         cancel.check()?;
-        for (cell, bit) in some.iter().map(|&first| bucket(first)) {
-            let [once, again] = &mut cells[cell];
-            *again |= *once & bit;
-            *once |= bit;
-        }
+        buckets.extend(some.iter().map(|&first| {
+            let bucket = (((hash(first) >> 32) * bucket_count) >> 32) as u32;
+            let [once, again] = &mut cells[bucket as usize / 32];
+            *again |= *once & 1 << (bucket % 32);
+            *once |= 1 << (bucket % 32);
+            bucket
+        }));
     }
     let mut kept = 0;
-    for index in 0..candidates.len() {
-        let first = candidates[index];
-        let (cell, bit) = bucket(first);
+    for (index, bucket) in buckets.into_iter().enumerate() {
+        let (first, [_, again]) = (candidates[index], cells[bucket as usize / 32]);
         candidates[kept] = first;
-        kept += usize::from((cells[cell][1] & bit != 0) | is_exempt(first));
+        kept += usize::from((again >> (bucket % 32) & 1 != 0) | is_exempt(first));
     }
     candidates.truncate(kept);
     Ok(())
 }
 
-/// A quick hash of an n-gram's length and last bytes, which is equal for n-grams whose joined words are.
-#[inline]
+/// A quick hash of an n-gram's length and its first and last eight bytes, with its words joined.
+#[inline(always)]
 fn sketch(words: &Words, first: u32, n: usize) -> u64 {
     let span = words.span(first, n);
-    let len = span.len().min(WINDOW);
-    mix(words.window(span.end - len) << (8 * (WINDOW - len))).wrapping_add(span.len() as u64)
+    let len = span.len().min(8);
+    let [head, tail] = [span.start, span.end - len].map(|at| words.eight_bytes(at) << (64 - 8 * len));
+    mix(head, tail.wrapping_add(span.len() as u64))
 }
 
-#[inline]
-fn mix(bytes: u128) -> u64 {
+#[inline(always)]
+fn mix(a: u64, b: u64) -> u64 {
     // The constants are the first digits of pi.
-    let product = u128::from(bytes as u64 ^ 0x243F_6A88_85A3_08D3) * ((bytes >> 64) ^ 0x1319_8A2E_0370_7344);
-    (product as u64 ^ (product >> 64) as u64).wrapping_mul(0xA409_3822_299F_31D1).rotate_left(5)
+    let product = u128::from(a ^ 0x243F_6A88_85A3_08D3) * u128::from(b ^ 0x1319_8A2E_0370_7344);
+    product as u64 ^ (product >> 64) as u64
 }
 
 fn char_count(utf8: &[u8]) -> u32 {
@@ -132,6 +135,7 @@ struct NGram<'a> {
 }
 
 impl NGram<'_> {
+    #[inline]
     fn joined(&self) -> &[u8] {
         self.words.joined(self.first, self.n as usize)
     }
@@ -142,13 +146,15 @@ impl NGram<'_> {
 }
 
 impl Hash for NGram<'_> {
+    #[inline]
     fn hash<H: Hasher>(&self, state: &mut H) {
         state.write(self.joined());
-        self.word_lengths().for_each(|len| state.write_u32(len));
+        state.write_u64(self.word_lengths().fold(0, |lengths: u64, len| lengths.rotate_left(7) ^ u64::from(len)));
     }
 }
 
 impl PartialEq for NGram<'_> {
+    #[inline]
     fn eq(&self, other: &Self) -> bool {
         self.joined() == other.joined() && self.word_lengths().eq(other.word_lengths())
     }

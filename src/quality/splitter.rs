@@ -19,7 +19,9 @@ pub fn split_chunk<'a>(chunk: &'a str, emit: &mut impl FnMut(&'a str)) {
     }
     let mut trailing = &rest[core.len()..];
 
-    if is_address(core) {
+    // Most chunks are a plain word and a comma or a full stop.
+    let is_plain = !core.is_empty() && core.bytes().all(|byte| byte.is_ascii_alphabetic());
+    if is_plain || is_address(core) {
         emit(core);
     } else if let Some(stem) = without_contraction(core) {
         split_inside(stem, emit);

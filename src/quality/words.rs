@@ -37,6 +37,7 @@ impl Words {
             while at < next_check {
                 at += match words.push_plain(&text.as_bytes()[at..], &mut sentence) {
                     Some(len) => len,
+                    None if text.as_bytes()[at] == b' ' => 1,
                     None => words.push_any(&text[at..], &mut sentence),
                 };
             }
@@ -98,6 +99,7 @@ impl Words {
     }
 
     /// The starts of `n` words from `first` on, and the end of the last.
+    #[inline]
     pub fn boundaries(&self, first: u32, n: usize) -> &[u32] {
         &self.starts[first as usize..][..=n]
     }
@@ -109,14 +111,15 @@ impl Words {
     }
 
     /// `n` words from `first` on, with nothing between them.
+    #[inline]
     pub fn joined(&self, first: u32, n: usize) -> &[u8] {
         &self.joined[self.span(first, n)]
     }
 
     /// The joined bytes from `at` on, as a little-endian number.
     #[inline]
-    pub fn window(&self, at: usize) -> u128 {
-        bytemuck::pod_read_unaligned::<u128>(&self.joined[at..at + WINDOW]).to_le()
+    pub fn eight_bytes(&self, at: usize) -> u64 {
+        u64::from_le(bytemuck::pod_read_unaligned(&self.joined[at..at + 8]))
     }
 }
 

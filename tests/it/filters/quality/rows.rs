@@ -52,7 +52,8 @@ fn a_flagged_row_is_edited_only_if_it_got_through_c4() {
     let repeated = format!("{PAGE}{PAGE}");
     let rows = [Some(&repeated[..]), Some("Menu\nIt is short."), Some(PAGE), Some(""), None];
     let rules = ["gopher_repetition", "c4", "gopher_quality"];
-    let (report, output) = run(&rows, &[json!({"rules": rules, "flag": "why", "gopher_repetition": {"top_n_grams": false}})]);
+    let (report, output) =
+        run(&rows, &[json!({"rules": rules, "flag": "why", "gopher_repetition": {"top_n_grams": false}})]);
     let reasons = ["dup_line_frac", "too_few_sentences", "gopher_short_doc", "empty", "empty"];
     assert_eq!(string_rows(&output, "why"), reasons.map(|rule| Some(format!("quality.{rule}"))));
     assert_eq!(string_rows(&output, "text"), texts([rows[0], rows[1], Some(EDITED), Some(""), None]));
