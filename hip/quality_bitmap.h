@@ -28,7 +28,8 @@ struct Bitmap {
     // The window of the set bit that has this rank, which must be within `span`.
     DEVICE u32 window_of(u32 wanted, Span span) const {
         const u32 first = span.start / 32;
-        return first + last_at_most(span.end / 32 - first + 1, wanted, [&](u32 i) { return rank_of_window(first + i); });
+        const u32 windows = span.end / 32 - first + 1;
+        return first + last_at_most(windows, wanted, [&](u32 i) { return rank_of_window(first + i); });
     }
 
     // The first set bit in `span`, or its end.

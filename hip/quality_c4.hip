@@ -90,7 +90,9 @@ KERNEL(TILE_WINDOWS) mark_phrases(Text text, const u8* bare, Rules rules, const 
             for (u32 i = 0; i < 32; i++) {
                 suspects |= u32(funnel_right(words[i / 4], words[i / 4 + 1], i % 4 * 8) == prefix) << i;
             }
-            for_each_bit(window, suspects & within, [&](u32 at) { found |= u32(has_phrase_at(bare, at, phrase)) << at % 32; });
+            for_each_bit(window, suspects & within, [&](u32 at) {
+                if (has_phrase_at(bare, at, phrase)) found |= 1u << at % 32;
+            });
             lorem_ipsum |= phrase.kind == LOREM_IPSUM ? found : 0;
             javascript |= phrase.kind == JAVASCRIPT ? found : 0;
             policy |= phrase.kind == POLICY ? found : 0;
@@ -112,7 +114,8 @@ KERNEL(TILE_WINDOWS) mark_phrases(Text text, const u8* bare, Rules rules, const 
 
 DEVICE bool has_terminal_punctuation(const u8* bytes, Span line) {
     const u32 last = line.start < line.end ? bytes[line.end - 1] : 0;
-    return (last == '.' || last == '?' || last == '!' || last == '"' || last == '\'') && !ends_with_three_dots(bytes, line);
+    const bool is_terminal = last == '.' || last == '?' || last == '!' || last == '"' || last == '\'';
+    return is_terminal && !ends_with_three_dots(bytes, line);
 }
 
 // What stays of the text. A row's extent is what stripping its kept lines leaves. It starts as zeros and only grows,
@@ -124,7 +127,8 @@ struct Kept {
 };
 
 // `spans` are those between the text's `breaks`.
-KERNEL(256) judge_lines(Text text, const Span* spans, const u8* bare, Rules rules, Marks marks, Kept kept, Results results) {
+KERNEL(256) judge_lines(Text text, const Span* spans, const u8* bare, Rules rules, Marks marks, Kept kept,
+                        Results results) {
     const Segment line(text, spans, kept.line_count);
     auto& counts = results.rows[line.row].c4;
     const auto offend = [&](Offences& offences) {

@@ -42,7 +42,8 @@ DEVICE void add_repeats(const Text& text, const Segments& segments, const Segmen
     if (is_counted) {
         const Span row = text.rows[segment.row];
         const u64 key = mix(segments.hashes[segment.index] + (segment.span.end - segment.span.start));
-        is_repeat = insert(segments.keys, {segments.ends.rank(row.start), segments.ends.rank(row.end + 1)}, key).is_repeat;
+        const Span items = {segments.ends.rank(row.start), segments.ends.rank(row.end + 1)};
+        is_repeat = insert(segments.keys, items, key).is_repeat;
     }
     add(repeats.all, is_counted);
     add(repeats.repeated, is_repeat);
@@ -66,7 +67,8 @@ KERNEL(256) count_repeated_lines(Text text, Segments lines, Results results) {
     add_repeats(text, lines, line, is_counted, RowAdder(line.row), counts.lines);
 }
 
-KERNEL(256) count_fineweb_lines(Text text, Segments lines, StringSet stop_chars, u32 short_line_length, Results results) {
+KERNEL(256) count_fineweb_lines(Text text, Segments lines, StringSet stop_chars, u32 short_line_length,
+                                Results results) {
     const Segment line(text, lines.spans, lines.count);
     const Span row = text.rows[line.row];
     auto& counts = results.rows[line.row].fineweb;

@@ -24,8 +24,8 @@ DEVICE u32 trailing_mark(const Text& text, Span span) {
         return start;
     }
     if (last.code == '.') {
-        const bool is_initial = (before.classes & CAPITAL) && !(text.last({span.start, start - before.len}).classes & LETTER);
-        return is_initial ? span.end : start;
+        const Char earlier = text.last({span.start, start - before.len});
+        return (before.classes & CAPITAL) && !(earlier.classes & LETTER) ? span.end : start;
     }
     if ((last.code | 0x20) == 's' && is_apostrophe(before)) return start - before.len;
     return (last.code == '%' || last.code == '$') && (before.classes & DIGIT) ? start : span.end;
@@ -45,8 +45,8 @@ DEVICE bool is_address(const Text& text, Span span) {
 // Where the span's `n't`, `'m`, `'d`, `'re`, `'ve` or `'ll` starts, or its end if it has none.
 DEVICE u32 contraction(const Text& text, Span span) {
     if (span.end - span.start < 3) return span.end;
-    const u32 last = text.bytes[span.end - 1], second_last = text.bytes[span.end - 2];
-    const bool has_two = (last == 'e' && (second_last == 'r' || second_last == 'v')) || (last == 'l' && second_last == 'l');
+    const u32 last = text.bytes[span.end - 1], other = text.bytes[span.end - 2];
+    const bool has_two = (last == 'e' && (other == 'r' || other == 'v')) || (last == 'l' && other == 'l');
     if (!has_two && last != 't' && last != 'm' && last != 'd') return span.end;
     u32 start = span.end - (has_two ? 2 : 1);
     const Char apostrophe = text.last({span.start, start});
@@ -98,7 +98,8 @@ DEVICE void split_chunk(const Text& text, Span chunk) {
         const Char character = text.first({at, stem_end});
         const u32 end = mark_end(text, {at, stem_end}, character);
         const bool is_mark = !(character.classes & (LETTER | DIGIT));
-        if (is_mark && separates(character.code, end > at + character.len, before, text.first({end, stem_end}).classes)) {
+        const bool is_run = end > at + character.len;
+        if (is_mark && separates(character.code, is_run, before, text.first({end, stem_end}).classes)) {
             cut(at);
             cut(end);
         }

@@ -32,7 +32,8 @@ KERNEL(256) copy_rows(const u8* first, const u8* second, const u8* third, const 
 KERNEL(256) keep_bytes(const u8* bytes, u32 len, Bitmap kept, const u32* breaks, u8* out) {
     if (thread_index() >= (len + 3) / 4) return;
     const u32 start = thread_index() * 4, four = reinterpret_cast<const u32*>(bytes)[thread_index()];
-    const u32 bits = kept.bits[start / 32] >> (start % 32), break_bits = breaks ? breaks[start / 32] >> (start % 32) : 0;
+    const u32 bits = kept.bits[start / 32] >> (start % 32);
+    const u32 break_bits = breaks ? breaks[start / 32] >> (start % 32) : 0;
     u32 to = kept.rank(start);
 #pragma unroll
     for (u32 i = 0; i < 4; i++) {

@@ -43,7 +43,10 @@ struct Tally {
     }
 
     // The table at `index`, if tables for `items` lie end to end.
-    DEVICE Tally nth(u32 index, u32 items) const { return {keys + 2ull * index * items, repeats + 2ull * index * items}; }
+    DEVICE Tally nth(u32 index, u32 items) const {
+        const u64 start = 2ull * index * items;
+        return {keys + start, repeats + start};
+    }
 };
 
 // Lists the words that start in a window, and notes the rows that end there.
@@ -196,7 +199,8 @@ DEVICE u32 scan_row(const Words& words, const Candidates& candidates, u32 row, u
         bool is_seen = state & SEEN, is_repeat = false, is_new = false;
         LaneMask pending = wave_ballot(state != 0 && first >= next);
         while (pending != 0) {
-            const u32 lane = mask_first(pending), lane_first = wave_shfl(first, lane), lane_slot = wave_shfl(slot, lane);
+            const u32 lane = mask_first(pending);
+            const u32 lane_first = wave_shfl(first, lane), lane_slot = wave_shfl(slot, lane);
             const bool was_seen = wave_shfl(u32(is_seen), lane);
             if (lane == lane_id()) {
                 is_repeat = was_seen;

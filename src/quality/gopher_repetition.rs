@@ -60,16 +60,18 @@ impl GopherRepetition {
         (self.dup_n_grams.iter().map(|&(n, _)| n).collect(), 2 * self.top_n_grams.len())
     }
 
-    pub(super) fn measure(&self, document: &Document, n_gram_counts: &mut [u32]) -> Result<RepetitionCounts> {
-        let (text, cancel) = (document.text(), document.cancel);
-        if !n_gram_counts.is_empty() {
-            let (words, sizes) = (document.words()?, self.top_sizes());
-            for (&(_, at), top) in sizes.iter().zip(n_grams::commonest(words, sizes.iter().map(|&(n, _)| n), cancel)?) {
-                n_gram_counts[at..at + 2].copy_from_slice(&top);
-            }
-            let (sizes, at) = self.dup_sizes();
-            n_gram_counts[at..].copy_from_slice(&n_grams::repeated_chars(words, &sizes, cancel)?);
+    pub(super) fn measure_n_grams(&self, document: &Document, counts: &mut [u32]) -> Result<()> {
+        let (words, cancel, sizes) = (document.words()?, document.cancel, self.top_sizes());
+        for (&(_, at), top) in sizes.iter().zip(n_grams::commonest(words, sizes.iter().map(|&(n, _)| n), cancel)?) {
+            counts[at..at + 2].copy_from_slice(&top);
         }
+        let (sizes, at) = self.dup_sizes();
+        counts[at..].copy_from_slice(&n_grams::repeated_chars(words, &sizes, cancel)?);
+        Ok(())
+    }
+
+    pub(super) fn measure_lines(&self, document: &Document) -> Result<RepetitionCounts> {
+        let (text, cancel) = (document.text(), document.cancel);
         // A run of newlines is one separator, so only the first and the last line can be empty.
         let empty_ends = [text.starts_with('\n'), text.ends_with('\n') || text.is_empty()];
         let empty_lines = empty_ends.into_iter().filter(|&is_empty| is_empty).map(|_| "");

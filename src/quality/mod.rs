@@ -95,8 +95,8 @@ impl QualityFilter {
         c4.is_some_and(|c4| failure.is_none_or(|rule| rule >= self.rules[c4].end))
     }
 
-    /// Returns the counts, and the text as the last set saw it. Unless `measures_all`, it stops after the first set
-    /// that the text fails, and leaves the counts of the later ones at 0.
+    /// Returns the counts, and the text as the last set saw it. Unless `measures_all`, it stops once the text
+    /// has failed a rule, and leaves the remaining counts at 0.
     pub fn measure<'a>(
         &self,
         text: &'a str,
@@ -106,15 +106,20 @@ impl QualityFilter {
         let (mut document, mut counts) = (Document::new(text, cancel), OwnedCounts::default());
         counts.n_grams.resize(self.n_gram_counts(), 0);
         for (set, rules) in self.sets.iter().zip(&self.rules) {
+            let rules = &self.checks.rules[rules.clone()];
+            let is_decided = |counts: &OwnedCounts| !measures_all && rules.iter().any(|rule| rule.fails(counts.view()));
             match set {
                 RuleSet::GopherRepetition(set) => {
-                    counts.row.repetition = set.measure(&document, &mut counts.n_grams)?
+                    counts.row.repetition = set.measure_lines(&document)?;
+                    if !is_decided(&counts) {
+                        set.measure_n_grams(&document, &mut counts.n_grams)?;
+                    }
                 }
                 RuleSet::GopherQuality(set) => counts.row.quality = set.measure(&document)?,
                 RuleSet::C4(set) => counts.row.c4 = set.edit(&mut document)?,
                 RuleSet::FineWeb(set) => counts.row.fineweb = set.measure(&document)?,
             }
-            if !measures_all && self.checks.rules[rules.clone()].iter().any(|rule| rule.fails(counts.view())) {
+            if is_decided(&counts) {
                 break;
             }
         }

@@ -1,10 +1,10 @@
 //! Finds repeated runs of words. Few n-grams of real text repeat, so a cheap [`sieve`] removes most of the others
-//! before the rest go into a hash table. An n-gram is named by the index of its first word.
+//! before the rest are compared by a 64-bit hash. An n-gram is named by the index of its first word.
 
 use std::cmp::Reverse;
-use std::hash::{Hash, Hasher};
 
 use foldhash::{HashMap, HashMapExt, HashSet, HashSetExt};
+use twox_hash::XxHash3_64;
 
 use super::words::{WINDOW, Words};
 use crate::cancel::Cancel;
@@ -29,8 +29,8 @@ pub fn commonest(words: &Words, sizes: impl Iterator<Item = usize>, cancel: &Can
         let mut best = (1, Reverse(0));
         for some in candidates.chunks(N_GRAMS_PER_CHECK) {
             cancel.check()?;
-            for &first in some {
-                let tally = found.entry(NGram { words, first, n: n as u32 }).or_insert((0, Reverse(first)));
+            for (first, key) in with_keys(some, |first| word_for_word_hash(words, first, n)) {
+                let tally = found.entry(key).or_insert((0, Reverse(first)));
                 tally.0 += 1;
                 best = best.max(*tally);
             }
@@ -57,13 +57,16 @@ pub fn repeated_chars(words: &Words, sizes: &[usize], cancel: &Cancel) -> Result
     let repeated_chars = |&n: &usize| {
         let fitting = for_any_size.partition_point(|&first| first as usize + n <= words.count());
         let mut candidates = for_any_size[..fitting].to_vec();
-        sieve(&mut candidates, |first| sketch(words, first, n), |_| false, cancel)?;
+        // In a text that is mostly repeats, another sieve would remove little.
+        if candidates.len() < words.count() / 2 {
+            sieve(&mut candidates, |first| sketch(words, first, n), |_| false, cancel)?;
+        }
         let mut seen = HashSet::with_capacity(candidates.len().min(MAX_FIRST_CAPACITY));
         let (mut next, mut chars) = (0, 0);
         for some in candidates.chunks(N_GRAMS_PER_CHECK) {
             cancel.check()?;
-            for &first in some {
-                if first >= next && !seen.insert(words.joined(first, n)) {
+            for (first, key) in with_keys(some, |first| XxHash3_64::oneshot(words.joined(first, n))) {
+                if first >= next && !seen.insert(key) {
                     chars += char_count(words.joined(first, n));
                     next = first + n as u32;
                 }
@@ -72,6 +75,16 @@ pub fn repeated_chars(words: &Words, sizes: &[usize], cancel: &Cancel) -> Result
         Ok(chars)
     };
     sizes.iter().map(repeated_chars).collect()
+}
+
+/// Hashing ahead of the look-ups lets the processor wait for several places of a large table at once.
+fn with_keys(n_grams: &[u32], key: impl Fn(u32) -> u64) -> Vec<(u32, u64)> {
+    n_grams.iter().map(|&first| (first, key(first))).collect()
+}
+
+fn word_for_word_hash(words: &Words, first: u32, n: usize) -> u64 {
+    let joined = XxHash3_64::oneshot(words.joined(first, n));
+    (1..n).fold(joined, |hash, before| mix(hash, words.span(first, before).len() as u64))
 }
 
 /// Removes most of the candidates whose hash no other has, unless they are exempt. The loops have no branch that
@@ -126,38 +139,3 @@ fn mix(a: u64, b: u64) -> u64 {
 fn char_count(utf8: &[u8]) -> u32 {
     utf8.iter().filter(|&&byte| byte & 0xC0 != 0x80).count() as u32
 }
-
-/// Equal to another if their words are, one for one.
-struct NGram<'a> {
-    words: &'a Words,
-    first: u32,
-    n: u32,
-}
-
-impl NGram<'_> {
-    #[inline]
-    fn joined(&self) -> &[u8] {
-        self.words.joined(self.first, self.n as usize)
-    }
-
-    fn word_lengths(&self) -> impl Iterator<Item = u32> {
-        self.words.boundaries(self.first, self.n as usize).array_windows().map(|[start, end]| end - start)
-    }
-}
-
-impl Hash for NGram<'_> {
-    #[inline]
-    fn hash<H: Hasher>(&self, state: &mut H) {
-        state.write(self.joined());
-        state.write_u64(self.word_lengths().fold(0, |lengths: u64, len| lengths.rotate_left(7) ^ u64::from(len)));
-    }
-}
-
-impl PartialEq for NGram<'_> {
-    #[inline]
-    fn eq(&self, other: &Self) -> bool {
-        self.joined() == other.joined() && self.word_lengths().eq(other.word_lengths())
-    }
-}
-
-impl Eq for NGram<'_> {}

@@ -98,12 +98,6 @@ impl Words {
         self.starts.array_windows().map(|&[start, end]| &self.joined[start as usize..end as usize])
     }
 
-    /// The starts of `n` words from `first` on, and the end of the last.
-    #[inline]
-    pub fn boundaries(&self, first: u32, n: usize) -> &[u32] {
-        &self.starts[first as usize..][..=n]
-    }
-
     /// Where `n` words from `first` on are among the joined bytes.
     #[inline]
     pub fn span(&self, first: u32, n: usize) -> Range<usize> {

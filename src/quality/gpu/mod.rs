@@ -4,7 +4,7 @@
 //! rows are first laid end to end as a `text`, with `bitmaps` of their whitespace, line ends, word starts and so on.
 //! From those a thread can tell in a few steps what a line holds, however long it is. `lines`, `words` and `c4` then
 //! add to each row's counts, and `c4` makes a new text for the later sets. Lines and n-grams are compared by 64-bit
-//! hashes, where the CPU compares their bytes.
+//! hashes.
 //!
 //! A [`GpuFilter`] owns the `kernels` and their tables. Its `Pass` over one batch gives the [`Measured`] rows, among them
 //! the rare ones that the CPU had to measure.

@@ -29,7 +29,7 @@ fn every_rule_and_setting_gives_datatroves_result_on_awkward_text() {
         line_punct_ratio short_line_ratio char_dup_ratio list_ratio";
     let unseen: Vec<&str> = rules.split(' ').filter(|rule| reasons.get(format!("quality.{rule}")).is_none()).collect();
     assert!(unseen.is_empty(), "no row failed {unseen:?}: {reasons}");
-    assert!(reasons["kept"].as_u64().unwrap() > 1500 && reasons["undefined"].as_u64().unwrap() < 30, "{reasons}");
+    assert!(reasons["kept"].as_u64().unwrap() > 1500 && reasons["undefined"].as_u64() < Some(30), "{reasons}");
 }
 
 #[test]

@@ -102,7 +102,10 @@ fn real_text_is_measured_as_on_the_cpu() {
 #[test]
 #[ignore = "needs time"]
 fn a_row_of_over_16_mib_goes_to_the_host() {
-    let rows = [Some("It is short.".to_owned()), Some(format!("Yes{}it is long.\n-", " ".repeat(16 << 20)))];
+    let rows = [
+        Some("It is short.".to_owned()),
+        Some(format!("Yes it is long.\n{}", format!("{} no\n", "x".repeat(1000)).repeat(17_000))),
+    ];
     let stage = json!({"rules": ["c4"], "c4": {"min_num_sentences": 1}});
     assert_eq!(host_rows(&compare(&rows, &[stage], emulated(64))), 1);
 }

@@ -5,7 +5,7 @@ use arrow_array::types::{Float64Type, Int32Type};
 use arrow_array::{Array, RecordBatch};
 use serde_json::{Value, json};
 
-use super::{ALL_SETS, OUTPUT, fineweb_recipe, pipeline, side_by_side, with_rows};
+use super::{ALL_SETS, OUTPUT, pipeline, side_by_side, with_rows};
 use crate::support::data::{column, scalar_rows, string_rows};
 use crate::support::repository;
 
@@ -107,9 +107,9 @@ fn huge_and_repetitive_rows_are_measured() {
         (0..1_200_000).map(|n| format!("Line number {n:07} is the only one to have that text.\n")).collect();
     let marks = [".", "(", "a-", "a.", "[", "[1]", "\n", ". ,", "'s"].map(|mark| mark.repeat(500_000));
     let rows: Vec<_> = [&words, &numbered].into_iter().chain(&marks).map(|text| Some(text.as_str())).collect();
-    let mut stage = fineweb_recipe();
-    stage["c4"] = json!({"filter_no_terminal_punct": false, "max_word_length": false, "min_words_per_line": false});
-    assert!(numbered.len() >= 64_000_000 && stage["rules"] == json!(ALL_SETS));
+    let c4 = json!({"filter_no_terminal_punct": false, "max_word_length": false, "min_words_per_line": false});
+    let stage = json!({"rules": ALL_SETS, "c4": c4});
+    assert!(numbered.len() >= 64_000_000);
 
     let signals = signals(&run(&rows, &side_by_side(&[stage])).1, "signals0");
     assert_eq!(scalar_rows::<Int32Type>(&signals, "doc_words")[..2], [Some(1_000_000), Some(13_200_000)]);
