@@ -26,6 +26,7 @@ pub const OPS: &[(&str, Build)] = &[
     ("blocklist", text::blocklist::build),
     ("decontaminate", text::decontaminate::build),
     ("compute", compute::build),
+    ("quality", text::quality::build),
 ];
 
 /// The cases of the ops' kernels.
@@ -36,6 +37,7 @@ pub fn self_test_cases() -> Vec<SelfTestCase> {
         crate::ngrams::self_test::cases(),
         text::decontaminate::self_test::cases(),
         text::fasttext::self_test::cases(),
+        text::quality::self_test::cases(),
     ];
     cases.into_iter().flatten().collect()
 }

@@ -3,4 +3,5 @@
 pub mod blocklist;
 pub mod decontaminate;
 pub mod fasttext;
+pub mod quality;
 pub mod tokenize;

@@ -3,6 +3,7 @@
 mod blocklist;
 mod decontaminate;
 mod fasttext;
-mod sql;
 mod funnel;
+mod quality;
+mod sql;
 mod verdicts;
