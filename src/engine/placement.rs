@@ -9,7 +9,7 @@ use super::output::{DeviceEncoder, OutputNeeds};
 use crate::batch::ColumnId;
 use crate::error::{Error, Result};
 use crate::gpu::Gpu;
-use crate::plan::{DeviceStage, Placement, Plan, PlannedStage};
+use crate::plan::{ColumnKind, DeviceStage, Placement, Plan, PlannedStage};
 use crate::source::{FirstDecoder, MIN_DEVICE_BYTES};
 
 pub(super) enum PlacedStage {
@@ -56,9 +56,9 @@ impl Placements {
             FirstDecoder::Device if is_device_sound => (output.device_encoders.clone(), 1),
             _ => (Vec::new(), usize::MAX),
         };
-        // What a stage makes on the host is not worth uploading.
+        // Ids that a stage makes on the host are not worth uploading. Text is, since the host is slow to compress it.
         for (planned, _) in plan.stages.iter().zip(&stages).filter(|(_, place)| !place.is_on_device()) {
-            encoders.retain(|(id, _)| !planned.writes.contains(id));
+            encoders.retain(|(id, _)| !planned.writes.contains(id) || plan.column(*id).kind == ColumnKind::Text);
         }
 
         let first = stages.iter().position(PlacedStage::is_on_device).unwrap_or(stages.len());
