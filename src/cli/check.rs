@@ -89,7 +89,7 @@ pub fn run(Args { options }: Args) -> Result<ExitCode> {
 fn check(options: &RunOptions) -> Result<CheckReport> {
     let (file, job_options) = (options.pipeline()?, options.job());
     let dry_run = job::dry_run(&file, &job_options)?;
-    dry_run.warnings.iter().for_each(|warning| print::warning(warning));
+    dry_run.warnings.iter().chain(&dry_run.checked.plan.warnings()).for_each(|warning| print::warning(warning));
     let (plan, resources) = (&dry_run.checked.plan, &job_options.resources);
     let (engine, runtime_bytes) =
         measure_growth(|| Engine::new(Startup::begin(resources), plan, &dry_run.output_needs));

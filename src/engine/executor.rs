@@ -45,7 +45,7 @@ impl Executor {
     /// With `may_fall_back`, a stage that cannot start on the device runs on the CPU, and the user is warned.
     pub fn new(plan: &Arc<Plan>, output: &OutputNeeds, devices: Devices, may_fall_back: bool) -> Result<Self> {
         let Devices { gpus, mut warnings } = devices;
-        warnings.extend(plan.stages.iter().filter_map(|planned| planned.stage.warning()));
+        warnings.extend(plan.warnings());
         let audit_mode = AuditMode::from_environment()?;
         let mut gpus =
             gpus.iter().map(|gpu| gpu.testing_before_use((plan.self_test_cases)())).collect::<Result<Vec<_>>>()?;

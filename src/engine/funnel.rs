@@ -26,12 +26,10 @@ impl FunnelCounter {
             ColumnKind::Arrow(field) => import::is_plain_string(field),
             kind => *kind == ColumnKind::Text,
         };
-        let used: BTreeSet<_> = plan.stages.iter().flat_map(|planned| &planned.reads).chain(&plan.outputs).collect();
         let mut paths = BTreeSet::new();
-        let inputs = plan
-            .inputs
-            .iter()
-            .filter(|input| is_strings(input.id) && used.contains(&input.id) && paths.insert(&input.path));
+        let inputs = plan.inputs.iter().filter(|input| {
+            is_strings(input.id) && !plan.only_rejected.contains(&input.id) && paths.insert(&input.path)
+        });
         let mut strings = vec![Vec::from_iter(inputs.map(|input| input.id))];
         for planned in &plan.stages {
             let edited = |&old: &ColumnId| {

@@ -8,6 +8,7 @@ use super::data_file::DataFile;
 use super::failed_audit;
 use super::name_list::abbreviated;
 use super::pending::{PendingReason, PendingReasons};
+use super::record::Counts;
 use super::report::Report;
 use super::shard::Shard;
 use super::state::JobState;
@@ -16,10 +17,11 @@ use super::work::Progress;
 use crate::batch::{ColumnId, StageCounts};
 use crate::plan::{Plan, Verdicts};
 use crate::sink;
+use crate::stages::URLS_WITHOUT_HOST;
 
-/// A stage gets a warning if its text is null in this share of its rows. A few nulls are usual, but so many suggest
-/// that some files keep their text in another column.
-const SUSPICIOUS_NULL_SHARE: f64 = 0.2;
+/// A stage gets a warning if its text is null, or its URL has no host, in this share of its rows. A few such rows are
+/// usual, but so many suggest that the values are in another column.
+const SUSPICIOUS_SHARE: f64 = 0.2;
 
 /// Each is one line. If the run had no shard, they give every reason why the dataset is incomplete.
 pub fn after_run(state: &JobState, report: &Report, progress: &Progress) -> Vec<String> {
@@ -51,6 +53,7 @@ pub fn after_run(state: &JobState, report: &Report, progress: &Progress) -> Vec<
         warnings.push(format!("bad rows were dropped; they are listed in {}", folder.metadata().join("bad_rows")));
     }
     warnings.extend(stage_warnings(&planned.checked.plan, &progress.counts.stages));
+    warnings.extend(urls_without_host(&planned.checked.plan, &progress.counts));
     warnings.extend(failed_audit::doubt(&report.recheck));
     warnings.extend(sink::warnings(&report.counters));
     warnings
@@ -64,7 +67,7 @@ pub fn stage_warnings(plan: &Plan, stages: &[StageCounts]) -> Vec<String> {
     let mut warnings = Vec::new();
     for (number, (planned, counts)) in (1..).zip(plan.stages.iter().zip(stages)).filter(|(_, (_, it))| it.rows_in > 0) {
         let (stage, rows_in) = (format!("stage {number} ({})", counts.name), HumanCount(counts.rows_in));
-        let has_many_nulls = counts.rows_null as f64 / counts.rows_in as f64 >= SUSPICIOUS_NULL_SHARE;
+        let has_many_nulls = counts.rows_null as f64 / counts.rows_in as f64 >= SUSPICIOUS_SHARE;
         if let Some(text) = plan.text_read_by(planned).filter(|_| has_many_nulls && !expects_nulls(plan, number)) {
             if explained.insert(text) {
                 warnings.push(format!("{stage} reads {}", many_nulls(plan, text, counts)));
@@ -78,6 +81,18 @@ pub fn stage_warnings(plan: &Plan, stages: &[StageCounts]) -> Vec<String> {
         }
     }
     warnings
+}
+
+fn urls_without_host(plan: &Plan, counts: &Counts) -> Option<String> {
+    let values = *counts.counters.get(URLS_WITHOUT_HOST)?;
+    let blocklists = plan.stages.iter().zip(&counts.stages).filter(|(planned, _)| planned.op == "blocklist");
+    let rows = blocklists.map(|(_, counts)| counts.rows_in).max()?;
+    (values as f64 / rows as f64 >= SUSPICIOUS_SHARE).then(|| {
+        format!(
+            "`blocklist` found no host in {} values, and kept their rows; check that its `input` holds URLs",
+            HumanCount(values)
+        )
+    })
 }
 
 fn many_nulls(plan: &Plan, text: ColumnId, counts: &StageCounts) -> String {

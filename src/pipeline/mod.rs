@@ -5,8 +5,10 @@
 //! Each step reports every mistake in the file at once.
 
 mod input;
+mod stages;
 mod types;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -19,12 +21,9 @@ use crate::batch::ColumnId;
 use crate::error::{Error, Result};
 use crate::gpu::SelfTestCase;
 use crate::memory::{measure_growth, return_freed_memory};
-use crate::plan::{
-    ColumnKind, InputRules, OnError, Pins, Plan, PlannedStage, Renames, Scope, ScopeColumns, Table, TomlDocument,
-};
+use crate::plan::{ColumnKind, InputRules, OnError, Pins, Plan, Renames, Scope, ScopeColumns, Table, TomlDocument};
 use crate::sink::{self, Sink};
 use crate::source;
-use crate::stages::{self, OPS};
 use crate::store::Location;
 
 /// Paths from the command line, which replace the file's and are relative to the working folder.
@@ -210,8 +209,7 @@ fn build<'a>(document: &'a TomlDocument<'a>, mut schema: Option<InputSchema>, pi
     input::declare_tensors(&input, &mut scope);
     let on_error = input::on_error(&input);
 
-    let stages: Vec<Option<PlannedStage>> =
-        stage_tables(document).iter().map(|table| build_stage(table, &mut scope)).collect();
+    let stages = stages::build_all(document, &mut scope);
 
     let output = section(document, "output");
     output.allow(&[&["path"], sink::KEYS].concat());
@@ -234,6 +232,8 @@ fn build<'a>(document: &'a TomlDocument<'a>, mut schema: Option<InputSchema>, pi
     let is_compared =
         |id: &ColumnId| columns[id.0].kind != ColumnKind::Text && stages.iter().any(|stage| stage.reads.contains(id));
     let written_text = sink.text_columns().filter(|id| !is_compared(id)).collect();
+    let used: BTreeSet<_> = stages.iter().flat_map(|stage| &stage.reads).chain(&outputs).collect();
+    let only_rejected = rejected.into_iter().filter(|id| !used.contains(id)).collect();
     let plan = Plan {
         columns,
         inputs,
@@ -242,6 +242,7 @@ fn build<'a>(document: &'a TomlDocument<'a>, mut schema: Option<InputSchema>, pi
         stages,
         outputs,
         written_text,
+        only_rejected,
         on_error,
         settings: document.settings(),
         equivalent_settings: document.equivalent_settings(),
@@ -253,27 +254,8 @@ fn build<'a>(document: &'a TomlDocument<'a>, mut schema: Option<InputSchema>, pi
 
 /// The cases of every kernel that a run can launch.
 pub fn self_test_cases() -> Vec<SelfTestCase> {
-    [source::self_test_cases(), stages::self_test_cases(), sink::self_test_cases()].into_iter().flatten().collect()
-}
-
-fn stage_tables<'a>(document: &'a TomlDocument<'a>) -> Vec<Table<'a>> {
-    let Some(stages) = document.root().item("stage") else { return Vec::new() };
-    if stages.is_table() {
-        stages.mistake("a stage starts with `[[stage]]`", "use two brackets");
-        return Vec::new();
-    }
-    stages.list().unwrap_or_default().iter().filter_map(|item| item.table()).collect()
-}
-
-fn build_stage(table: &Table, scope: &mut Scope) -> Option<PlannedStage> {
-    let ops: Vec<_> = OPS.iter().map(|&(op, build)| (op, (op, build))).collect();
-    let op = table.required::<String>("op").and_then(|op| table.pick("op", &op, &ops));
-    let built = op.and_then(|(op, build)| Some((op, build(table, scope)?)));
-    let (reads, writes) = scope.take_uses();
-    if built.is_none() {
-        for key in ["output", "flag", "signals"] {
-            scope.mark_unbuilt(table.item(key).filter(|item| item.is_text()).and_then(|item| item.unrecorded()));
-        }
-    }
-    built.map(|(op, stage)| PlannedStage { op, stage, reads, writes })
+    [source::self_test_cases(), crate::stages::self_test_cases(), sink::self_test_cases()]
+        .into_iter()
+        .flatten()
+        .collect()
 }

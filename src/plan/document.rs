@@ -61,7 +61,12 @@ impl<'a> TomlDocument<'a> {
         };
         match DeTable::parse(text) {
             Ok(root) => document.root = root.into_inner(),
-            Err(error) => document.mistake(error.span().unwrap_or(0..0), "this is not valid TOML", error.message()),
+            Err(error) => {
+                let span = error.span().unwrap_or(0..0);
+                let is_escape = text.get(..span.start).is_some_and(|before| before.ends_with('\\'));
+                let advice = if is_escape { "; to keep backslashes as they are, put the text between '''" } else { "" };
+                document.mistake(span, "this is not valid TOML", format!("{}{advice}", error.message()));
+            }
         }
         document.check()?;
         Ok(document)

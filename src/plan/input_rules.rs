@@ -76,6 +76,7 @@ impl InputRules {
     }
 
     pub fn would_lose(&self, name: &str) -> bool {
-        (self.takes_new_columns || self.partitions.contains(name)) && !self.uses.root().child(name).is_named()
+        (self.takes_new_columns || self.partitions.contains(name) || self.made.contains(name))
+            && !self.uses.root().child(name).is_named()
     }
 }

@@ -45,6 +45,9 @@ pub struct Plan {
     /// The outputs that hold strings which no stage needs as an Arrow array. A reader loads such a column as text if a
     /// batch has much of it, whatever its kind.
     pub written_text: BTreeSet<ColumnId>,
+    /// The inputs that are loaded only for `_rejected/`. A value there that cannot be read is null, and does not make its
+    /// row bad, so that `rejected` does not change which rows are kept.
+    pub only_rejected: BTreeSet<ColumnId>,
     pub on_error: OnError,
     pub settings: Settings,
     pub equivalent_settings: EquivalentSettings,
@@ -66,6 +69,7 @@ impl Plan {
             input_rules,
             stages: Vec::new(),
             written_text: BTreeSet::new(),
+            only_rejected: BTreeSet::new(),
             on_error: OnError::Skip,
             settings: Settings::new(),
             equivalent_settings: EquivalentSettings::new(),
@@ -77,6 +81,25 @@ impl Plan {
     /// The inputs that a stage computes on, or that the sink packs. Every file must have these.
     pub fn computed_on(&self) -> impl Iterator<Item = &InputColumn> {
         self.inputs.iter().filter(|column| self.input_rules.use_of(&column.path).is_computed_on())
+    }
+
+    /// What the user is told when a run starts.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for (index, planned) in self.stages.iter().enumerate() {
+            warnings.extend(planned.stage.warning());
+            for name in planned.writes.iter().map(|&id| &self.column(id).name) {
+                let has_tokenized = |earlier: &PlannedStage| {
+                    earlier.reads.iter().any(|&id| self.column(id).name == *name)
+                        && earlier.writes.iter().any(|&id| matches!(self.column(id).kind, ColumnKind::Tokens { .. }))
+                };
+                warnings.extend(self.stages[..index].iter().position(has_tokenized).map(|earlier| {
+                    let (edits, tokenizes) = (index + 1, earlier + 1);
+                    format!("stage {edits} edits `{name}` after stage {tokenizes} has tokenized it, so the tokens lack the edit")
+                }));
+            }
+        }
+        warnings
     }
 
     pub fn column(&self, id: ColumnId) -> &ColumnInfo {

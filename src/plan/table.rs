@@ -90,9 +90,14 @@ impl<'a> Table<'a> {
 
     /// The table under `key`, or an empty table if the key is missing.
     pub fn table_or_empty(&self, key: &str) -> Table<'a> {
-        static EMPTY: LazyLock<DeTable<'static>> = LazyLock::new(DeTable::new);
-        let empty = || Table::new(self.document, &EMPTY, self.span(key), self.dotted(key));
+        let empty = || Table { span: self.span(key), name: self.dotted(key), ..self.empty() };
         self.item(key).and_then(|item| item.table()).unwrap_or_else(empty)
+    }
+
+    /// This table without its keys, in which every setting has its default.
+    pub fn empty(&self) -> Table<'a> {
+        static EMPTY: LazyLock<DeTable<'static>> = LazyLock::new(DeTable::new);
+        Table::new(self.document, &EMPTY, self.span.clone(), self.name.clone())
     }
 
     pub fn optional<T: DeserializeOwned>(&self, key: &str) -> Option<T> {

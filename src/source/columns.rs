@@ -156,6 +156,9 @@ pub(super) fn unexpected_column(name: &str, rules: &InputRules) -> String {
         true => {
             format!("it has a column `{name}`, but this output takes that from the partition; give it another output")
         }
+        false if rules.made.contains(name) => {
+            format!("it has a column `{name}`, which this pipeline makes too; give it another name with `rename`")
+        }
         false => format!("it has a column `{name}` that the output's schema lacks"),
     }
 }
@@ -187,6 +190,22 @@ pub(super) fn put_null(column: &InputColumn, plan: &Plan, batch: &mut Batch) -> 
 
 /// Puts one column in `batch`, from values of the type `found`.
 pub(super) fn put(found: &Field, array: &ArrayRef, column: &InputColumn, plan: &Plan, batch: &mut Batch) -> Result<()> {
+    if !plan.only_rejected.contains(&column.id) {
+        return convert_and_put(found, array, column, plan, batch);
+    }
+    let mut apart = batch.scratch(batch.rows());
+    convert_and_put(found, array, column, plan, &mut apart)?;
+    batch.put_arrow(column.id, apart.arrow(column.id)?);
+    Ok(())
+}
+
+fn convert_and_put(
+    found: &Field,
+    array: &ArrayRef,
+    column: &InputColumn,
+    plan: &Plan,
+    batch: &mut Batch,
+) -> Result<()> {
     let (info, rules, path) = (plan.column(column.id), &plan.input_rules, column.path.as_slice());
     let pinned = rules.use_of(path).pin(found);
     let array = &match pinned == *found {

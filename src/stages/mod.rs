@@ -6,6 +6,7 @@ mod self_test;
 mod tensor;
 mod text;
 
+pub use self::text::blocklist::URLS_WITHOUT_HOST;
 use crate::gpu::SelfTestCase;
 use crate::plan::Build;
 

@@ -1,6 +1,7 @@
 //! The columns that exist at a point of the pipeline: the input's fields, and what earlier stages made.
 
 mod names;
+mod outputs;
 mod paths;
 mod several;
 
@@ -46,6 +47,8 @@ pub struct Scope<'a> {
     /// The output names of stages that failed to build. Using one is not reported, as it follows from the first
     /// mistake.
     unbuilt: Vec<String>,
+    /// The output names of the stages after the one being built.
+    upcoming: Vec<String>,
     reads: Vec<ColumnId>,
     writes: Vec<ColumnId>,
 }
@@ -150,44 +153,6 @@ impl Scope<'_> {
         }
     }
 
-    /// Defines a new column, which the stage being built will put in every batch.
-    pub fn define(&mut self, name: &Located<String>, kind: ColumnKind) -> Option<ColumnId> {
-        if name.value.is_empty() {
-            return self.mistake(name, "a column needs a name", "this one is empty");
-        }
-        if self.names().contains(&name.value.as_str()) {
-            return self.mistake(name, format!("there is already a column `{}`", name.value), "choose another name");
-        }
-        let id = self.push(name, kind);
-        self.writes.push(id);
-        self.stage_outputs.push(id);
-        Some(id)
-    }
-
-    /// Like [`Scope::define`], but if the name is taken, the new column takes the old one's place for later stages and
-    /// the output.
-    pub fn replace(&mut self, name: &Located<String>, kind: ColumnKind) -> Option<ColumnId> {
-        if self.field(&name.value).is_some_and(|(path, _)| path.len() > 1) {
-            let title = format!("`{}` is a field of a struct, which cannot be replaced", name.value);
-            return self.mistake(name, title, "give the result a name of its own, with `output`");
-        }
-        let earlier = self.stage_output(&name.value);
-        if earlier.is_none() && !self.positions.contains_key(&name.value) {
-            return self.define(name, kind);
-        }
-        let id = self.push(name, kind);
-        self.writes.push(id);
-        self.used_up.remove(&name.value);
-        match self.stage_outputs.iter_mut().find(|output| Some(**output) == earlier) {
-            Some(output) => *output = id,
-            None => {
-                self.stage_outputs.push(id);
-                self.used.replaced.push(name.value.clone());
-            }
-        }
-        Some(id)
-    }
-
     /// Lets later tables name the tokens of a column by their text.
     pub fn set_vocabulary(&mut self, id: ColumnId, lookup: impl Fn(&str) -> Option<u32> + 'static) {
         self.vocabularies.insert(id, Box::new(lookup));
@@ -253,6 +218,7 @@ impl<'a> Scope<'a> {
             vocabularies: BTreeMap::new(),
             windowed: Vec::new(),
             unbuilt: Vec::new(),
+            upcoming: Vec::new(),
             reads: Vec::new(),
             writes: Vec::new(),
         }
@@ -271,8 +237,13 @@ impl<'a> Scope<'a> {
 
     /// Notes that the stage which writes `output` failed to build. Later uses of that name, and of names that start
     /// with it, are then not reported as further mistakes.
-    pub fn mark_unbuilt(&mut self, output: Option<String>) {
-        self.unbuilt.extend(output);
+    pub fn mark_unbuilt(&mut self, output: String) {
+        self.unbuilt.push(output);
+    }
+
+    /// Gives the output names of the later stages, so that using one too early gets that advice.
+    pub fn set_upcoming(&mut self, outputs: Vec<String>) {
+        self.upcoming = outputs;
     }
 
     /// The columns looked up and defined since the last call.

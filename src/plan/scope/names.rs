@@ -34,6 +34,15 @@ impl Scope<'_> {
         if names.is_empty() {
             return self.mistake(name, title, "the file has no columns at all; is it empty?");
         }
+        if self.upcoming.iter().any(|output| {
+            name.value.strip_prefix(output).is_some_and(|rest| rest.is_empty() || rest.starts_with(['_', '.']))
+        }) {
+            return self.mistake(name, title, "a later stage seems to make it; put that stage before this one");
+        }
+        let parent = name.value.split_once('.').and_then(|(parent, _)| self.stage_output(parent));
+        if parent.is_some() && advice.is_empty() {
+            return self.mistake(name, title, "only SQL reads a field of a stage's output; use `where` or `compute`");
+        }
         let separator = if advice.is_empty() { "" } else { "; " };
         self.mistake(name, title, format!("{advice}{separator}the columns are {}{nearest}", names.join(", ")))
     }

@@ -137,9 +137,10 @@ impl LineDecoder {
                     (if is_needed { Err(ValueError::mismatch(parent, "a struct", false)) } else { Ok(()) }, depth)
                 }
             };
-            value.map_err(|mut error| {
+            value.or_else(|mut error| {
                 error.path.splice(..0, column.path[..depth].iter().cloned());
-                error
+                let is_harmless = self.plan.only_rejected.contains(&column.id) && !self.is_drift(&error);
+                if is_harmless { Ok(()) } else { Err(error) }
             })
         });
         appended.fold(keys, ValueError::worse)

@@ -105,6 +105,9 @@ fn syntax_mistake(error: ParserError, tokens: &Tokens) -> Mistake {
         Some((text, Location::new(line.parse().ok()?, column.parse().ok()?)))
     });
     let (text, location) = located.unwrap_or((&message, Location::empty()));
+    if text.ends_with("token Overlap") {
+        return Mistake::new(&tokens.at(location), NOT_SQL, "write `AND` for `&&`");
+    }
     let text =
         text.replace("found: EOF", "but it ends here").replace("Expected:", "expected").replace("found:", "found");
     Mistake::new(&tokens.at(location), NOT_SQL, excerpt(&lower_first(&text)))

@@ -176,3 +176,17 @@ fn an_input_that_does_not_suit_the_list_is_a_mistake() {
     flagging(&scratch, ids, "a.org", BY_DOMAIN).fails(2).says(&["holds uint64", "takes URLs"]);
     flagging(&scratch, Arc::new(Float64Array::from(vec![1.0])), "1", "").fails(2).says(&["holds float64", "CAST"]);
 }
+
+#[test]
+fn a_list_that_can_hardly_match_is_pointed_out() {
+    let scratch = Scratch::new();
+    let run = |value, list: &str, keys| flagging(&scratch, strings([Some(value)]), list, keys);
+    let url = "https://example.com/a";
+    run(url, "example.com\nexample.org\n", "").succeeds().says(&["seems to hold domains", "set `by`"]);
+    run(url, "\"a\",\n\"b\"\n", "").succeeds().says(&["has quotes around its entries"]);
+    run("not a URL", "example.com", BY_DOMAIN).succeeds().says(&["found no host in 1 values"]);
+    run(url, "version https://git-lfs.github.com/spec/v1\n", "").fails(2).says(&["is a Git LFS pointer"]);
+    for (list, keys) in [("example.com", "by = 'exact'"), ("example.com", BY_DOMAIN), (url, "")] {
+        assert!(!run(url, list, keys).succeeds().stderr.contains("warning"), "{list}, {keys}");
+    }
+}

@@ -4,6 +4,7 @@ mod blocklist;
 mod decontaminate;
 mod fasttext;
 mod funnel;
+mod order;
 mod quality;
 mod sql;
 mod verdicts;

@@ -1,9 +1,10 @@
 //! `rejected = true`: every row of the input is in the output or in `_rejected/`, and those files are committed like any.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use arrow_array::RecordBatch;
 use arrow_array::types::Int64Type;
+use arrow_array::{BinaryArray, Int64Array, RecordBatch};
 use serde_json::json;
 
 use super::fixture::Job;
@@ -146,4 +147,23 @@ fn text_that_only_a_device_has_decoded_is_written() {
             [8, 9].map(|id| format!("This is the text of row {id}.")).to_vec()
         );
     }
+}
+
+#[test]
+fn a_bad_value_in_a_column_that_only_they_have_costs_no_row() {
+    let job = Job::new();
+    job.write(
+        "corpus/a.jsonl",
+        "{\"id\":1,\"x\":\"\\ud83d\"}\n{\"id\":2,\"x\":\"fine\"}\n{\"id\":3,\"x\":\"\\ud83d\"}\n",
+    );
+    let ids = Arc::new(Int64Array::from(vec![4]));
+    job.write_parquet(
+        "corpus/b.parquet",
+        &table(vec![("id", ids), ("x", Arc::new(BinaryArray::from_vec(vec![b"\xff"])))]),
+    );
+    job.rejecting();
+    job.edit_pipeline("path = 'corpus'", "path = 'corpus'\ntypes = { x = 'string' }");
+    job.run("").succeeds();
+    job.assert_complete(3..=4);
+    assert_eq!(texts(&rejected(&job, "a"), "x"), ["NULL", "fine"]);
 }

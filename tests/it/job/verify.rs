@@ -112,3 +112,16 @@ fn what_a_gpu_made_agrees_with_the_cpu() {
     command("run").args(["--device", "hip"]).envs(crate::gpu::double::environment(64)).succeeds();
     assert_eq!(command("verify").succeeds().json()["recomputed"], json!(["part-0", "part-1"]));
 }
+
+#[test]
+fn a_row_that_was_bad_for_having_a_stages_column_is_bad_again() {
+    let job = Job::new();
+    job.write("corpus/a.jsonl", "{\"text\":\"a\"}\n");
+    job.write("corpus/b.jsonl", "{\"text\":\"a\",\"input_ids\":1}\n{\"text\":\"b\"}\n");
+    job.tokenizing("");
+    job.run("").fails(1).says(&["`input_ids`, which this pipeline makes too; give it another name with `rename`"]);
+    job.edit_pipeline("path = 'corpus'", "path = 'corpus'\non_error = 'skip'");
+    job.run("").succeeds();
+    assert_eq!(job.manifest()["rows_out"], 2);
+    assert_eq!(job.command("verify", "--sample 2").succeeds().json()["recomputed"], serde_json::json!(["a", "b"]));
+}

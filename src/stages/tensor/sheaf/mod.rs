@@ -50,7 +50,7 @@ pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
     let output = Scope::name(table, "output");
     let checked = sections.zip(overlaps).and_then(|(sections, overlaps)| check(table, sections, overlaps));
     let Some(((sections, overlaps), output)) = checked.zip(output) else {
-        glue.into_iter().for_each(|name| scope.mark_unbuilt(Some(name.value)));
+        glue.into_iter().for_each(|name| scope.mark_unbuilt(name.value));
         return None;
     };
 

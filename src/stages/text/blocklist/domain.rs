@@ -56,6 +56,13 @@ pub fn parse_entry(entry: &str) -> Result<String, &'static str> {
     Ok(host)
 }
 
+/// Whether text has the form of a host name, such as `example.com`.
+pub fn looks_like_one(text: &str) -> bool {
+    let is_label = |label: &str| label.chars().all(|c| c.is_alphanumeric() || matches!(c, '-' | '.'));
+    text.rsplit_once('.')
+        .is_some_and(|(name, top)| is_label(name) && top.len() >= 2 && top.chars().all(char::is_alphabetic))
+}
+
 /// Splits a URL into its authority, which is `user@host:port`, and what follows that. The scheme may be missing.
 fn split_url(url: &str) -> (&str, &str) {
     let is_scheme = |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte));

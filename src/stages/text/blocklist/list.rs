@@ -23,7 +23,12 @@ pub enum EntryKind {
 
 /// Keeps a 128-bit hash of each entry, so that its size does not depend on their lengths.
 #[derive(Default)]
-pub struct List(HashSet<u128>);
+pub struct List {
+    hashes: HashSet<u128>,
+    /// Of a list of text: the entries that look like a domain, and those that have quotes around them.
+    pub domains: usize,
+    pub quoted: usize,
+}
 
 /// The lines that cannot be entries.
 struct BadLines {
@@ -36,6 +41,14 @@ impl List {
     pub fn load(table: &Table, kind: EntryKind) -> Option<Self> {
         let (path, stored) = table.read(KEY)?;
         let (mut list, path) = (Self::default(), path.display());
+        if stored.starts_with(b"version https://git-lfs") {
+            table.mistake(
+                KEY,
+                format!("{path} is a Git LFS pointer, not the list"),
+                "fetch the file with `git lfs pull`",
+            );
+            return None;
+        }
         let read =
             source::decode_text(io::Cursor::new(stored)).and_then(|text| list.add_all(BufReader::new(text), kind));
         let bad = read.map_err(|error| table.unreadable(KEY, format!("cannot read {path}"), error)).ok()?;
@@ -46,15 +59,23 @@ impl List {
     }
 
     pub fn contains(&self, entry: &str) -> bool {
-        self.0.contains(&XxHash3_128::oneshot(entry.as_bytes()))
+        self.hashes.contains(&XxHash3_128::oneshot(entry.as_bytes()))
     }
 
     pub fn len(&self) -> usize {
-        self.0.len()
+        self.hashes.len()
     }
 
-    fn insert(&mut self, entry: &str) {
-        self.0.insert(XxHash3_128::oneshot(entry.as_bytes()));
+    /// Returns whether the entry is new.
+    fn insert(&mut self, entry: &str) -> bool {
+        self.hashes.insert(XxHash3_128::oneshot(entry.as_bytes()))
+    }
+
+    fn insert_text(&mut self, entry: &str) {
+        if self.insert(entry) {
+            self.domains += usize::from(domain::looks_like_one(entry));
+            self.quoted += usize::from(entry.starts_with('"') && entry.trim_end_matches(',').ends_with('"'));
+        }
     }
 
     fn add_all(&mut self, mut text: impl BufRead, kind: EntryKind) -> io::Result<Option<BadLines>> {
@@ -82,7 +103,7 @@ impl List {
         let entry = if kind == EntryKind::Text { line } else { without_comment(line) };
         match kind {
             _ if entry.is_empty() => {}
-            EntryKind::Text => self.insert(entry),
+            EntryKind::Text => self.insert_text(entry),
             EntryKind::Integer => {
                 let not_a_number = "is not a whole number, as the input is; correct it, or put `#` before it";
                 self.insert(&entry.parse::<i128>().map_err(|_| quoted(not_a_number))?.to_string());

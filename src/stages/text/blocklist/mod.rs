@@ -13,12 +13,14 @@ use crate::error::{Error, Result};
 use crate::plan::{ColumnKind, Placement, Scope, Stage, Table, Verdicts};
 
 /// The counter of the values in which `by = "domain"` finds no host. Their rows are kept.
-const URLS_WITHOUT_HOST: &str = "urls_without_host";
+pub const URLS_WITHOUT_HOST: &str = "urls_without_host";
 
 struct Blocklist {
     input: ColumnId,
     name: String,
     kind: EntryKind,
+    /// Whether the user chose the kind.
+    has_by: bool,
     list: List,
     verdicts: Verdicts,
 }
@@ -32,7 +34,7 @@ pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
     let kind = input.as_ref().map_or(asked, |(.., kind)| *kind);
     let list = List::load(table, kind)?;
     let (input, name, _) = input?;
-    Some(Box::new(Blocklist { input, name, kind, list, verdicts: verdicts? }))
+    Some(Box::new(Blocklist { input, name, kind, has_by: table.has("by"), list, verdicts: verdicts? }))
 }
 
 /// The input column, its name, and the kind of entry that it is compared with.
@@ -99,8 +101,16 @@ impl Stage for Blocklist {
     }
 
     fn warning(&self) -> Option<String> {
-        (self.list.len() == 0)
-            .then(|| format!("the list of `{}` has no entry, so no row is in it", self.verdicts.name()))
+        let is_most = |entries: usize| 2 * entries > self.list.len();
+        let what = match self.list.len() {
+            0 => "has no entry, so no row is in it",
+            _ if is_most(self.list.quoted) => "has quotes around its entries, and they are compared too",
+            _ if is_most(self.list.domains) && !self.has_by => {
+                "seems to hold domains, but is compared with whole values; set `by` to \"domain\", or to \"exact\" if that is meant"
+            }
+            _ => return None,
+        };
+        Some(format!("the list of `{}` {what}", self.verdicts.name()))
     }
 
     fn details(&self) -> Vec<(&'static str, String)> {

@@ -21,6 +21,8 @@ pub struct Benchmarks {
     pub index: NgramIndex,
     counts: ItemCounts,
     not_read: Vec<String>,
+    /// The name of the first file whose examples are all in one row.
+    wrapped: Option<String>,
 }
 
 impl Benchmarks {
@@ -38,6 +40,7 @@ impl Benchmarks {
         let names: Vec<String> = files.into_iter().map(|(name, _)| name).collect();
         check_columns(table, columns.as_deref(), &names, &read)?;
 
+        let wrapped = read.iter().position(|file| file.is_wrapped).map(|file| names[file].clone());
         let word_count: usize = read.iter().flat_map(|file| &file.items).map(|items| items.words.len()).sum();
         if word_count >= MAX_WORDS {
             let title = format!("the benchmarks have {} words", HumanCount(word_count as u64));
@@ -53,7 +56,7 @@ impl Benchmarks {
         // The batches' words are as large as `all`, and would otherwise add to the peak.
         return_freed_memory();
         let index = NgramIndex::new(all.words, &all.spans, ngram);
-        Some(Self { names, starts, index, counts: all.counts, not_read })
+        Some(Self { names, starts, index, counts: all.counts, not_read, wrapped })
     }
 
     /// The index of the file that has the word at `position`.
@@ -63,7 +66,7 @@ impl Benchmarks {
 
     /// A sentence without its subject.
     pub fn warning(&self) -> Option<String> {
-        let ItemCounts { items, short_items, short_rows } = self.counts;
+        let ItemCounts { items, short_items, short_rows, .. } = self.counts;
         let mut parts = Vec::new();
         if short_items > 0 {
             let (short_items, items, min) =
@@ -74,6 +77,9 @@ impl Benchmarks {
             parts.push("has no item to look for, so it can find nothing".to_owned());
         } else if short_rows > 0 {
             parts.push(format!("cannot find the benchmark rows that have no longer item ({})", HumanCount(short_rows)));
+        }
+        if let Some(name) = &self.wrapped {
+            parts.push(format!("joins the examples of {name} into one item, as they are all in one row, and so misses those of under {} words; write a row for each", self.index.longest()));
         }
         // A README is no surprise, so the example is a file that may hold data.
         let why = |name: &str| {

@@ -13,6 +13,7 @@ pub fn min_words(ngram: usize) -> usize {
 
 #[derive(Clone, Copy, Default)]
 pub struct ItemCounts {
+    pub rows: u64,
     pub items: u64,
     pub short_items: u64,
     /// The rows in which every item is too short.
@@ -43,6 +44,7 @@ impl Items {
                 self.spans.push(span_from(start, &self.words));
             }
         }
+        self.counts.rows += 1;
         let is_short = self.words.len() - row_start < min_words;
         if columns.len() > 1 {
             self.count_item(is_short);
@@ -65,6 +67,7 @@ impl Items {
         let offset = self.words.len() as u32;
         self.spans.extend(later.spans.iter().map(|span| Span { start: span.start + offset, len: span.len }));
         self.words.extend(later.words);
+        self.counts.rows += later.counts.rows;
         self.counts.items += later.counts.items;
         self.counts.short_items += later.counts.short_items;
         self.counts.short_rows += later.counts.short_rows;

@@ -27,6 +27,8 @@ pub struct FileItems {
     pub found: BTreeSet<String>,
     /// The names of all columns, with the fields of structs. For JSON they may come from a sample.
     pub available: Vec<String>,
+    /// Whether the file is one row that holds a list of structs, as when a JSON object wraps all of its examples.
+    pub is_wrapped: bool,
 }
 
 /// With no `columns`, it reads those that hold text.
@@ -50,7 +52,15 @@ pub fn read(file: &Entry, columns: Option<&[String]>, ngram: usize) -> Result<Fi
 
     let found = batches.iter().flat_map(|batch| &batch.found).map(|&column| columns[column].clone()).collect();
     let available = schema.fields().iter().flat_map(|field| names_in(field)).collect();
-    Ok(FileItems { items: batches.into_iter().map(|batch| batch.items).collect(), found, available })
+    let is_read =
+        |field: &&FieldRef| columns.iter().any(|name| path_within(&format!(".{name}"), field.name()).is_some());
+    let is_wrapped = batches.iter().map(|batch| batch.items.counts.rows).sum::<u64>() == 1
+        && schema.fields().iter().filter(is_read).any(|field| holds_structs(field));
+    Ok(FileItems { items: batches.into_iter().map(|batch| batch.items).collect(), found, available, is_wrapped })
+}
+
+fn holds_structs(field: &Field) -> bool {
+    import::list_item(field.data_type()).is_some_and(|(item, _)| import::struct_fields(item).is_some())
 }
 
 /// Whether a column has strings in it, and no bytes such as an image's.

@@ -19,7 +19,8 @@ use crate::plan::{ColumnKind, Located, Scope, Stage, Table, Verdicts};
 use crate::quality::{QualityFilter, RuleSet};
 
 pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
-    table.allow(&[&["op", "input", "rules", "output", "signals"][..], &Verdicts::KEYS, &settings::SET_NAMES].concat());
+    let keys = [&["op", "input", "rules", "output", "signals"][..], &Verdicts::KEYS, &settings::SET_NAMES].concat();
+    table.allow_reported(&keys, &settings::report_misplaced(table));
     scope.keep_inputs();
     let input = Scope::name(table, "input");
     let text = input.as_ref().and_then(|name| scope.text(name));

@@ -41,6 +41,20 @@ pub fn read_sets(stage: &Table) -> Option<Vec<RuleSet>> {
     Some(sets)
 }
 
+/// Reports the settings that are written in the stage itself, and returns their keys.
+pub fn report_misplaced(stage: &Table) -> Vec<&'static str> {
+    let mut misplaced = Vec::new();
+    for (set, reader) in SET_NAMES.iter().zip(READERS) {
+        let defaults = Settings { table: stage.empty(), known: RefCell::default() };
+        reader(&defaults);
+        for key in defaults.known.take().into_iter().filter(|key| stage.has(key)) {
+            stage.unknown_key(key, format!("it belongs in its set's table: `{set} = {{ {key} = … }}`"));
+            misplaced.push(key);
+        }
+    }
+    misplaced
+}
+
 /// One set's table. It notes the keys that are asked for, so that it can refuse the others.
 struct Settings<'a> {
     table: Table<'a>,

@@ -147,3 +147,12 @@ fn mistakes_name_their_cause() {
         scratch.run(&pipeline(keys)).fails(2).says(phrases);
     }
 }
+
+#[test]
+fn examples_that_one_object_wraps_get_a_warning() {
+    let scratch = corpus(&[words(0..8)]);
+    let examples = json!({ "examples": [{ "input": words(0..10) }, { "input": words(10..20) }] });
+    scratch.write("task.json", examples.to_string());
+    let keys = "against = 'task.json'\ncolumns = ['examples.input']";
+    flagging(&scratch, keys).succeeds().says(&["joins the examples of task.json into one item"]);
+}

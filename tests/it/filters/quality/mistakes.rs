@@ -13,6 +13,7 @@ fn assert_refused(keys: &str, phrases: &[&str]) {
 fn the_list_of_sets_is_checked() {
     assert_refused("", &["`rules` is missing"]);
     assert_refused("rules = []", &["`rules` is empty", "gopher_repetition, gopher_quality, c4, fineweb"]);
+    assert_refused("rules = ['c4']\nmin_doc_words = 1", &["`gopher_quality = { min_doc_words = … }`"]);
     assert_refused("rules = 'c4'", &["expected a list"]);
     assert_refused("rules = ['c4', 'finweb', 'c4']", &["pipeline.toml:6:16", "did you mean `fineweb`?", "`c4` twice"]);
     assert_refused(

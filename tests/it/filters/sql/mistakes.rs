@@ -21,6 +21,7 @@ const MISTAKES: &[(&str, &str)] = &[
     (r#""meta.«lnag» = 'a'""#, "did you mean `lang`?"),
     (r#""text.«lang» = 'a'""#, "only a struct has fields"),
     (r#""id > 1 «id»""#, "expected an operator or the end"),
+    (r#""id > 1 «&&» id < 5""#, "write `AND`"),
     (r#""id > «)»""#, "expected an expression, found )"),
     (r#""id > 1 «AND»""#, "it ends here"),
     (r#""text = «'»en""#, "unterminated string"),

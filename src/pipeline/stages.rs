@@ -1,0 +1,39 @@
+//! Builds each `[[stage]]` table with its op.
+
+use crate::plan::{Item, PlannedStage, Scope, Table, TomlDocument};
+use crate::stages::OPS;
+
+/// `None` stands for a stage whose mistakes were reported.
+pub fn build_all<'a>(document: &'a TomlDocument<'a>, scope: &mut Scope) -> Vec<Option<PlannedStage>> {
+    let tables = stage_tables(document);
+    let build = |(index, table)| {
+        scope.set_upcoming(tables[index + 1..].iter().flat_map(output_names).collect());
+        build_stage(table, scope)
+    };
+    tables.iter().enumerate().map(build).collect()
+}
+
+fn stage_tables<'a>(document: &'a TomlDocument<'a>) -> Vec<Table<'a>> {
+    let Some(stages) = document.root().item("stage") else { return Vec::new() };
+    if stages.is_table() {
+        stages.mistake("a stage starts with `[[stage]]`", "use two brackets");
+        return Vec::new();
+    }
+    stages.list().unwrap_or_default().iter().filter_map(|item| item.table()).collect()
+}
+
+fn build_stage(table: &Table, scope: &mut Scope) -> Option<PlannedStage> {
+    let ops: Vec<_> = OPS.iter().map(|&(op, build)| (op, (op, build))).collect();
+    let op = table.required::<String>("op").and_then(|op| table.pick("op", &op, &ops));
+    let built = op.and_then(|(op, build)| Some((op, build(table, scope)?)));
+    let (reads, writes) = scope.take_uses();
+    if built.is_none() {
+        output_names(table).for_each(|name| scope.mark_unbuilt(name));
+    }
+    built.map(|(op, stage)| PlannedStage { op, stage, reads, writes })
+}
+
+fn output_names<'a>(table: &'a Table) -> impl Iterator<Item = String> + 'a {
+    let items = ["output", "flag", "signals"].into_iter().filter_map(|key| table.item(key));
+    items.filter(Item::is_text).filter_map(|item| item.unrecorded())
+}
