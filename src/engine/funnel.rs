@@ -32,11 +32,8 @@ impl FunnelCounter {
         });
         let mut strings = vec![Vec::from_iter(inputs.map(|input| input.id))];
         for planned in &plan.stages {
-            let edited = |&old: &ColumnId| {
-                let mut made = planned.writes.iter().copied().filter(|&id| is_strings(id));
-                made.find(|&id| plan.column(id).name == plan.column(old).name).unwrap_or(old)
-            };
-            strings.push(strings[strings.len() - 1].iter().map(edited).collect());
+            let after = strings[strings.len() - 1].iter().map(|&old| plan.replacement(planned, old));
+            strings.push(after.filter(|&id| is_strings(id)).collect());
         }
         let empty = plan.stages.iter().map(|planned| StageCounts::new(Interned::new(planned.name())));
         Self { strings, empty: empty.collect() }

@@ -4,6 +4,8 @@ use arrow_schema::{FieldRef, Schema};
 
 use super::name_list::abbreviated;
 use crate::batch::import::{FieldIndex, is_json, struct_fields, type_name};
+use crate::pipeline::CheckedPipeline;
+use crate::plan::{ColumnKind, Plan};
 
 /// A column or nested field whose type differs.
 pub struct Change {
@@ -20,6 +22,26 @@ pub fn between(before: &Schema, after: &Schema) -> Vec<Change> {
     let mut changes = Vec::new();
     compare(before.fields(), after.fields(), None, &mut changes);
     changes
+}
+
+/// What a wider input schema changes in a pipeline's results: the output's columns, and those that SQL computes on.
+pub fn between_plans(before: &CheckedPipeline, after: &CheckedPipeline) -> Vec<Change> {
+    let mut changes = between(&before.sink.schema(), &after.sink.schema());
+    // Of the settings, only the types of an expression's columns depend on the input.
+    if before.plan.settings != after.plan.settings {
+        let mut read = between(&read_by_stages(&before.plan), &read_by_stages(&after.plan));
+        read.retain(|change| changes.iter().all(|known| known.name != change.name));
+        changes.extend(read);
+    }
+    changes
+}
+
+fn read_by_stages(plan: &Plan) -> Schema {
+    let fields = plan.computed_on().map(|input| plan.column(input.id)).filter_map(|column| match &column.kind {
+        ColumnKind::Arrow(field) => Some(field.as_ref().clone().with_name(&column.name)),
+        _ => None,
+    });
+    Schema::new(fields.collect::<Vec<_>>())
 }
 
 fn compare(before: &[FieldRef], after: &[FieldRef], parent: Option<&(String, FieldRef)>, changes: &mut Vec<Change>) {

@@ -108,7 +108,8 @@ fn many_nulls(plan: &Plan, text: ColumnId, counts: &StageCounts) -> String {
 /// Whether the SQL of the stage with this number deals with nulls itself, as `text IS NOT NULL` does.
 fn expects_nulls(plan: &Plan, number: usize) -> bool {
     let sql = ["where", "expression"].into_iter().filter_map(|key| plan.settings.get(&format!("stage.{number}.{key}")));
-    sql.map(|sql| sql.to_lowercase()).any(|sql| sql.contains("null") || sql.contains("coalesce"))
+    let mut words = sql.flat_map(|sql| sql.split(|c: char| !c.is_alphanumeric() && c != '_'));
+    words.any(|word| ["null", "coalesce", "ifnull", "distinct"].iter().any(|known| word.eq_ignore_ascii_case(known)))
 }
 
 /// The inputs that are still not done, by the warning that explains why.

@@ -1,6 +1,6 @@
 //! Widens a job's schema when a reader meets a value that does not fit it.
 //!
-//! All files of a dataset have one schema, so a change to the output's makes a new claim, under which every finished
+//! All files of a dataset have one schema, so a change to the output's, or to a type that SQL reads, makes a new claim, under which every finished
 //! file is written again. That is the same protocol as `--overwrite`, and as safe under kills and other shards.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -75,12 +75,11 @@ impl<'a> Widening<'a> {
         source.schema.0 = if widened == source.schema.0 { loosened(&widened, &drift.path, uses) } else { widened };
 
         let mut planner = Planner::new(pipeline, &status.inputs, Some(claim))?;
-        let before = planned.checked.sink.schema();
         let changes = match planner.check(&source) {
             _ if self.tried.contains(&source.schema.0) => return Ok(None),
             // The stages cannot work with the wider types, as when token ids become floats.
             Err(Error::Pipeline(_)) => return Ok(None),
-            checked => schema_changes::between(&before, &checked?.sink.schema()),
+            checked => schema_changes::between_plans(&planned.checked, checked?),
         };
         if !changes.is_empty() {
             self.check_may_rewrite(state, drift, &changes)?;
@@ -89,7 +88,7 @@ impl<'a> Widening<'a> {
             source.schema.0 = self.survey.schema(Some(&source.schema.0), uses);
         }
         let checked = planner.finish(&source)?;
-        let changes = schema_changes::between(&before, &checked.sink.schema());
+        let changes = schema_changes::between_plans(&planned.checked, &checked);
         let mut warnings = planned.warnings.clone();
         warnings.extend((!changes.is_empty()).then(|| self.warning(&changes, status.current().count())));
         let claim = if planned.has_new_claim { claim.clone() } else { claim.next() }.revised(&checked, source);

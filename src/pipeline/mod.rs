@@ -220,7 +220,8 @@ fn build<'a>(document: &'a TomlDocument<'a>, mut schema: Option<InputSchema>, pi
 
     let stages: Vec<_> = stages.into_iter().collect::<Option<_>>()?;
     let (ScopeColumns { columns, inputs, partitions, replaced }, pins) = scope.finish();
-    let takes_new_columns = (!output.has("columns") && sink.takes_any_column()) || sink.rejected().is_some();
+    let writes_new_columns = !output.has("columns") && sink.takes_any_column();
+    let takes_new_columns = writes_new_columns || sink.rejected().is_some();
     let mut input_rules = InputRules { renames, uses, takes_new_columns, reports_drift: true, ..InputRules::default() };
     input_rules.note_uses(&columns, &inputs, &stages, &[&outputs[..], &rejected].concat());
     // A file may have a column that a stage replaces without reading it.
@@ -228,6 +229,10 @@ fn build<'a>(document: &'a TomlDocument<'a>, mut schema: Option<InputSchema>, pi
     input_rules.partitions = partitions.iter().map(|(_, field)| field.name().clone()).collect();
     let written = sink.schema();
     let written = written.fields().iter().map(|field| field.name().clone());
+    if !writes_new_columns {
+        let made = stages.iter().flat_map(|stage| &stage.writes).map(|id| columns[id.0].name.clone());
+        input_rules.ignored = made.chain(written.clone()).collect();
+    }
     input_rules.made = written.filter(|name| input_rules.would_lose(name)).collect();
     let is_compared =
         |id: &ColumnId| columns[id.0].kind != ColumnKind::Text && stages.iter().any(|stage| stage.reads.contains(id));

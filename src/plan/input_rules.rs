@@ -30,6 +30,8 @@ pub struct InputRules {
     pub fixed: BTreeSet<Vec<String>>,
     /// The names of the columns that stages or the output make, which no new column of an input can have.
     pub made: BTreeSet<String>,
+    /// The names under which a new column is left out, because only `_rejected/` would take it and a stage makes one.
+    pub ignored: BTreeSet<String>,
     /// The partitions that the pipeline names. A column of such a name in a footer or a sample takes the partition's
     /// place. One that turns up later is an error, because finished files have the partition's values.
     pub partitions: BTreeSet<String>,
@@ -68,7 +70,11 @@ impl InputRules {
 
     /// Whether a wider schema could have a new column of this name.
     pub fn may_add(&self, name: &str) -> bool {
-        self.takes_new_columns && !self.made.contains(name) && !self.partitions.contains(name)
+        self.takes_if_new(name) && !self.made.contains(name) && !self.partitions.contains(name)
+    }
+
+    fn takes_if_new(&self, name: &str) -> bool {
+        self.takes_new_columns && !self.ignored.contains(name)
     }
 
     pub fn can_widen(&self, path: &[String]) -> bool {
@@ -76,7 +82,7 @@ impl InputRules {
     }
 
     pub fn would_lose(&self, name: &str) -> bool {
-        (self.takes_new_columns || self.partitions.contains(name) || self.made.contains(name))
+        (self.takes_if_new(name) || self.partitions.contains(name) || self.made.contains(name))
             && !self.uses.root().child(name).is_named()
     }
 }

@@ -22,7 +22,7 @@ pub use column::{ColumnInfo, ColumnKind, InputColumn};
 pub use document::{EquivalentSettings, Located, Settings, TomlDocument, content_hash, expand_home, suggestion};
 pub use input_rules::{InputRules, Renames};
 pub use scope::{Pins, Scope, ScopeColumns, find_spelling};
-pub use stage::{Build, DeviceStage, Disagreement, Placement, Stage};
+pub use stage::{Build, DeviceStage, Disagreement, Placement, Sensitivity, Stage};
 pub use table::{Item, Table};
 pub use tolerance::{TOLERANCE, first_far_value};
 pub use verdicts::Verdicts;
@@ -104,6 +104,11 @@ impl Plan {
 
     pub fn column(&self, id: ColumnId) -> &ColumnInfo {
         &self.columns[id.0]
+    }
+
+    /// The column that has the name of `old` after a stage: one that it writes in that place, or else `old`.
+    pub fn replacement(&self, planned: &PlannedStage, old: ColumnId) -> ColumnId {
+        planned.writes.iter().copied().find(|&new| self.column(new).name == self.column(old).name).unwrap_or(old)
     }
 
     /// The first column that a stage reads as text. The funnel counts its nulls.

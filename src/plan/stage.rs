@@ -37,10 +37,9 @@ pub trait Stage: Send + Sync {
         Ok(false)
     }
 
-    /// Whether the floats that it writes move in steps, so that rounding can change one by more than the tolerance.
-    /// `verify` then allows that in a few rows.
-    fn is_discontinuous(&self) -> bool {
-        false
+    /// How rounding can change the floats that it writes. `verify` allows as much.
+    fn sensitivity(&self) -> Sensitivity {
+        Sensitivity::Smooth
     }
 
     /// Builds now the tables that [`Stage::run`] would build on first use, so that their memory can be measured.
@@ -87,4 +86,14 @@ pub enum Placement {
     Anywhere,
     /// On the CPU even in a GPU run, for a reason that the user is told.
     Host(String),
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Sensitivity {
+    /// Within the tolerance.
+    Smooth,
+    /// By any amount in a few rows, but only if its inputs differ, as with `floor(x)`.
+    JumpsWithInput,
+    /// By a step in a few rows, even for equal inputs.
+    Stepped,
 }

@@ -60,8 +60,7 @@ pub struct FateCounter<'a> {
 impl<'a> FateCounter<'a> {
     pub fn new(CheckedPipeline { plan, sink, .. }: &'a CheckedPipeline) -> Self {
         let token_columns = sink.needs(plan).token_columns;
-        let documents = token_columns.first().copied().filter(|_| !sink.takes_any_column());
-        Self { plan, funnel: FunnelCounter::new(plan), token_columns, documents }
+        Self { plan, funnel: FunnelCounter::new(plan), token_columns, documents: sink.only_tokens() }
     }
 
     /// One for each row of the batch.

@@ -29,15 +29,7 @@ impl<'a> Quoter<'a> {
         };
         let mut quotable = vec![Vec::from_iter(plan.inputs.iter().map(|input| input.id).filter(is_quotable))];
         for (index, planned) in plan.stages.iter().enumerate() {
-            let latest = |&old: &ColumnId| {
-                planned
-                    .writes
-                    .iter()
-                    .copied()
-                    .find(|&new| plan.column(new).name == plan.column(old).name)
-                    .unwrap_or(old)
-            };
-            quotable.push(quotable[index].iter().map(latest).collect());
+            quotable.push(quotable[index].iter().map(|&old| plan.replacement(planned, old)).collect());
         }
         Self { plan, quotable }
     }

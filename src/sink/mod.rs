@@ -202,7 +202,7 @@ impl Sink {
     }
 
     /// The column of an output that holds only tokens.
-    fn only_tokens(&self) -> Option<ColumnId> {
+    pub fn only_tokens(&self) -> Option<ColumnId> {
         self.columns[0].0.column().filter(|_| !self.takes_any_column())
     }
 

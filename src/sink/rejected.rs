@@ -76,10 +76,13 @@ impl RejectedRows {
     }
 }
 
-/// An input's column that has the name of one of ours, as in an output with `provenance`, gets a prefix.
+/// An input's column that has the name of one of ours, as in an output with `provenance`, gets a prefix. Case
+/// does not count, as in SQL.
 fn free_name(name: &str, taken: &HashSet<&str>) -> String {
     let mut free = name.to_owned();
-    while OWN_COLUMNS.contains(&free.as_str()) || (free != name && taken.contains(free.as_str())) {
+    while OWN_COLUMNS.iter().any(|own| own.eq_ignore_ascii_case(&free))
+        || (free != name && taken.contains(free.as_str()))
+    {
         free.insert_str(0, "input_");
     }
     free

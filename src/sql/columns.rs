@@ -7,7 +7,6 @@ use arrow_buffer::OffsetBuffer;
 use arrow_data::ArrayData;
 use arrow_schema::DataType;
 
-use super::cast::from_stored;
 use super::kernel::{Computed, group_items};
 use super::types::{self, TEXT};
 use crate::batch::{Batch, ColumnId, DType, HostColumn, Layout, import};
@@ -39,13 +38,13 @@ impl Column {
         Self { id, data_type: types::of_stored(&stored), is_list_of_one }
     }
 
-    pub fn array(&self, batch: &Batch) -> Computed {
-        let stored = match self.data_type {
-            _ if batch.is_arrow(self.id) => batch.arrow(self.id)?,
-            TEXT => text(batch.host(self.id)?)?,
-            _ => tensor(batch.host(self.id)?)?,
-        };
-        from_stored(&stored, &self.data_type)
+    /// Its values, before they are given their type in SQL.
+    pub fn stored(&self, batch: &Batch) -> Computed {
+        match self.data_type {
+            _ if batch.is_arrow(self.id) => Ok(batch.arrow(self.id)?),
+            TEXT => text(batch.host(self.id)?),
+            _ => tensor(batch.host(self.id)?),
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use arrow_schema::{ArrowError, DataType, Field};
 
 use crate::batch::{Batch, ColumnId, DType, HostColumn, Layout, TensorType, import};
 use crate::error::{Error, Result};
-use crate::plan::{ColumnKind, Placement, Scope, Stage, Table};
+use crate::plan::{ColumnKind, Placement, Scope, Sensitivity, Stage, Table};
 use crate::sink::arrow_type;
 use crate::sql::Expression;
 
@@ -63,6 +63,10 @@ impl Stage for Compute {
             }
         }
         Ok(())
+    }
+
+    fn sensitivity(&self) -> Sensitivity {
+        Sensitivity::JumpsWithInput
     }
 
     fn placement(&self) -> Placement {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::batch::ColumnId;
 use crate::pipeline::CheckedPipeline;
-use crate::plan::{ColumnKind, Plan, TOLERANCE, Verdicts};
+use crate::plan::{ColumnKind, Plan, Sensitivity, TOLERANCE, Verdicts};
 
 /// A value that rounds to the neighbouring bf16 number changes by 2⁻⁸ of itself.
 const HALF_PRECISION_TOLERANCE: f32 = 2e-2;
@@ -63,8 +63,12 @@ fn allowed_differences(plan: &Plan) -> (Vec<AllowedDifference>, bool) {
         if read == AllowedDifference::None && !stage.writes.iter().any(is_float) {
             continue;
         }
-        let is_smooth = read == AllowedDifference::None || (read == AllowedDifference::Rounding && !is_discontinuous);
-        let is_smooth = is_smooth && !stage.stage.is_discontinuous();
+        let is_smooth = match (stage.stage.sensitivity(), read) {
+            (Sensitivity::Stepped, _) => false,
+            (_, AllowedDifference::None) => true,
+            (sensitivity, AllowedDifference::Rounding) => sensitivity == Sensitivity::Smooth && !is_discontinuous,
+            (_, AllowedDifference::Borderline) => false,
+        };
         for id in &stage.writes {
             allowed[id.0] =
                 if is_float(id) && is_smooth { AllowedDifference::Rounding } else { AllowedDifference::Borderline };

@@ -59,7 +59,7 @@ pub struct ScopeColumns {
     pub columns: Vec<ColumnInfo>,
     pub inputs: Vec<InputColumn>,
     pub partitions: Vec<(ColumnId, FieldRef)>,
-    /// The input's columns whose place a stage's output has taken.
+    /// The names under which a stage's output takes the place of an input's column, in any file that has one.
     pub replaced: Vec<String>,
 }
 

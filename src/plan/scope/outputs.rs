@@ -31,6 +31,10 @@ impl Scope<'_> {
             // SQL ignores case, so the expression may have read a column that the result would not replace.
             let lower = name.value.to_lowercase();
             let Some(other) = self.names().into_iter().find(|other| other.to_lowercase() == lower) else {
+                // A later file may have such a column. One that hides a partition stays an error.
+                if self.partition_fields.find(&name.value).is_none() {
+                    self.used.replaced.push(name.value.clone());
+                }
                 return self.define(name, kind);
             };
             let title = format!("`{}` differs from the column `{other}` only in case", name.value);

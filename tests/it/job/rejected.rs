@@ -167,3 +167,13 @@ fn a_bad_value_in_a_column_that_only_they_have_costs_no_row() {
     job.assert_complete(3..=4);
     assert_eq!(texts(&rejected(&job, "a"), "x"), ["NULL", "fine"]);
 }
+
+#[test]
+fn a_later_column_with_a_stages_name_costs_no_row() {
+    let job = Job::new();
+    job.write("corpus/a.jsonl", "{\"id\":1,\"text\":\"a\"}\n");
+    job.write("corpus/b.jsonl", "{\"id\":2,\"text\":\"b\",\"input_ids\":0}\n");
+    job.tokenizing("columns = ['id', 'input_ids']\nrejected = true");
+    job.run("").succeeds();
+    job.assert_complete(1..=2);
+}

@@ -216,3 +216,29 @@ fn a_value_that_no_schema_can_hold_is_a_bad_row_and_other_columns_are_still_wide
     assert_eq!(type_of_x(&job), Some(DataType::Float64));
     job.assert_complete(0..4);
 }
+
+#[test]
+fn a_wider_type_for_a_column_that_sql_reads_outdates_the_finished_files() {
+    let job = Job::new();
+    job.pipeline("", "[[stage]]\nop = 'filter'\nwhere = 'x // 2 = 1'", "columns = ['id']");
+    job.write("corpus/a.jsonl", "{\"id\":1,\"x\":2}\n{\"id\":2,\"x\":3}\n");
+    job.run("").succeeds();
+    job.assert_complete([1, 2]);
+    job.write("corpus/b.jsonl", "{\"id\":3,\"x\":2.5}\n");
+    job.run("").fails(1).says(&["would have to change for `x`", "--overwrite", r#"types = { "x" = "int64" }"#]);
+    job.run("--overwrite").succeeds();
+    job.assert_complete([1]);
+}
+
+#[test]
+fn compute_replaces_a_column_that_only_a_later_file_has() {
+    let job = Job::new();
+    job.pipeline("", "[[stage]]\nop = 'compute'\noutput = 'id'\nexpression = 'n * 2'", "");
+    job.write("corpus/a.jsonl", "{\"n\":1}\n");
+    job.run("").succeeds();
+    job.write("corpus/b.jsonl", "{\"n\":2,\"id\":\"old\"}\n");
+    assert_eq!(job.counts(""), (1, 1));
+    job.assert_complete([2, 4]);
+    job.run("").afresh().succeeds();
+    job.assert_complete([2, 4]);
+}

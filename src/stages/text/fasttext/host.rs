@@ -7,7 +7,7 @@ use crate::batch::{Batch, ColumnId, HostColumn, Layout};
 use crate::error::Result;
 use crate::fasttext::{Classification, Classifier, GpuModel, Model, Prediction};
 use crate::gpu::Gpu;
-use crate::plan::{DeviceStage, Disagreement, Stage};
+use crate::plan::{DeviceStage, Disagreement, Sensitivity, Stage};
 
 /// The summary's count of rows that have the word `</s>`, at which fastText stops reading.
 const ROWS_STOPPED_EARLY: &str = "rows_classified_up_to_eos";
@@ -45,8 +45,8 @@ impl Stage for FastText {
         classifier.could_give(on_cpu.host(self.text)?.row(row), Prediction { label, score })
     }
 
-    fn is_discontinuous(&self) -> bool {
-        self.model.has_stepped_scores()
+    fn sensitivity(&self) -> Sensitivity {
+        if self.model.has_stepped_scores() { Sensitivity::Stepped } else { Sensitivity::Smooth }
     }
 
     fn details(&self) -> Vec<(&'static str, String)> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_array::{Float32Array, Int8Array};
+use arrow_array::{Float32Array, Int8Array, TimestampMillisecondArray};
 use serde_json::json;
 
 use super::{compute, filter, output, run, shown};
@@ -136,9 +136,9 @@ fn a_batch_is_split_when_its_text_grows_and_a_row_has_a_limit() {
 }
 
 #[test]
-fn the_manuals_expressions_mask_mail_and_ip_addresses() {
-    let manual = std::fs::read_to_string(repository("docs/sql.md")).unwrap();
-    let stages = manual.split("```").find(|block| block.contains("<EMAIL>")).unwrap().strip_prefix("toml").unwrap();
+fn the_recipes_expressions_mask_mail_and_ip_addresses() {
+    let recipe = std::fs::read_to_string(repository("pipelines/mask-addresses.toml")).unwrap();
+    let stages = &recipe[recipe.find("[[stage]]").unwrap()..recipe.find("[output]").unwrap()];
     let cases = [
         ("Write to a.b+c@mail.example.co.uk, or <x_y@b-c.org>.", "Write to <EMAIL>, or <<EMAIL>>."),
         ("Größe: 10.0.0.255:80 and [192.168.1.1].", "Größe: <IP>:80 and [<IP>]."),
@@ -153,4 +153,16 @@ fn the_manuals_expressions_mask_mail_and_ip_addresses() {
     let masked = string_rows(&output(&scratch), "text");
     assert_eq!(masked[..3], cases.map(|(_, expected)| Some(expected.to_owned())));
     assert_eq!(masked[3].as_ref(), Some(&hostile[0]));
+}
+
+#[test]
+fn a_value_that_arrow_cannot_convert_costs_only_its_row() {
+    let scratch = Scratch::new();
+    let times = Arc::new(TimestampMillisecondArray::from(vec![i64::MAX, 0, i64::MAX]));
+    scratch.write_parquet("in.parquet", &table(vec![("id", row_numbers(3)), ("t", times)]));
+    let stages = "stage = [{ op = 'filter', where = 'id > 0' }, { op = 'filter', where = \"t > '1960-01-01'\" }]";
+    let pipeline = format!("input.path = 'in.parquet'\noutput.path = 'out'\n{stages}\n");
+    scratch.run(&pipeline).fails(1).says(&["row 2", "`t > '1960-01-01'`"]);
+    let report = scratch.run(&(pipeline + "input.on_error = 'skip'")).succeeds().json();
+    assert_eq!(report["rows_dropped"], json!({ "filter": 1, "cannot_evaluate": 1 }));
 }
