@@ -227,7 +227,7 @@ class Bench:
         }
 
     def decontaminate(self) -> Figures:
-        """Sentences of speeches stand for a benchmark's items. Some are pasted into pages, in capitals, a word a line."""
+        """Sentences of speeches stand for the items. Some are pasted into pages, in capitals, a word a line."""
         speeches = pq.read_table(self.filter_data / "speeches.parquet")["text"].to_pylist()
         items = [sentence for sentence in Prose(speeches).sentences if len(sentence.split()) >= 13]
         pq.write_table(pa.table({"text": items}), self.scratch / "items.parquet")

@@ -38,6 +38,7 @@ mod stages;
 mod store;
 mod tensor;
 mod tokenizer;
+mod unicode;
 
 pub use api::{Error, Pipeline, Report};
 

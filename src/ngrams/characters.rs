@@ -2,9 +2,9 @@
 
 use std::sync::LazyLock;
 
-use regex_syntax::hir::{Class, HirKind};
+use crate::unicode::characters_of;
 
-const WORD_CHARACTERS: &str = r"[[\p{L}\p{M}\p{N}]&&\p{Age=16.0}]";
+const WORD_CHARACTERS: &str = r"[\p{L}\p{M}\p{N}]";
 
 /// The scripts that are written without spaces. The last line has the signs of kana, such as the prolonged sound mark,
 /// which Unicode puts in no one script.
@@ -15,7 +15,7 @@ const WITHOUT_SPACES: &str = r"(?x)[
     \u3006 \u3031-\u3035 \u303C \u3099 \u309A \u30FC \uFF70 \uFF9E \uFF9F
 ]";
 
-/// An entry's bit for a character that forms one word with its like before and after it.
+/// Adjacent characters whose entries have this bit form one word.
 pub const JOINS: u32 = 1 << 31;
 
 /// An entry's bits for the code point in lower case.
@@ -46,14 +46,6 @@ fn build() -> Box<Table> {
 /// Always one character, whatever stands around it: `İ` gives `i`, and every sigma gives `σ`.
 fn lowercase(c: char) -> char {
     if c == 'ς' { 'σ' } else { c.to_lowercase().next().unwrap_or(c) }
-}
-
-fn characters_of(class: &str) -> impl Iterator<Item = char> {
-    let ranges = match regex_syntax::parse(class).map(|parsed| parsed.into_kind()) {
-        Ok(HirKind::Class(Class::Unicode(set))) => set.ranges().to_vec(),
-        other => unreachable!("{class} is not a class: {other:?}"),
-    };
-    ranges.into_iter().flat_map(|range| range.start()..=range.end())
 }
 
 #[cfg(test)]

@@ -61,7 +61,8 @@ pub struct C4Counts {
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
 struct Offences {
     lines: u32,
-    /// `u32::MAX` less the index of the first, or 0 if there is none. The earlier offence names the rule.
+    /// `u32::MAX` less the index of the first, or 0 if there is none. The earlier offence names the rule. It is
+    /// inverted so that kernels can start from zeroed memory and use `atomicMax`.
     earliness: u32,
 }
 
@@ -122,7 +123,8 @@ impl C4 {
         Ok(counts)
     }
 
-    /// `None` if the line is removed. A removed line is no offence, unless it is removed by a later rule.
+    /// `None` if the line is removed. The order matters: a line that is removed before the checks for "lorem ipsum"
+    /// and `{` cannot fail the row.
     fn edit_line<'a>(&self, line: &'a str, counts: &mut C4Counts, lowercased: &mut Vec<u8>) -> Option<Cow<'a, str>> {
         let is_short = |least: u32| chunks(line).take(least as usize).count() < least as usize;
         if self.min_words_per_line.is_some_and(is_short) || self.has_long_word(line) {

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use regex_syntax::hir::{Class, ClassUnicode, HirKind};
+use crate::unicode::characters_of;
 
 /// Python's `str.isspace`.
 pub const SPACE: u16 = 1;
@@ -57,10 +57,9 @@ pub fn table() -> &'static [u16] {
     static TABLE: LazyLock<Vec<u16>> = LazyLock::new(|| {
         let mut table = Vec::new();
         for (bits, pattern) in CLASSES {
-            for range in parse(pattern).ranges() {
-                let codes = range.start() as usize..range.end() as usize + 1;
-                table.resize(table.len().max(codes.end), 0);
-                table[codes].iter_mut().for_each(|classes| *classes |= bits);
+            for code in characters_of(&format!("(?x){pattern}")).map(|character| character as usize) {
+                table.resize(table.len().max(code + 1), 0);
+                table[code] |= bits;
             }
         }
         table
@@ -85,12 +84,5 @@ pub fn is_space(character: char) -> bool {
 }
 
 pub fn terminals() -> Vec<char> {
-    parse(TERMINALS).ranges().iter().flat_map(|range| range.start()..=range.end()).collect()
-}
-
-fn parse(pattern: &str) -> ClassUnicode {
-    match regex_syntax::parse(&format!("(?x){pattern}")).map(|hir| hir.into_kind()) {
-        Ok(HirKind::Class(Class::Unicode(class))) => class,
-        other => unreachable!("the constant {pattern} is a class of characters, not {other:?}"),
-    }
+    characters_of(&format!("(?x){TERMINALS}")).collect()
 }

@@ -2,6 +2,7 @@
 
 use crate::error::{Error, Result};
 use crate::store::Object;
+use crate::store::is_lfs_pointer;
 
 /// Enough of a file's start to tell what it is.
 const HEAD_BYTES: u64 = 256;
@@ -105,9 +106,7 @@ pub(super) fn describe_non_data(head: &[u8]) -> Option<&'static str> {
     let text = text_of(head).to_ascii_lowercase();
     Some(match text.as_slice() {
         _ if head.is_empty() => "it is empty (0 bytes)",
-        _ if text.starts_with(b"version https://git-lfs") => {
-            "it is a Git LFS pointer, not the data; fetch the data with `git lfs pull`"
-        }
+        _ if is_lfs_pointer(&text) => "it is a Git LFS pointer, not the data; fetch the data with `git lfs pull`",
         _ if text.starts_with(b"<?xml") => "it is an XML page, probably the error from a download; fetch it again",
         [b'<', ..] => "it is an HTML page, probably the error from a download; fetch it again",
         _ if head.starts_with(b"PARE") => "it is encrypted Parquet; decrypt it first",

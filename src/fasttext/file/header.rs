@@ -1,6 +1,7 @@
 //! The settings at the start of a model file, and what to say about files that are something else.
 
 use super::reader::Reader;
+use crate::store::is_lfs_pointer;
 
 const MAGIC: i32 = 793_712_314;
 
@@ -72,7 +73,7 @@ pub fn check_signature(file: &[u8]) -> Result<(), &'static str> {
     let archives: [&[u8]; 5] = [b"\x1f\x8b", b"PK\x03\x04", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh"];
     Err(if file.is_empty() {
         "it is empty; download or copy the model again"
-    } else if text.starts_with("version https://git-lfs") {
+    } else if is_lfs_pointer(text.as_bytes()) {
         "it is a Git LFS pointer, not the model; run `git lfs pull`, or name the model with an hf:// URL"
     } else if text.starts_with('<') {
         "it is a web page, not the model; download the file that the page links to, or name it with an hf:// URL"

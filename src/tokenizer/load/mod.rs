@@ -14,6 +14,7 @@ use super::loaded::Tokenizer;
 use super::patterns::Pattern;
 use super::trie::{self, Trie};
 use crate::error::{BoxedError, Error, Result};
+use crate::store::is_lfs_pointer;
 use crate::store::is_outage;
 
 #[derive(Clone, Copy)]
@@ -29,7 +30,7 @@ pub fn parse(name: &str, file: &[u8], options: ParseOptions) -> Result<Tokenizer
     if file.starts_with(trie::MAGIC) || name.ends_with(".dat") {
         return Ok(Tokenizer::from_trie(Trie::from_dat(file)?));
     }
-    if file.starts_with(b"version https://git-lfs") {
+    if is_lfs_pointer(file) {
         return Err("it is a Git LFS pointer; fetch the file itself with `git lfs pull`".into());
     }
     let is_json = matches!(file.trim_ascii_start().first(), Some(b'{' | b'['));

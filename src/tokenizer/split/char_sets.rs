@@ -9,7 +9,7 @@ use regex_syntax::ast::{
 use regex_syntax::hir::{ClassUnicode, ClassUnicodeRange};
 use unicode_categories::UnicodeCategories;
 
-use crate::tokenizer::unicode;
+use crate::unicode;
 
 /// The distinct sets of a sequence of expressions. An expression refers to them by index.
 #[derive(Default)]

@@ -75,6 +75,14 @@ impl Scratch {
         self.run_on("cpu", pipeline)
     }
 
+    /// Runs `pipeline.toml` on the CPU, and returns the process's peak memory.
+    #[track_caller]
+    pub fn peak_bytes(&self, flags: &[&str]) -> usize {
+        let binary = super::binary();
+        let command = [&[&binary, "run", "pipeline.toml", "--json", "--device", "cpu"], flags].concat();
+        self.python(&super::repository("bench/measure.py"), &command).json()["peak_bytes"].as_u64().unwrap() as usize
+    }
+
     /// Runs a Python script in this folder, and checks that it succeeds.
     #[track_caller]
     pub fn python(&self, script: &Path, args: &[&str]) -> Outcome {

@@ -13,9 +13,13 @@ const MAX_DOMAIN_BYTES: usize = 253;
 /// A hosts file gives the machine these names, and those that start with `ip6-`. They are not meant as entries.
 const OWN_NAMES: [&str; 4] = ["localhost", "localhost.localdomain", "local", "broadcasthost"];
 
+/// After these, browsers take any number of slashes and backslashes for the usual two.
+const WEB_SCHEMES: [&str; 5] = ["http", "https", "ftp", "ws", "wss"];
+
 /// `None` if `url` has no valid host.
 pub fn host_of(url: &str) -> Option<String> {
-    let (authority, _) = split_url(url.trim());
+    let url = url.trim().replace(['\t', '\n', '\r'], "");
+    let (authority, _) = split_url(&url);
     normalized(authority.rsplit('@').next()?)
 }
 
@@ -35,7 +39,7 @@ pub fn names_in(line: &str) -> impl Iterator<Item = &str> {
     hosts.into_iter().flat_map(str::split_whitespace).filter(is_blocked).chain(hosts.is_none().then_some(line))
 }
 
-/// The domain or IP address that an entry stands for. The error goes on from the entry's text.
+/// The domain or IP address that an entry stands for. The error is printed after the quoted entry.
 pub fn parse_entry(entry: &str) -> Result<String, &'static str> {
     const NOT_A_DOMAIN: &str = "is not a domain or an IP address; correct it, or put `#` before it";
     let (authority, rest) = split_url(entry);
@@ -66,8 +70,10 @@ pub fn looks_like_one(text: &str) -> bool {
 /// Splits a URL into its authority, which is `user@host:port`, and what follows that. The scheme may be missing.
 fn split_url(url: &str) -> (&str, &str) {
     let is_scheme = |text: &str| text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+-.".contains(&byte));
-    let after_scheme = match url.split_once("://") {
-        Some((scheme, rest)) if is_scheme(scheme) => rest,
+    let is_web = |scheme: &str| WEB_SCHEMES.iter().any(|web| scheme.eq_ignore_ascii_case(web));
+    let after_scheme = match url.split_once(':') {
+        Some((scheme, rest)) if is_web(scheme) => rest.trim_start_matches(['/', '\\']),
+        Some((scheme, rest)) if is_scheme(scheme) && rest.starts_with("//") => &rest[2..],
         _ => url.strip_prefix("//").unwrap_or(url),
     };
     after_scheme.split_at(after_scheme.find(['/', '\\', '?', '#']).unwrap_or(after_scheme.len()))

@@ -8,6 +8,7 @@ use twox_hash::XxHash3_128;
 use super::domain;
 use crate::plan::Table;
 use crate::source;
+use crate::store::is_lfs_pointer;
 
 const KEY: &str = "list";
 
@@ -41,7 +42,7 @@ impl List {
     pub fn load(table: &Table, kind: EntryKind) -> Option<Self> {
         let (path, stored) = table.read(KEY)?;
         let (mut list, path) = (Self::default(), path.display());
-        if stored.starts_with(b"version https://git-lfs") {
+        if is_lfs_pointer(&stored) {
             table.mistake(
                 KEY,
                 format!("{path} is a Git LFS pointer, not the list"),

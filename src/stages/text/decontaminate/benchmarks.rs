@@ -64,7 +64,7 @@ impl Benchmarks {
         self.starts.partition_point(|&start| start <= position) - 1
     }
 
-    /// A sentence without its subject.
+    /// The warning, which follows the stage's name.
     pub fn warning(&self) -> Option<String> {
         let ItemCounts { items, short_items, short_rows, .. } = self.counts;
         let mut parts = Vec::new();

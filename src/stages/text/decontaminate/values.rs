@@ -83,7 +83,11 @@ fn json_text(json: &str, path: &str, depth: usize) -> Result<Option<String>, Box
             picked
         }
         _ if !path.is_empty() => return Ok(None),
-        Some(b'"') => return Ok(Some(serde_json::from_str(json).map_err(invalid)?)),
+        Some(b'"') => {
+            let text =
+                serde_json::from_str(json).map_err(|_| "it has half of a surrogate pair, which is not valid in UTF-8");
+            return Ok(Some(text?));
+        }
         _ => return Ok(scalar_text(json)),
     };
     let texts = children.into_iter().map(|(child, path)| json_text(child.get(), path, depth + 1));

@@ -4,9 +4,9 @@ use arrow_buffer::NullBuffer;
 
 use super::judge::{Judge, Quality, RowText};
 use crate::batch::{Batch, DeviceColumn, Layout};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::gpu::Slot;
-use crate::plan::DeviceStage;
+use crate::plan::{DeviceStage, Stage};
 use crate::quality::gpu::{GpuFilter, RowSource};
 
 /// The summary's counts of what the kernels left to the CPU.
@@ -22,7 +22,16 @@ impl DeviceStage for QualityOnDevice {
     fn run(&self, batch: &mut Batch, slot: &mut Slot) -> Result<()> {
         let column = batch.device(self.stage.text)?;
         let kept_rows: Vec<usize> = (0..batch.rows()).filter(|&row| batch.keep()[row]).collect();
-        let measured = self.filter.measure(&column, &kept_rows, batch.cancel(), slot)?;
+        let measured = match self.filter.measure(&column, &kept_rows, batch.cancel(), slot) {
+            // A larger batch is split. One row cannot be, but the CPU can measure it.
+            Err(Error::DeviceMemory { .. }) if batch.rows() == 1 => {
+                batch.count(HOST_ROWS, 1);
+                batch.count(HOST_BYTES, column.bytes.len() as u64);
+                batch.download(self.stage.text, slot)?;
+                return self.stage.run(batch);
+            }
+            other => other?,
+        };
         batch.count(HOST_ROWS, measured.host_rows);
         batch.count(HOST_BYTES, measured.host_bytes);
 

@@ -10,6 +10,11 @@ use crate::gpu::Gpu;
 use crate::plan::{DeviceStage, Placement, Stage, Verdicts};
 use crate::quality::gpu::{GpuFilter, check_support};
 
+/// The most that measuring was seen to need, on a row of two-digit numbers that repeats itself.
+const SCRATCH_PER_BYTE: usize = 30;
+/// A row up to this size needs too little to be worth taking the budget's lock.
+const UNCOUNTED_BYTES: usize = 32 << 10;
+
 impl Stage for Quality {
     fn run(&self, batch: &mut Batch) -> Result<()> {
         let column = batch.host(self.text)?;
@@ -22,6 +27,9 @@ impl Stage for Quality {
                 continue;
             }
             let original = column.text(row)?;
+            let scratch = batch.scratch_memory().filter(|_| original.len() > UNCOUNTED_BYTES);
+            let _memory =
+                scratch.map(|it| it.reserve(original.len() * SCRATCH_PER_BYTE, batch.cancel())).transpose()?;
             let (counts, edited) = self.filter.measure(original, self.signals.is_some(), batch.cancel())?;
             let text = match judge.judge(row, counts.view(), !column.layout.is_valid(row)) {
                 RowText::Edited => &edited,
@@ -50,6 +58,10 @@ impl Stage for Quality {
 
     fn on_device(&self, gpu: &Arc<Gpu>) -> Result<Box<dyn DeviceStage>> {
         Ok(Box::new(QualityOnDevice { stage: self.clone(), filter: GpuFilter::new(&self.filter, gpu)? }))
+    }
+
+    fn wants_scratch_memory(&self) -> bool {
+        true
     }
 
     fn prepare_host(&self) {

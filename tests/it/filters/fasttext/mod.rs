@@ -185,8 +185,8 @@ fn huge_rows_keep_their_precision() {
     }
 }
 
-#[test]
-fn a_model_is_held_once() {
+/// A model of 32 MiB.
+fn large_model() -> Vec<u8> {
     const BUCKETS: u32 = 1 << 17;
     let mut model = random_model((Loss::Softmax, 20, 64, [2, 4], 1, false));
     let (small, vectors_end) = (model.to_bytes(), 17 + 20 * 64 * 4);
@@ -196,9 +196,26 @@ fn a_model_is_held_once() {
     bytes.truncate(bytes.len() - vectors_end - 16);
     let rows = WORDS.len() + BUCKETS as usize;
     bytes.extend([rows as u64, 64].into_iter().flat_map(u64::to_le_bytes));
-    let bytes = [&bytes[..], &vec![0; rows * 64 * 4], &small[small.len() - vectors_end..]].concat();
+    [&bytes[..], &vec![0; rows * 64 * 4], &small[small.len() - vectors_end..]].concat()
+}
 
-    let scratch = folder_with(&[None]);
+#[test]
+#[ignore = "needs Python"]
+fn threads_share_a_model() {
+    let (scratch, bytes) = (folder_with(&vec![Some("some words ".repeat(100)); 200]), large_model());
+    for copy in 0..4 {
+        scratch.write(&format!("in/{copy}.parquet"), std::fs::read(scratch.path("in.parquet")).unwrap());
+    }
+    scratch.write("m", &bytes);
+    scratch.write("pipeline.toml", pipeline(&stage("m", "")));
+    let [one, four] =
+        ["1", "4"].map(|count| scratch.peak_bytes(&["--input", "in", "--threads", count, "--output", count]));
+    assert!(four < one + bytes.len(), "{one} bytes with one thread, and {four} with four");
+}
+
+#[test]
+fn loading_leaves_one_copy_of_a_model() {
+    let (scratch, bytes) = (folder_with(&[None]), large_model());
     scratch.write("m", &bytes);
     scratch.write("pipeline.toml", pipeline(&stage("m", "")));
     let report = scratch.rocpipe(&["check", "pipeline.toml", "--device", "cpu", "--json"]).succeeds().json();

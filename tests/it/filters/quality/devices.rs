@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::text::{awkward_rows, real_rows};
+use super::text::{awkward_rows, real_rows, repeated_numbers};
 use super::{OUTPUT, fineweb_recipe, pipeline, side_by_side, unusual_settings, with_rows};
 use crate::gpu::double;
 use crate::gpu::rocm::Rocm;
@@ -116,4 +116,11 @@ fn amds_machine_code_measures_as_the_cpu_does() {
     for rocm in [Rocm::Six, Rocm::Seven] {
         compare(&awkward_rows(rocm as u64, 150), &all_settings(), |run| rocm.interpret(run));
     }
+}
+
+#[test]
+fn a_row_that_does_not_fit_the_device_is_measured_on_the_cpu() {
+    let rows = [Some(repeated_numbers(100_000))];
+    let small = |run: Rocpipe| emulated(64)(run.args(["--device-memory", "24MiB", "--slots", "1"]));
+    assert_eq!(host_rows(&compare(&rows, &side_by_side(&[fineweb_recipe()]), small)), 1);
 }

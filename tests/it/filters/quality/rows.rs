@@ -5,6 +5,7 @@ use arrow_array::types::{Float64Type, Int32Type};
 use arrow_array::{Array, RecordBatch};
 use serde_json::{Value, json};
 
+use super::text::repeated_numbers;
 use super::{ALL_SETS, OUTPUT, pipeline, side_by_side, with_rows};
 use crate::support::data::{column, scalar_rows, string_rows};
 use crate::support::repository;
@@ -94,7 +95,7 @@ fn settings_that_mean_the_same_can_resume_each_others_output() {
     with(json!({"min_doc_words": false})).succeeds();
     with(json!({"min_doc_words": 0, "max_avg_word_length": 10.0, "language": "en"})).succeeds();
     for other in [json!({}), json!({"min_doc_words": 0, "stop_words": ["a", "b"]})] {
-        assert_ne!(with(other).finish().code, Some(0));
+        with(other).fails(2).says(&["a different pipeline"]);
     }
 }
 
@@ -117,4 +118,16 @@ fn huge_and_repetitive_rows_are_measured() {
     // The scan passes the first word, and then skips 199,999 repeats of five.
     let repeated = scalar_rows::<Float64Type>(&signals, "duplicated_5_n_grams")[0];
     assert_eq!(repeated, Some(199_999.0 * 20.0 / 5_000_000.0));
+}
+
+#[test]
+#[ignore = "needs Python, and an optimised build"]
+fn long_rows_take_turns_to_stay_within_the_budget() {
+    let scratch = with_rows(&[Some(repeated_numbers(700_000))]);
+    for copy in 0..4 {
+        scratch.write(&format!("in/{copy}.parquet"), std::fs::read(scratch.path("in.parquet")).unwrap());
+    }
+    scratch.write("pipeline.toml", pipeline(&[json!({"rules": ["gopher_repetition"]})]));
+    let peak = scratch.peak_bytes(&["--input", "in", "--memory", "192MiB", "--threads", "3"]);
+    assert!(peak < 211 << 20, "{} MiB", peak >> 20);
 }

@@ -102,3 +102,9 @@ pub fn real_rows(name: &str, bytes: usize) -> Vec<Option<String>> {
     };
     rows.into_iter().take_while(fits).collect()
 }
+
+/// Random numbers of two digits, and then the same again. No text needs more memory for its size.
+pub fn repeated_numbers(count: usize) -> String {
+    let mut random = fastrand::Rng::with_seed(1);
+    (0..count).map(|_| format!("{} ", random.u8(..100))).collect::<String>().repeat(2)
+}
