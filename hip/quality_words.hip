@@ -67,7 +67,7 @@ KERNEL(TILE_WINDOWS) list_words(Text text, Words words) {
 }
 
 // `found_stop_words` starts as zeros, and has a bit for each stop word in whole u32s for each row.
-KERNEL(256) count_words(Words words, CharTable table, StringSet stop_words, u32* found_stop_words, Results results) {
+KERNEL(256) classify_words(Words words, CharTable table, StringSet stop_words, u32* found_stop_words, Results results) {
     const bool is_own = thread_index() < words.count;
     const u32 row = words.rows[smaller(thread_index(), words.count - 1)];
     const Span span = is_own ? words.span(thread_index(), 1) : Span{0, 0};

@@ -29,7 +29,7 @@ const FILES: [(&str, &[&str]); 4] = [
         "quality_words",
         &[
             "list_words",
-            "count_words",
+            "classify_words",
             "tally_n_grams",
             "find_commonest",
             "record_commonest",

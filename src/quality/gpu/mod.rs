@@ -128,7 +128,7 @@ impl GpuFilter {
                 }
                 RuleSet::GopherQuality(_) => {
                     pass.count_gopher_lines(&text, slot)?;
-                    pass.count_words(listed_words(slot)?, self.stop_words.set(), slot)?;
+                    pass.classify_words(listed_words(slot)?, self.stop_words.set(), slot)?;
                 }
                 RuleSet::C4(set) => (text, words) = (pass.edit(set, &text, self.phrases.slice(), slot)?, None),
                 RuleSet::FineWeb(set) => pass.count_fineweb_lines(set, self.stop_chars.set(), &text, slot)?,

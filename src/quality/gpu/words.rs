@@ -62,11 +62,11 @@ impl Pass<'_> {
         self.kernels.launch("list_words", text.solid.windows(), &args![text, words], slot).map(|()| words)
     }
 
-    pub(super) fn count_words(&self, words: Words, stop_words: SearchedStrings, slot: &mut Slot) -> Result<()> {
+    pub(super) fn classify_words(&self, words: Words, stop_words: SearchedStrings, slot: &mut Slot) -> Result<()> {
         slot.scratch(|slot| {
             let found = slot.zeroed::<u32>(self.rows * stop_words.count.div_ceil(u32::BITS) as usize)?;
             let args = args![words, self.chars, stop_words, found, self.results];
-            self.kernels.launch("count_words", words.count as usize, &args, slot)
+            self.kernels.launch("classify_words", words.count as usize, &args, slot)
         })
     }
 
