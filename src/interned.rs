@@ -43,6 +43,12 @@ impl Deref for Interned {
     }
 }
 
+impl AsRef<str> for Interned {
+    fn as_ref(&self) -> &str {
+        self.0
+    }
+}
+
 impl Display for Interned {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.0)

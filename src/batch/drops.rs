@@ -57,11 +57,6 @@ impl Batch {
         }
     }
 
-    /// Counts a row that a stage has flagged instead of dropping it.
-    pub fn count_flagged(&mut self, reason: &'static str) {
-        *self.counts.flagged.entry(reason).or_default() += 1;
-    }
-
     /// Marks a row as bad, unless it is already dropped. The caller goes on and gives it a null; the engine then
     /// fails the run or drops the row, as `on_error` says.
     pub fn mark_bad(&mut self, row: usize, reason: &'static str, cause: String) {

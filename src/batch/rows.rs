@@ -54,8 +54,6 @@ pub struct BatchCounts {
     pub tokens: u64,
     /// The number of dropped rows for each reason, bad rows included.
     pub dropped: BTreeMap<&'static str, u64>,
-    /// The number of rows for each reason that a stage with `flag` gave.
-    pub flagged: BTreeMap<&'static str, u64>,
     /// The funnel: one for each stage. The engine fills it in after the last.
     pub stages: Vec<StageCounts>,
     /// What readers and stages count for the summary, by snake_case name.

@@ -23,6 +23,7 @@ pub use self::output::{MANIFEST_VERSION, Unfinished, manifest_location};
 use self::path_glob::PathGlob;
 pub use self::path_glob::is_pattern;
 use crate::error::{Error, Result};
+use crate::source;
 use crate::store::{Entry, FindOptions, FoundFiles, Location};
 
 /// A file by its name below the root. An error stands for a file that cannot be opened.
@@ -42,6 +43,16 @@ pub struct Selection {
     pub is_output: bool,
     /// For a path on the Hub, its revision and the commit that was listed.
     pub pins: BTreeMap<String, String>,
+}
+
+impl Selection {
+    /// Beside other data, a file such as `dataset_info.json` describes that data and is not part of it.
+    pub fn ignore_metadata(&mut self) {
+        if self.files.iter().any(|(name, _)| !source::may_be_metadata(name)) {
+            let metadata = self.files.extract_if(.., |(name, _)| source::may_be_metadata(name));
+            self.ignored.extend(metadata.map(|(name, _)| name));
+        }
+    }
 }
 
 /// `found` is what `store::find` gave for `base`, `as_written` and `options`. A table format is an `Error::Usage`.

@@ -10,8 +10,7 @@ use arrow_array::ArrayRef;
 
 use crate::batch::{Batch, ColumnId, Layout, StageCounts, import};
 use crate::error::Result;
-use crate::interned::Interned;
-use crate::plan::{ColumnKind, Plan};
+use crate::plan::{ColumnKind, Plan, PlannedStage};
 
 pub struct FunnelCounter {
     /// The string columns before each stage, and after the last.
@@ -35,7 +34,7 @@ impl FunnelCounter {
             let after = strings[strings.len() - 1].iter().map(|&old| plan.replacement(planned, old));
             strings.push(after.filter(|&id| is_strings(id)).collect());
         }
-        let empty = plan.stages.iter().map(|planned| StageCounts::new(Interned::new(planned.name())));
+        let empty = plan.stages.iter().map(PlannedStage::empty_counts);
         Self { strings, empty: empty.collect() }
     }
 

@@ -8,7 +8,6 @@ use serde::{Deserialize, Serialize};
 
 use crate::batch::StageCounts;
 use crate::gpu::Phase;
-use crate::interned::Interned;
 use crate::plan::{Plan, PlannedStage};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -62,7 +61,7 @@ impl StageReport {
 
     pub(super) fn new(planned: &PlannedStage, device: &str) -> Self {
         let details = planned.stage.details().into_iter().map(|(name, fact)| (name.to_owned(), fact)).collect();
-        let counts = StageCounts::new(Interned::new(planned.name()));
+        let counts = planned.empty_counts();
         Self { op: planned.op.to_owned(), device: device.to_owned(), seconds: 0.0, counts, details }
     }
 

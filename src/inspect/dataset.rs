@@ -35,9 +35,7 @@ impl Dataset {
         let options = FindOptions { wanted: &wanted, except: &[], pins: &Pins::new(), cancel: &Cancel::default() };
         let base = Path::new("");
         let mut found = discovery::select(store::find(base, path, &options)?, base, path, &options, Unfinished::Read)?;
-        if found.files.iter().any(|(name, _)| !source::may_be_metadata(name)) {
-            found.files.retain(|(name, _)| !source::may_be_metadata(name));
-        }
+        found.ignore_metadata();
         let (mut files, mut unreadable) = (Vec::new(), Vec::new());
         for (name, entry) in found.files {
             let file = entry.and_then(|entry| {

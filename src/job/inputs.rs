@@ -167,11 +167,8 @@ fn find_files(pipeline: &PipelineFile, index: usize, pins: &Pins, cancel: &Cance
     }
     let mut found =
         discovery::select(found, &path.base, &path.as_written, &options, Unfinished::Refuse).map_err(locate)?;
-    // In a folder that has other inputs, a file such as `dataset_info.json` describes the data and is not part of it.
-    let is_folder = location(path)?.absolute()? == found.root.absolute()?;
-    if is_folder && found.files.iter().any(|(name, _)| !source::may_be_metadata(name)) {
-        let metadata = found.files.extract_if(.., |(name, _)| source::may_be_metadata(name));
-        found.ignored.extend(metadata.map(|(name, _)| name));
+    if location(path)?.absolute()? == found.root.absolute()? {
+        found.ignore_metadata();
     }
     Ok(found)
 }

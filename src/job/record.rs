@@ -159,7 +159,7 @@ impl Counts {
         self.tokens += batch.tokens;
         add_by_name(&mut self.rows_dropped, &batch.dropped);
         add_by_name(&mut self.counters, &batch.counters);
-        add_by_name(&mut self.rows_flagged, &batch.flagged);
+        batch.stages.iter().for_each(|stage| add_by_name(&mut self.rows_flagged, &stage.flagged_by_reason));
         StageCounts::add_all(&mut self.stages, &batch.stages);
     }
 }

@@ -1,7 +1,8 @@
 //! Widens a job's schema when a reader meets a value that does not fit it.
 //!
-//! All files of a dataset have one schema, so a change to the output's, or to a type that SQL reads, makes a new claim, under which every finished
-//! file is written again. That is the same protocol as `--overwrite`, and as safe under kills and other shards.
+//! All files of a dataset have one schema, so a change to the output's, or to a type that SQL reads, makes a new claim,
+//! under which every finished file is written again. That is the same protocol as `--overwrite`, and as safe under
+//! kills and other shards.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

@@ -234,10 +234,10 @@ fn build<'a>(document: &'a TomlDocument<'a>, mut schema: Option<InputSchema>, pi
         input_rules.ignored = made.chain(written.clone()).collect();
     }
     input_rules.made = written.filter(|name| input_rules.would_lose(name)).collect();
-    let is_compared =
-        |id: &ColumnId| columns[id.0].kind != ColumnKind::Text && stages.iter().any(|stage| stage.reads.contains(id));
+    let read: BTreeSet<ColumnId> = stages.iter().flat_map(|stage| &stage.reads).copied().collect();
+    let is_compared = |id: &ColumnId| columns[id.0].kind != ColumnKind::Text && read.contains(id);
     let written_text = sink.text_columns().filter(|id| !is_compared(id)).collect();
-    let used: BTreeSet<_> = stages.iter().flat_map(|stage| &stage.reads).chain(&outputs).collect();
+    let used: BTreeSet<_> = read.iter().chain(&outputs).collect();
     let only_rejected = rejected.into_iter().filter(|id| !used.contains(id)).collect();
     let plan = Plan {
         columns,

@@ -27,8 +27,9 @@ pub use table::{Item, Table};
 pub use tolerance::{TOLERANCE, first_far_value};
 pub use verdicts::Verdicts;
 
-use crate::batch::ColumnId;
+use crate::batch::{ColumnId, StageCounts};
 use crate::gpu::SelfTestCase;
+use crate::interned::Interned;
 
 /// The columns to read, the stages to apply and the columns to write.
 pub struct Plan {
@@ -125,9 +126,9 @@ pub struct PlannedStage {
 }
 
 impl PlannedStage {
-    /// Its `name` key, or else its op.
-    pub fn name(&self) -> &'static str {
-        self.stage.verdicts().map_or(self.op, Verdicts::name)
+    /// Its counts for no rows, under its `name` key, or else its op.
+    pub fn empty_counts(&self) -> StageCounts {
+        StageCounts::new(Interned::new(self.stage.verdicts().map_or(self.op, Verdicts::name)))
     }
 }
 

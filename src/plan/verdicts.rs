@@ -57,7 +57,6 @@ impl Verdicts {
         let reason = |(row, &is_kept): (usize, &bool)| Some(self.reasons[is_kept.then(|| failed_rule(row))??]);
         let reasons: Vec<Option<&'static str>> = batch.keep().iter().enumerate().map(reason).collect();
         if let Some(flag) = self.flag {
-            reasons.iter().flatten().for_each(|reason| batch.count_flagged(reason));
             batch.put_host(flag, HostColumn::from_strings(reasons)?);
             return Ok(());
         }

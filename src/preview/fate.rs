@@ -112,7 +112,7 @@ impl<'a> FateCounter<'a> {
         let rows: Vec<_> = rows.iter().copied().filter(|&(row, _)| fates[row].reaches(point)).collect();
         let bytes = |index| self.funnel.row_bytes(index, batch, rows.iter().map(|&(row, _)| row));
         let text = self.plan.text_read_by(planned).map(|id| batch.layout(id)).transpose()?;
-        let mut counts = StageCounts::new(Interned::new(planned.name()));
+        let mut counts = planned.empty_counts();
         for ((&(row, weight), before), after) in rows.iter().zip(bytes(index)?).zip(bytes(index + 1)?) {
             counts.rows_in += weight;
             counts.bytes_in += weight * before;

@@ -16,7 +16,7 @@ use crate::error::Error;
 use crate::interned::Interned;
 use crate::job::{self, Counts};
 use crate::pipeline::{CheckedPipeline, PipelineFile};
-use crate::plan::{OnError, Plan};
+use crate::plan::{OnError, Plan, PlannedStage};
 use crate::render::{Excerpt, Funnel, plural, serialize_unreadable};
 use crate::sink;
 
@@ -118,8 +118,7 @@ impl Preview {
         Measurements { device, mut findings, rows_out, output }: Measurements,
     ) -> Self {
         // A sample with no rows has counted no stage.
-        let no_rows: Vec<_> =
-            plan.stages.iter().map(|planned| StageCounts::new(Interned::new(planned.name()))).collect();
+        let no_rows: Vec<_> = plan.stages.iter().map(PlannedStage::empty_counts).collect();
         StageCounts::add_all(&mut findings.sampled.stages, &no_rows);
         StageCounts::add_all(&mut findings.estimated.stages, &no_rows);
         let counters = output.counters.iter().map(|(&name, count)| (name.to_owned(), count.round() as u64)).collect();

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, BooleanArray, StringArray, UInt32Array, make_array};
-use arrow_buffer::{Buffer, OffsetBuffer};
+use arrow_buffer::Buffer;
 use arrow_data::ArrayData;
 use arrow_schema::DataType;
 
@@ -102,10 +102,8 @@ impl Column {
     pub fn arrow(&self, data_type: &DataType) -> Result<ArrayRef> {
         match self {
             Self::Arrow(array) => Ok(array.clone()),
-            Self::Flat(HostColumn { layout, dtype: DType::U8, bytes }) => {
-                let offsets = OffsetBuffer::new(layout.offsets().iter().map(|&offset| offset as i32).collect());
-                let strings = StringArray::try_new(offsets, bytes.clone(), layout.nulls().cloned());
-                strings.and_then(|strings| arrow_cast::cast(&strings, data_type)).map_err(cannot_encode)
+            Self::Flat(text) if text.dtype == DType::U8 => {
+                text.to_strings().and_then(|strings| arrow_cast::cast(&strings, data_type)).map_err(cannot_encode)
             }
             Self::Flat(_) => Err(Error::internal("lists of numbers were taken for an Arrow array")),
             Self::Encoded(_) => Err(already_encoded()),

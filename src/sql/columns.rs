@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, StringArray, UInt32Array, make_array};
-use arrow_buffer::OffsetBuffer;
+use arrow_array::{ArrayRef, UInt32Array, make_array};
 use arrow_data::ArrayData;
 use arrow_schema::DataType;
 
@@ -42,16 +41,10 @@ impl Column {
     pub fn stored(&self, batch: &Batch) -> Computed {
         match self.data_type {
             _ if batch.is_arrow(self.id) => Ok(batch.arrow(self.id)?),
-            TEXT => text(batch.host(self.id)?),
+            TEXT => Ok(Arc::new(batch.host(self.id)?.to_strings()?)),
             _ => tensor(batch.host(self.id)?),
         }
     }
-}
-
-/// The array shares the column's bytes.
-fn text(HostColumn { layout, bytes, .. }: HostColumn) -> Computed {
-    let offsets = OffsetBuffer::new(layout.offsets().iter().map(|&offset| offset as i32).collect());
-    Ok(Arc::new(StringArray::try_new(offsets, bytes, layout.nulls().cloned())?))
 }
 
 /// A scalar for each row, or one level of lists for each axis.

@@ -65,11 +65,9 @@ fn select(table: &Table, written: &str) -> Result<Selection> {
     let mut found = discovery::select(store::find(&base, path, &options)?, &base, path, &options, Unfinished::Refuse)?;
     document.pins().extend(found.pins.clone());
 
-    // In a folder that has other data, a file such as `dataset_info.json` describes that data.
     let named = if Location::is_url(path) { Location::parse(path)? } else { Location::Local(base.join(path)) };
-    let is_folder = named.absolute()?.to_string() == found.root.absolute()?.to_string();
-    if is_folder && !found.files.iter().all(|(name, _)| source::may_be_metadata(name)) {
-        found.ignored.extend(found.files.extract_if(.., |(name, _)| source::may_be_metadata(name)).map(|file| file.0));
+    if named.absolute()?.to_string() == found.root.absolute()?.to_string() {
+        found.ignore_metadata();
     }
     Ok(found)
 }
