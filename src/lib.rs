@@ -13,6 +13,7 @@ mod api;
 mod batch;
 mod cancel;
 mod cli;
+mod dedup;
 mod discovery;
 mod engine;
 mod error;

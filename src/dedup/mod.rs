@@ -1,0 +1,5 @@
+//! Finds the clusters of duplicates in a corpus. It knows nothing of files or jobs.
+
+mod method;
+
+pub use method::{Method, MinHash};
