@@ -13,5 +13,5 @@ pub mod self_test;
 mod words;
 
 pub use device::WordKernels;
-pub use hash::{ngram_hash, ngram_hashes};
+pub use hash::{mix, ngram_hash, ngram_hashes};
 pub use words::WordHasher;
