@@ -37,6 +37,7 @@ pub fn self_test_cases() -> Vec<SelfTestCase> {
         tensor::self_test::cases(),
         crate::ngrams::self_test::cases(),
         text::decontaminate::self_test::cases(),
+        text::dedup::self_test::cases(),
         text::fasttext::self_test::cases(),
         text::quality::self_test::cases(),
     ];

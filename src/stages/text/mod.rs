@@ -2,6 +2,7 @@
 
 pub mod blocklist;
 pub mod decontaminate;
+pub mod dedup;
 pub mod fasttext;
 pub mod quality;
 pub mod tokenize;

@@ -1,0 +1,2 @@
+pub mod self_test;
+pub mod sign;
