@@ -12,19 +12,31 @@ SPREAD = 1.0
 SENTENCES_PER_LINE = 4
 
 
+def with_endings(sentences: list[str]) -> pa.Array:
+    """Each sentence as it stands within a line, then as it ends a line, then as it ends a document."""
+    return pa.array([sentence + end for end in (" ", "\n", "") for sentence in sentences])
+
+
+def join(endings: pa.Array, picks: np.ndarray, ends: np.ndarray) -> pa.Array:
+    """The documents that `Prose.draw` describes. Together they must be under 2 GB."""
+    _, offsets, text = endings.take(picks).buffers()
+    offsets = np.frombuffer(offsets, np.int32)[np.concatenate([[0], ends])]
+    return pa.StringArray.from_buffers(len(ends), pa.py_buffer(offsets), text)
+
+
 class Prose:
     def __init__(self, texts: Iterable[str]) -> None:
         found = (sentence for text in texts for sentence in re.split(r"(?<=[a-z][.!?])\s+(?=[A-Z])", text.strip()))
         self.sentences = sorted(set(found))
-        self.endings = pa.array([sentence + end for end in (" ", "\n", "") for sentence in self.sentences])
+        self.endings = with_endings(self.sentences)
 
-    def documents(self, count: int, seed: int) -> pa.Array:
-        """Together they must be under 2 GB."""
+    def draw(self, count: int, seed: int, min_sentences: int = 1) -> tuple[np.ndarray, np.ndarray]:
+        """The documents' sentences as indices into `endings`, and where each document ends among them."""
         random = np.random.default_rng(seed)
-        ends = np.cumsum(1 + random.lognormal(np.log(MEDIAN_SENTENCES), SPREAD, count).astype(np.int64))
+        ends = np.cumsum(min_sentences + random.lognormal(np.log(MEDIAN_SENTENCES), SPREAD, count).astype(np.int64))
         ending = (random.random(ends[-1]) < 1 / SENTENCES_PER_LINE).astype(np.int64)
         ending[ends - 1] = 2
-        drawn = self.endings.take(ending * len(self.sentences) + random.integers(len(self.sentences), size=ends[-1]))
-        _, offsets, text = drawn.buffers()
-        offsets = np.frombuffer(offsets, np.int32)[np.concatenate([[0], ends])]
-        return pa.StringArray.from_buffers(count, pa.py_buffer(offsets), text)
+        return ending * len(self.sentences) + random.integers(len(self.sentences), size=ends[-1]), ends
+
+    def documents(self, count: int, seed: int) -> pa.Array:
+        return join(self.endings, *self.draw(count, seed))
