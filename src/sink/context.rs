@@ -1,12 +1,10 @@
 //! What every writer of a part is given, and what it reports back.
 
 use std::collections::BTreeMap;
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use crate::cancel::Cancel;
 use crate::engine::OutputMemory;
-use crate::error::Error;
 
 #[derive(Clone)]
 pub struct WriterContext {
@@ -32,8 +30,4 @@ impl WrittenCounts {
             *self.counters.entry(counter).or_default() += amount as u64;
         }
     }
-}
-
-pub(super) fn spill_error(folder: &Path) -> impl Fn(io::Error) -> Error {
-    move |error| Error::io("use a temporary file in", folder.display(), error)
 }

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 
 use tempfile::SpooledTempFile;
 
-use super::context::{WriterContext, WrittenCounts, spill_error};
+use super::context::{WriterContext, WrittenCounts};
 use super::documents::{Documents, TOKENS_WRITTEN};
 use super::output_file::OutputFile;
 use super::rows::Rows;
 use crate::batch::DType;
 use crate::error::Result;
+use crate::memory::spill_error;
 
 const MAGIC: &[u8] = b"MMIDIDX\0\0";
 const VERSION: u64 = 1;

@@ -11,8 +11,8 @@ use std::path::PathBuf;
 use crate::cancel::Cancel;
 use crate::error::Result;
 use crate::gpu::{HostBuf, HostPool};
-use crate::memory::{Budget, Reservation};
-use crate::sink::context::{WriterContext, spill_error};
+use crate::memory::{Budget, Reservation, spill_error};
+use crate::sink::context::WriterContext;
 
 const BUCKETS: usize = 256;
 /// An entry starts with its key and the length of its payload.
