@@ -48,12 +48,17 @@ impl Matcher {
     /// Each entry is a key and then a `u32` that is added to `first_row`, all little-endian and unaligned.
     pub fn add(&mut self, first_row: u64, entries: &[u8]) -> Result<()> {
         self.workspace.cancel.check()?;
-        if self.key_len == 3 { self.add_keys::<12>(first_row, entries) } else { self.add_keys::<16>(first_row, entries) }
+        if self.key_len == 3 {
+            self.add_keys::<12>(first_row, entries)
+        } else {
+            self.add_keys::<16>(first_row, entries)
+        }
     }
 
     /// Gives, in blocks, a link from each repeat of a key to the row that was added first with that key.
     pub fn finish(self, mut each: impl FnMut(&[Link]) -> Result<()>) -> Result<()> {
-        let mut join = Join { workspace: self.workspace, table: FirstRows::default(), links: vec![], each: &mut each };
+        let table = FirstRows::new(self.workspace.bytes / 6);
+        let mut join = Join { workspace: self.workspace, table, links: Vec::new(), each: &mut each };
         if self.key_len == 3 { join.run::<12>(self.partitions, 0) } else { join.run::<16>(self.partitions, 0) }?;
         join.flush()
     }
@@ -76,9 +81,10 @@ impl Matcher {
 
 #[inline]
 fn key_of<const KEY_BYTES: usize>(entry: &[u8]) -> u128 {
-    let mut key = [0; 16];
-    key[..KEY_BYTES].copy_from_slice(&entry[..KEY_BYTES]);
-    u128::from_le_bytes(key)
+    let mut high = [0; 8];
+    high[..KEY_BYTES - 8].copy_from_slice(&entry[8..KEY_BYTES]);
+    let low = u64::from_le_bytes(bytemuck::pod_read_unaligned(&entry[..8]));
+    u128::from(u64::from_le_bytes(high)) << 64 | u128::from(low)
 }
 
 /// Turns partitions, whose entries are a key and a `u64` row, into links.
@@ -92,10 +98,9 @@ struct Join<'a> {
 impl Join<'_> {
     fn run<const KEY_BYTES: usize>(&mut self, partitions: Partitions, depth: u32) -> Result<()> {
         let entry_bytes = KEY_BYTES + 8;
-        let max_slots = (self.workspace.bytes / 5 / size_of::<Slot>()).clamp(2, MAX_SLOTS);
         for bucket in partitions.into_buckets() {
             let keys = bucket.bytes() / entry_bytes as u64;
-            self.table.reset((3 * keys as usize).min(max_slots));
+            self.table.reset(keys as usize);
             let mut overflow = Partitions::new(keys, depth + 1, &self.workspace);
             bucket.read(|block| {
                 let mut batches = block.chunks(KEYS_PER_BATCH * entry_bytes);
@@ -131,7 +136,6 @@ impl Join<'_> {
 }
 
 /// The first row of each key, in a hash table with linear probing that is at most half full.
-#[derive(Default)]
 struct FirstRows {
     slots: Vec<Slot>,
     room: usize,
@@ -148,13 +152,15 @@ struct Slot {
 const NO_ROW: u64 = u64::MAX;
 
 impl FirstRows {
-    fn reset(&mut self, slots: usize) {
+    /// The memory is touched only as far as [`FirstRows::reset`] needs it.
+    fn new(bytes: usize) -> Self {
+        Self { slots: Vec::with_capacity((bytes / size_of::<Slot>()).clamp(2, MAX_SLOTS)), room: 0 }
+    }
+
+    /// Empties the table, and sizes it for at most `keys` keys.
+    fn reset(&mut self, keys: usize) {
+        let slots = (3 * keys).min(self.slots.capacity());
         self.slots.clear();
-        if slots > self.slots.capacity() {
-            // Growing in place would hold both tables for a moment.
-            self.slots = Vec::new();
-            self.slots.reserve_exact(slots);
-        }
         self.slots.resize(slots, Slot { key: 0, row: NO_ROW });
         self.room = slots / 2;
     }

@@ -18,7 +18,8 @@ use crate::error::Result;
 mod tests;
 
 const MIN_PAGE_BYTES: usize = 64;
-const MAX_PAGE_BYTES: usize = 128 << 10;
+/// With blocks of 128 KiB, mimalloc kept half as much again resident.
+const MAX_PAGE_BYTES: usize = 32 << 10;
 
 /// What an out-of-core algorithm may use.
 #[derive(Clone)]

@@ -10,8 +10,8 @@ use crate::dedup::Link;
 use crate::error::Result;
 use crate::memory::{Workspace, return_freed_memory};
 
-/// The union-find takes half of the workspace and each of two queues a quarter. The queue of links is gone before the
-/// first root is given, which leaves that quarter to the caller.
+/// The union-find takes two fifths of the workspace and each of two queues a sixth; the rest is for what the allocator
+/// keeps. The queue of links is gone before the first root is given, which leaves that sixth to the caller.
 pub(super) struct Components {
     rows: u64,
     forest: UnionFind,
@@ -22,18 +22,18 @@ pub(super) struct Components {
 
 impl Components {
     pub fn new(rows: u64, workspace: &Workspace) -> Self {
-        let forest = UnionFind::new(rows, &workspace.with_bytes(workspace.bytes / 2));
-        // A fifth leaves some of each quarter to the allocator.
-        let queue_workspace = workspace.with_bytes(workspace.bytes / 5);
+        let forest = UnionFind::new(rows, &workspace.with_bytes(workspace.bytes / 5 * 2));
+        let queue_workspace = workspace.with_bytes(workspace.bytes / 6);
         let width = forest.width();
         let links = (rows > width).then(|| RangeQueue::new(rows, width, Order::Descending, &queue_workspace));
         Self { rows, forest, links, queue_workspace }
     }
 
     pub fn add(&mut self, batch: &[Link]) -> Result<()> {
-        let mut batch = batch.iter().copied();
         match &mut self.links {
-            Some(links) => batch.try_for_each(|Link { row, other }| links.push([row.max(other), row.min(other)])),
+            Some(links) => {
+                batch.iter().try_for_each(|&Link { row, other }| links.push([row.max(other), row.min(other)]))
+            }
             None => self.forest.join(batch, |_| unreachable!("no row lies below the first range")),
         }
     }
@@ -52,10 +52,8 @@ impl Components {
         while let Some((start, bucket)) = links.pop()? {
             self.forest.reset(start)?;
             bucket.read(|block| {
-                block.chunks(LINKS_PER_BATCH * size_of::<Link>()).try_for_each(|batch| {
-                    let batch = batch.chunks_exact(size_of::<Link>()).map(bytemuck::pod_read_unaligned);
-                    self.forest.join(batch, |link| links.push(link))
-                })
+                let block: Vec<Link> = bytemuck::pod_collect_to_vec(block);
+                block.chunks(LINKS_PER_BATCH).try_for_each(|batch| self.forest.join(batch, |link| links.push(link)))
             })?;
             self.forest.roots(|row, root| relatives.push(if root < start { [root, row] } else { [row, root] }))?;
         }

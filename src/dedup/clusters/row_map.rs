@@ -1,7 +1,6 @@
 //! A map from the rows of one range to values.
 
 use std::mem;
-use std::ops::Range;
 
 use bytemuck::Pod;
 use foldhash::HashMap;
@@ -68,11 +67,13 @@ impl<V: Pod + PartialEq> RowMap<V> {
         }
     }
 
-    /// Loads the row's value into the cache. The row may lie outside the range.
-    #[inline]
-    pub fn prefetch(&self, row: u64) {
-        if self.is_dense {
-            std::hint::black_box(self.dense[(row.saturating_sub(self.start) as usize).min(self.width - 1)]);
+    /// Loads the values of `rows` into the cache, in a loop so short that many misses overlap. A row may lie outside
+    /// the range.
+    pub fn prefetch(&self, rows: &[u64]) {
+        if let (true, Some(last)) = (self.is_dense, self.dense.len().checked_sub(1)) {
+            for row in rows {
+                std::hint::black_box(self.dense[(row.wrapping_sub(self.start) as usize).min(last)]);
+            }
         }
     }
 
@@ -106,9 +107,9 @@ impl<V: Pod + PartialEq> RowMap<V> {
             rows.sort_unstable();
             return rows.into_iter().try_for_each(|row| self.cancel.check().and_then(|()| each(self, row)));
         }
-        for chunk in chunks(self.width) {
+        for first in (0..self.width).step_by(ROWS_PER_CHECK) {
             self.cancel.check()?;
-            for index in chunk {
+            for index in first..self.width.min(first + ROWS_PER_CHECK) {
                 if self.dense[index] != V::zeroed() {
                     each(self, self.start + index as u64)?;
                 }
@@ -116,8 +117,4 @@ impl<V: Pod + PartialEq> RowMap<V> {
         }
         Ok(())
     }
-}
-
-fn chunks(width: usize) -> impl Iterator<Item = Range<usize>> {
-    (0..width).step_by(ROWS_PER_CHECK).map(move |start| start..width.min(start + ROWS_PER_CHECK))
 }

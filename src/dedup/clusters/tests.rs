@@ -26,7 +26,13 @@ impl Ranks for RandomRanks {
     }
 }
 
-fn members(rows: u64, links: &[Link], ranks: Option<&mut dyn Ranks>, bytes: usize, cancel: Cancel) -> Result<Vec<Member>> {
+fn members(
+    rows: u64,
+    links: &[Link],
+    ranks: Option<&mut dyn Ranks>,
+    bytes: usize,
+    cancel: Cancel,
+) -> Result<Vec<Member>> {
     let folder = tempfile::tempdir().unwrap();
     let mut clusters = Clusters::new(rows, &Workspace { bytes, spill_dir: folder.path().into(), cancel });
     links.chunks(700).try_for_each(|links| clusters.add(links))?;

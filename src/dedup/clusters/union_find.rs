@@ -39,20 +39,21 @@ impl UnionFind {
         self.parents.set(row, parent + 1)
     }
 
-    /// The higher row of each link must lie in the range. When two roots below the range turn out to be connected,
-    /// they are given to `defer`, the higher first.
-    pub fn join(
-        &mut self,
-        batch: impl Iterator<Item = Link> + Clone,
-        mut defer: impl FnMut([u64; 2]) -> Result<()>,
-    ) -> Result<()> {
-        for Link { row, other } in batch.clone() {
-            self.parents.prefetch(row);
-            self.parents.prefetch(other);
-        }
+    /// Takes up to [`LINKS_PER_BATCH`] links, each with its higher row in the range. When two roots below the range turn
+    /// out to be connected, they are given to `defer`, the higher first.
+    pub fn join(&mut self, batch: &[Link], mut defer: impl FnMut([u64; 2]) -> Result<()>) -> Result<()> {
         let start = self.parents.start();
-        for Link { row, other } in batch {
-            let (high, low) = (row.max(other), row.min(other));
+        self.parents.prefetch(bytemuck::cast_slice(batch));
+        // Most repeats of a link find one parent at both ends, and need no search for the roots.
+        let (mut new, mut new_parents, mut count) = ([[0; 2]; LINKS_PER_BATCH], [[0; 2]; LINKS_PER_BATCH], 0);
+        for link in batch {
+            let (high, low) = (link.row.max(link.other), link.row.min(link.other));
+            let parents = [self.parent(high), if low < start { low } else { self.parent(low) }];
+            (new[count], new_parents[count]) = ([high, low], parents);
+            count += usize::from(parents[0] != parents[1]);
+        }
+        self.parents.prefetch(new_parents[..count].as_flattened());
+        for &[high, low] in &new[..count] {
             let (top, root) = self.find(high)?;
             let (other_top, other_root) = if low < start { (top, low) } else { self.find(low)? };
             if root != other_root {

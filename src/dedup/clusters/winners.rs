@@ -20,7 +20,7 @@ const MAX_TABLE_BYTES: usize = 64 * MIB;
 /// Ranges of this many rows are put in order within the cache.
 const ROWS_PER_RANGE: u64 = 1 << 15;
 
-/// It takes under a quarter of the workspace until [`Winners::finish`], and then all of it.
+/// It takes a sixth of the workspace until [`Winners::finish`], and then all of it.
 pub(super) struct Winners {
     rows: u64,
     by_root: Partitions,
@@ -54,9 +54,9 @@ impl Winners {
     pub fn finish(self, mut each: impl FnMut(Member) -> Result<()>) -> Result<()> {
         return_freed_memory();
         let Self { rows, by_root, workspace, .. } = self;
-        let queue_workspace = workspace.with_bytes(workspace.bytes / 3);
+        let queue_workspace = workspace.with_bytes(workspace.bytes / 4);
         let wanted_width = rows.div_ceil(Buckets::max_count(queue_workspace.bytes) as u64).max(ROWS_PER_RANGE);
-        let mut range = RowMap::new(wanted_width.min(rows), &workspace.with_bytes(workspace.bytes / 2));
+        let mut range = RowMap::new(wanted_width.min(rows), &workspace.with_bytes(workspace.bytes / 5 * 2));
         let mut members = RangeQueue::new(rows, range.width(), Order::Ascending, &queue_workspace);
         choose(by_root, 0, &mut Table::default(), &mut members, &workspace)?;
         return_freed_memory();
@@ -74,7 +74,7 @@ impl Winners {
 }
 
 fn partitions(expected_clusters: u64, depth: u32, workspace: &Workspace) -> Partitions {
-    Partitions::new(expected_clusters, depth, &workspace.with_bytes(workspace.bytes / 5 * 2))
+    Partitions::new(expected_clusters, depth, &workspace.with_bytes(workspace.bytes / 3))
 }
 
 /// Pushes each row with its cluster's kept row and size to `members`.

@@ -37,9 +37,11 @@ fn keys(key_len: usize) -> Vec<Vec<u8>> {
 fn each_repeat_links_to_the_first_row_at_any_memory() {
     for keys in [keys(3), keys(4)] {
         let mut first_rows = HashMap::new();
-        let all = keys.iter().zip(FIRST_ROW..).map(|(key, row)| Link { row, other: *first_rows.entry(key).or_insert(row) });
+        let all =
+            keys.iter().zip(FIRST_ROW..).map(|(key, row)| Link { row, other: *first_rows.entry(key).or_insert(row) });
         let expected: Vec<_> = all.filter(|link| link.row != link.other).collect();
-        for (bytes, hint) in [(4 << 10, 9000), (30 << 10, 0), (200 << 10, u64::MAX), (1 << 34, 0), (1 << 34, u64::MAX)] {
+        for (bytes, hint) in [(4 << 10, 9000), (30 << 10, 0), (200 << 10, u64::MAX), (1 << 34, 0), (1 << 34, u64::MAX)]
+        {
             assert!(links(&keys, hint, bytes, Cancel::default()).unwrap() == expected, "{bytes} bytes, hint {hint}");
         }
     }
