@@ -67,7 +67,7 @@ struct Storage {
 }
 
 impl Buckets {
-    /// The most buckets worth having in `bytes`. More would spill in writes under 4 KiB, or miss the cache on each push.
+    /// The most buckets worth having in `bytes`. More would spill in writes under 4 KiB, or miss the cache too often.
     pub fn max_count(bytes: usize) -> usize {
         (bytes / (8 << 10)).clamp(4, 1024)
     }

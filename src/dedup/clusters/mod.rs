@@ -1,8 +1,8 @@
 //! Joins links into clusters and chooses the row to keep of each, in bounded memory and with no sort of the input.
 //!
 //! [`Components`] gives each linked row its root, the first row of its cluster. [`Winners`] groups the rows by root to
-//! find each cluster's size and best row. Both work on one range of row numbers at a time: a [`RowMap`](row_map::RowMap)
-//! holds the present range, and a [`RangeQueue`](range_queue::RangeQueue) holds what waits for the others.
+//! find each cluster's size and best row. Both work on one range of row numbers at a time: a [`row_map::RowMap`]
+//! holds the present range, and a [`range_queue::RangeQueue`] holds what waits for the others.
 
 mod components;
 mod range_queue;

@@ -39,8 +39,8 @@ impl UnionFind {
         self.parents.set(row, parent + 1)
     }
 
-    /// Takes up to [`LINKS_PER_BATCH`] links, each with its higher row in the range. When two roots below the range turn
-    /// out to be connected, they are given to `defer`, the higher first.
+    /// Takes up to [`LINKS_PER_BATCH`] links, each with its higher row in the range. When two roots below the range
+    /// turn out to be connected, they are given to `defer`, the higher first.
     pub fn join(&mut self, batch: &[Link], mut defer: impl FnMut([u64; 2]) -> Result<()>) -> Result<()> {
         let start = self.parents.start();
         self.parents.prefetch(bytemuck::cast_slice(batch));

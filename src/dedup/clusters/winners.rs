@@ -130,8 +130,8 @@ type Rank = SmallVec<[u8; 32]>;
 impl Table {
     /// Returns whether the bucket's clusters fit in `bytes`. A single cluster always does.
     fn fill(&mut self, bucket: &Bucket, bytes: usize) -> Result<bool> {
-        // The hash table keeps its size from bucket to bucket, so it and the long ranks each have their own share. While
-        // it grows, it has up to 3.5 slots for each entry.
+        // The hash table keeps its size from bucket to bucket, so it and the long ranks each have their own share.
+        // While it grows, it has up to 3.5 slots for each entry.
         let (max_clusters, max_heap_bytes) = (bytes / 5 / size_of::<(u64, Winner)>(), bytes / 4);
         let (mut heap_bytes, mut fits) = (0, true);
         self.winners.clear();
