@@ -160,6 +160,9 @@ impl Batch {
                 slice.mark_bad(row - rows.start, bad.reason, bad.cause.clone());
             }
         }
+        for dropped in self.drops.iter().filter(|dropped| rows.contains(&dropped.row)) {
+            slice.drop_row(dropped.row - rows.start, dropped.reason);
+        }
         if rows.start == 0 {
             slice.counts.counters = self.counts.counters.clone();
         }

@@ -11,10 +11,10 @@ use super::options::RunOptions;
 use super::print;
 use super::run::{label_width, stage_notes};
 use crate::batch::ColumnId;
-use crate::engine::{Engine, StageReport, Startup};
+use crate::engine::{Engine, StageReport, Startup, Timings};
 use crate::error::Result;
 use crate::interned::Interned;
-use crate::job;
+use crate::job::{self, PassEstimate};
 use crate::memory::measure_growth;
 use crate::render::{plural, stage_label};
 
@@ -34,6 +34,7 @@ struct CheckReport {
     files: u64,
     bytes: u64,
     stages: Vec<StageUses>,
+    passes: Vec<PassEstimate>,
     output: String,
     schema: Vec<Column>,
     up_to_date: u64,
@@ -92,7 +93,7 @@ fn check(options: &RunOptions) -> Result<CheckReport> {
     dry_run.warnings.iter().chain(&dry_run.checked.plan.warnings()).for_each(|warning| print::warning(warning));
     let (plan, resources) = (&dry_run.checked.plan, &job_options.resources);
     let (engine, runtime_bytes) =
-        measure_growth(|| Engine::new(Startup::begin(resources), plan, &dry_run.output_needs));
+        measure_growth(|| Engine::new(&mut Startup::begin(resources), &dry_run.engine_plan, &dry_run.output_needs));
     let engine = engine?;
     let ((), table_bytes) = measure_growth(|| engine.prepare_host_stages());
     let memory = Memory {
@@ -100,7 +101,7 @@ fn check(options: &RunOptions) -> Result<CheckReport> {
         models: dry_run.checked.model_bytes.zip(table_bytes).map(|(loaded, tables)| loaded + tables),
         gpu_runtime: if engine.has_opened_gpu() { runtime_bytes } else { Some(0) },
     };
-    let (device, reports) = (engine.device(), engine.timings().stages);
+    let (device, reports) = (engine.device(), Timings::sum(plan, &[engine.timings()]).stages);
 
     let names = |ids: &[ColumnId]| ids.iter().map(|&id| plan.column(id).name.clone()).collect();
     let stages = plan.stages.iter().zip(reports);
@@ -122,6 +123,7 @@ fn check(options: &RunOptions) -> Result<CheckReport> {
                 writes: names(&uses.writes),
             })
             .collect(),
+        passes: dry_run.passes,
         output: file.output().to_string(),
         schema: columns
             .map(|field| Column { name: field.name().clone(), r#type: type_name(field.data_type()) })
@@ -148,6 +150,7 @@ fn render(report: &CheckReport) -> Vec<String> {
         let made = if writes.is_empty() { String::new() } else { format!(" -> {}", writes.join(", ")) };
         lines.push(format!("  {label:<width$} {}{made}  ({})", reads.join(", "), stage_notes(device, details)));
     }
+    lines.extend(pass_lines(&report.passes));
     lines.push(format!("Output: {}", report.output));
     let width = report.schema.iter().map(|column| column.name.chars().count()).max().unwrap_or(0);
     lines.extend(report.schema.iter().map(|column| format!("  {:<width$}  {}", column.name, column.r#type)));
@@ -158,11 +161,30 @@ fn render(report: &CheckReport) -> Vec<String> {
         report.up_to_date
     ));
     lines.extend(first_few(report.to_do.iter().map(|item| format!("{}: {}", item.file, item.cause))));
+    if report.up_to_date > 0 && report.passes.iter().any(|pass| pass.stage.is_some() && !pass.done) {
+        lines.push("Of those that are up to date, it would also do the ones whose duplicates change.".to_owned());
+    }
     if !report.stale.is_empty() {
         lines.push(format!("Stale: {}", plural(report.stale.len() as u64, "output")));
         lines.extend(first_few(report.stale.iter().cloned()));
     }
     lines
+}
+
+fn pass_lines(passes: &[PassEstimate]) -> Vec<String> {
+    if passes.len() < 2 {
+        return Vec::new();
+    }
+    let describe = |pass: &PassEstimate| {
+        let mut notes = Vec::from_iter(pass.stage.map(|stage| format!("for stage {stage}")));
+        notes.extend((!pass.sharded).then(|| "one task".to_owned()));
+        let fate = if pass.scratch_is_kept { "kept" } else { "removed afterwards" };
+        notes
+            .extend(pass.stage.map(|_| format!("up to about {} of scratch, {fate}", DecimalBytes(pass.scratch_bytes))));
+        let state = if pass.done { "done" } else { "to do" };
+        format!("  {:<10} {state:<6} {}", pass.name, notes.join("; ")).trim_end().to_owned()
+    };
+    ["Passes:".to_owned()].into_iter().chain(passes.iter().map(describe)).collect()
 }
 
 fn memory_line(memory: &Memory) -> String {

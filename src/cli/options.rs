@@ -44,6 +44,9 @@ pub struct RunOptions {
     /// Do only shard I (from 0) of N; auto reads Slurm's or Kubernetes's variables
     #[arg(long, value_name = "I/N|auto")]
     shard: Option<Shard>,
+    /// Do only this pass of a job that has several; `check` lists them [default: every pass that is ready]
+    #[arg(long, value_name = "NAME")]
+    pass: Option<String>,
     /// Replace what a different pipeline wrote to the output folder
     #[arg(long)]
     overwrite: bool,
@@ -88,7 +91,7 @@ impl RunOptions {
     }
 
     pub fn job(&self) -> job::Options {
-        let resources = self.common.resources();
-        job::Options { resources, shard: self.shard, overwrite: self.overwrite, prune: self.prune, force: self.force }
+        let &Self { shard, overwrite, prune, force, .. } = self;
+        job::Options { resources: self.common.resources(), shard, pass: self.pass.clone(), overwrite, prune, force }
     }
 }

@@ -62,6 +62,11 @@ fn render(report: &VerifyReport) -> Vec<String> {
         DecimalBytes(report.bytes),
         report.recomputed.len()
     ));
+    if report.scratch_files > 0 {
+        let (files, parts) =
+            (plural(report.scratch_files as u64, "scratch file"), plural(report.signed_again as u64, "part"));
+        lines.push(format!("Checked {files} of the passes; {parts} got the same keys on the CPU."));
+    }
     lines.push(match report.problems.len() {
         0 => "The output is complete, current and undamaged.".to_owned(),
         count => format!(

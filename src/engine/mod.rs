@@ -29,6 +29,7 @@ use std::time::Instant;
 pub use funnel::FunnelCounter;
 pub use output::{DeviceEncoder, Output, OutputMemory, OutputNeeds, PartOutput, PartReaders};
 pub use resources::{DeviceChoice, Resources, cores};
+pub use sizing::{PROGRAM_BYTES, memory_limit};
 pub use startup::Startup;
 pub use timings::{StageReport, Timings};
 
@@ -44,6 +45,9 @@ use timings::{Step, Timer};
 
 /// Receives a run's progress and warnings.
 pub trait Observer: Sync {
+    /// In a job of several passes, this comes before each [`Observer::start`].
+    fn begin_pass(&self, _name: &str, _number: usize, _of: usize) {}
+
     fn start(&self, device: &str, parts: usize, stored_bytes: u64);
 
     fn advance(&self, stored_bytes: u64, counts: &BatchCounts);
@@ -63,9 +67,9 @@ pub struct Engine {
 
 impl Engine {
     /// Waits for the devices, compiles kernels and uploads weights.
-    pub fn new(startup: Startup, plan: &Arc<Plan>, needs: &OutputNeeds) -> Result<Self> {
-        let (resources, began) = (startup.resources().clone(), startup.began());
-        let executor = Executor::new(plan, needs, startup.finish()?, resources.device == DeviceChoice::Auto)?;
+    pub fn new(startup: &mut Startup, plan: &Arc<Plan>, needs: &OutputNeeds) -> Result<Self> {
+        let ((devices, began), resources) = (startup.finish()?, startup.resources());
+        let executor = Executor::new(plan, needs, devices, resources.device == DeviceChoice::Auto)?;
         let caches = plan.stages.iter().map(|planned| planned.stage.wanted_cache_bytes());
         let workload = Workload {
             gpus: executor.gpus().count(),
@@ -75,7 +79,7 @@ impl Engine {
             wants_scratch: executor.host_stages().any(Stage::wants_scratch_memory),
             output: needs,
         };
-        let sizing = Sizing::new(&resources, &workload)?;
+        let sizing = Sizing::new(resources, &workload)?;
         tracing::info!(device = executor.label(), ?sizing, "starting the engine");
         let output_memory = OutputMemory {
             part_bytes: sizing.part_bytes,

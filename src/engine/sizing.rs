@@ -12,7 +12,7 @@ use crate::size::parse_size;
 
 const MIN_MEMORY: usize = 64 * MIB;
 /// The program's own code and data, as measured on a run of one row.
-const PROGRAM_BYTES: usize = 20 * MIB;
+pub const PROGRAM_BYTES: usize = 20 * MIB;
 /// A run has at most one worker for each of these.
 const MEMORY_PER_WORKER: usize = 64 * MIB;
 /// A part's writer needs this much for row groups of the least useful size.
@@ -166,7 +166,8 @@ impl Sizing {
     }
 }
 
-fn memory_limit(resources: &Resources) -> Result<usize> {
+/// `--memory`, unless it is too small for any run.
+pub fn memory_limit(resources: &Resources) -> Result<usize> {
     let memory = resources.memory_bytes();
     if memory < MIN_MEMORY {
         let (given, least) = (HumanBytes(memory as u64), HumanBytes(MIN_MEMORY as u64));

@@ -8,13 +8,16 @@ use super::{DeviceChoice, Resources};
 use crate::error::{Error, Result};
 use crate::gpu::{self, Gpu, Vendor};
 
+/// The devices of one command. Each of its engines gets the same ones.
 pub struct Startup {
     resources: Resources,
-    began: Instant,
+    /// When the wait for the next engine began.
+    began: Option<Instant>,
     opening: Option<JoinHandle<Result<Devices>>>,
+    opened: Option<Result<Devices>>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Devices {
     pub gpus: Vec<Arc<Gpu>>,
     /// Why `auto` passed over a card that is there.
@@ -22,23 +25,38 @@ pub(super) struct Devices {
 }
 
 impl Startup {
+    /// Opens nothing yet.
+    pub fn new(resources: &Resources) -> Self {
+        Self { resources: resources.clone(), began: None, opening: None, opened: None }
+    }
+
     pub fn begin(resources: &Resources) -> Self {
-        let (choice, limit) = (resources.device.clone(), resources.device_memory);
-        let opening = (choice != DeviceChoice::Cpu).then(|| thread::spawn(move || open(&choice, limit)));
-        Self { resources: resources.clone(), began: Instant::now(), opening }
+        let mut startup = Self::new(resources);
+        startup.open();
+        startup
+    }
+
+    /// Starts to open the devices, unless that has been done.
+    pub fn open(&mut self) {
+        self.began.get_or_insert_with(Instant::now);
+        let (choice, limit) = (self.resources.device.clone(), self.resources.device_memory);
+        if self.opening.is_none() && self.opened.is_none() && choice != DeviceChoice::Cpu {
+            self.opening = Some(thread::spawn(move || open(&choice, limit)));
+        }
     }
 
     pub(super) fn resources(&self) -> &Resources {
         &self.resources
     }
 
-    pub(super) fn began(&self) -> Instant {
-        self.began
-    }
-
-    pub(super) fn finish(mut self) -> Result<Devices> {
-        let Some(opening) = self.opening.take() else { return Ok(Devices::default()) };
-        opening.join().map_err(|_| Error::internal("opening the device failed"))?
+    /// Waits for the devices. Also returns when the wait began.
+    pub(super) fn finish(&mut self) -> Result<(Devices, Instant)> {
+        self.open();
+        if let Some(opening) = self.opening.take() {
+            self.opened = Some(opening.join().unwrap_or_else(|_| Err(Error::internal("opening the device failed"))));
+        }
+        let began = self.began.take().unwrap_or_else(Instant::now);
+        Ok((self.opened.clone().transpose()?.unwrap_or_default(), began))
     }
 }
 

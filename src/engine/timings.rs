@@ -46,12 +46,30 @@ pub struct Times {
 }
 
 impl Timings {
-    /// For a run that had nothing to do.
-    pub fn idle(plan: &Plan) -> Self {
-        Self {
-            stages: plan.stages.iter().map(|stage| StageReport::new(stage, "none")).collect(),
-            time: Times::default(),
+    /// The sum over the engines of one run, each of which ran some of the stages of `plan`.
+    pub fn sum(plan: &Plan, engines: &[Self]) -> Self {
+        let mut stages: Vec<_> = plan.stages.iter().map(|stage| StageReport::new(stage, "none")).collect();
+        for (index, ran) in engines.iter().flat_map(|engine| engine.stages.iter().enumerate()) {
+            if let Some(sum) = stages.get_mut(index).filter(|sum| sum.op == ran.op) {
+                sum.seconds += ran.seconds;
+                sum.device.clone_from(&ran.device);
+                sum.details.extend(ran.details.clone());
+            }
         }
+        let sum = |step: fn(&Times) -> f64| engines.iter().fold(0.0, |sum, engine| sum + step(&engine.time));
+        let time = Times {
+            startup: sum(|time| time.startup),
+            stream: sum(|time| time.stream),
+            read: sum(|time| time.read),
+            slot_wait: sum(|time| time.slot_wait),
+            upload: sum(|time| time.upload),
+            decode: sum(|time| time.decode),
+            download: sum(|time| time.download),
+            audit: sum(|time| time.audit),
+            encode: sum(|time| time.encode),
+            write: sum(|time| time.write),
+        };
+        Self { stages, time }
     }
 }
 

@@ -23,6 +23,8 @@ pub struct SealedPart {
     pub files: Vec<SealedFile>,
     pub bad_rows: Option<SealedFile>,
     pub counts: Counts,
+    /// As in a record.
+    pub verdicts: Option<String>,
 }
 
 /// Commits the parts of one run, from any number of threads.
@@ -113,6 +115,7 @@ impl<'a> Committer<'a> {
             fingerprint: Interned::new(&self.claim.fingerprint),
             input,
             part: item.part.clone(),
+            verdicts: part.verdicts.clone(),
             files: part.files.iter().map(|file| file.recorded.clone()).collect(),
             counts: part.counts.clone(),
             made_by: self.producer.clone(),

@@ -1,10 +1,14 @@
 //! The dry run behind `rocpipe check`.
 
+use std::sync::Arc;
+
 use super::claim::Claim;
+use super::dedup::{self, PassEstimate};
 use super::folder::OutputFolder;
 use super::input_pool::InputPool;
 use super::memory;
 use super::options::Options;
+use super::passes::plans;
 use super::pending::PendingReason;
 use super::report::Unreadable;
 use super::run::{Run, permanently_stale};
@@ -15,11 +19,14 @@ use crate::cancel::Cancel;
 use crate::engine::OutputNeeds;
 use crate::error::Result;
 use crate::pipeline::{CheckedPipeline, PipelineFile};
+use crate::plan::Plan;
 use crate::source::Depth;
 
 /// What a run would do.
 pub struct DryRun {
     pub checked: CheckedPipeline,
+    /// With `output_needs`, this starts an engine that places every stage as its pass would.
+    pub engine_plan: Arc<Plan>,
     pub output_needs: OutputNeeds,
     /// The number of input files.
     pub files: usize,
@@ -29,6 +36,7 @@ pub struct DryRun {
     pub up_to_date: usize,
     pub stale: Vec<String>,
     pub unreadable: Vec<Unreadable>,
+    pub passes: Vec<PassEstimate>,
     pub warnings: Vec<String>,
 }
 
@@ -48,6 +56,7 @@ pub fn dry_run(pipeline: &PipelineFile, options: &Options) -> Result<DryRun> {
         }
     };
     let output_needs = memory::output_needs(&state, &options.resources);
+    let passes = dedup::estimate(&state)?;
     let JobState { planned, status, .. } = state;
     let suffix = planned.checked.sink.suffixes()[0];
     Ok(DryRun {
@@ -57,6 +66,8 @@ pub fn dry_run(pipeline: &PipelineFile, options: &Options) -> Result<DryRun> {
         up_to_date: work_list.up_to_date,
         stale: permanently_stale(&status, &work_list.unreadable),
         unreadable: Unreadable::all(&work_list.unreadable),
+        engine_plan: plans::for_checking(&planned.checked.plan),
+        passes,
         checked: planned.checked,
         warnings: planned.warnings,
         output_needs,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::folder::OutputFolder;
 use super::json::{self, Stored, digest};
 use super::name_list::abbreviated;
-use super::record::Record;
+use super::record::{Producer, Record};
 use super::status::DatasetStatus;
 use crate::error::{Error, Result};
 use crate::store::{IfPresent, Location};
@@ -63,13 +63,20 @@ impl AuditMarks {
         self.0.iter().any(|mark| mark.part == part)
     }
 
-    /// Whether kernels that failed an audit made this part, in any run or shard.
-    pub fn cast_doubt_on(&self, record: &Record) -> bool {
-        self.0.iter().any(|mark| record.made_by.compiler.as_deref() == Some(&mark.compiler))
+    /// Whether its kernels have failed an audit, in any run or shard.
+    pub fn distrust(&self, producer: &Producer) -> bool {
+        self.0.iter().any(|mark| producer.compiler.as_deref() == Some(&mark.compiler))
+    }
+
+    /// Whether such kernels worked on this part, in any pass.
+    pub fn cast_doubt_on(&self, record: &Record, status: &DatasetStatus) -> bool {
+        let signed = status.passes.dedups.iter().filter_map(|dedup| dedup.verdicts(&record.input.name, &record.part));
+        let mut producers = signed.map(|verdicts| &verdicts.signed().facts.made_by).chain([&record.made_by]);
+        !self.0.is_empty() && producers.any(|producer| self.distrust(producer))
     }
 
     pub fn files_in_doubt(&self, status: &DatasetStatus) -> Vec<String> {
-        let records = status.current().filter(|record| self.cast_doubt_on(record));
+        let records = status.current().filter(|record| self.cast_doubt_on(record, status));
         records.flat_map(|record| &record.files).map(|file| file.name.clone()).collect()
     }
 

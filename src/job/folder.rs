@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use super::json;
+use super::passes::store::ResultCache;
 use super::record_store::RecordStore;
 use crate::cancel::Cancel;
 use crate::error::Result;
@@ -22,6 +23,7 @@ pub struct OutputFolder {
     pub root: Location,
     pub temp: TempFolder,
     pub records: RecordStore,
+    pub task_results: ResultCache,
     /// Interrupts everything that the command does in the folder.
     pub cancel: Cancel,
 }
@@ -33,7 +35,7 @@ impl OutputFolder {
         let metadata = root.join(METADATA);
         let temp = TempFolder::new(metadata.join("tmp"), cancel);
         let records = RecordStore::new(metadata.join("records"), temp.clone(), cancel);
-        Self { root, temp, records, cancel: cancel.clone() }
+        Self { root, temp, records, task_results: ResultCache::default(), cancel: cancel.clone() }
     }
 
     /// `data/`, which holds the finished data files and nothing else.
@@ -62,6 +64,11 @@ impl OutputFolder {
     /// `_rocpipe/`, which holds all our other files.
     pub fn metadata(&self) -> Location {
         self.root.join(METADATA)
+    }
+
+    /// The folder of the passes before `write`.
+    pub fn passes(&self) -> Location {
+        self.metadata().join("passes")
     }
 
     /// The list of a part's bad rows.

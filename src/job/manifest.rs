@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::claim::Claim;
 use super::data_file::DataFile;
+use super::dedup::Duplicates;
 use super::failpoint;
 use super::folder::{OutputFolder, REJECTED};
 use super::json::{self, Stored};
@@ -49,6 +50,9 @@ pub struct Manifest {
     pub stale: Vec<String>,
     pub damaged: Vec<String>,
     pub foreign: Vec<String>,
+    /// One for each `dedup` stage whose clusters are known.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub duplicates: Vec<Duplicates>,
     /// In the order of the inputs' rows.
     pub files: Vec<ManifestFile>,
     /// The files in `_rejected/`, named relative to that folder.
@@ -123,6 +127,7 @@ impl Manifest {
             stale,
             damaged,
             foreign: inventory.names(DataFile::is_foreign),
+            duplicates: status.passes.duplicates(planned),
             files: status.current().flat_map(|record| ManifestFile::all(record)).collect(),
             rejected_files: status.current().filter_map(|record| ManifestFile::rejected(record)).collect(),
         }

@@ -1,8 +1,12 @@
-//! What the job itself needs of the memory budget: its list of files, and its uploads.
+//! What the job itself needs of the memory budget: its list of files, its uploads, and the passes that run no engine.
 
+use super::passes::scratch::Frames;
 use super::state::JobState;
-use crate::engine::{OutputNeeds, Resources};
-use crate::memory::MIB;
+use crate::engine::{OutputNeeds, PROGRAM_BYTES, Resources, cores, memory_limit};
+use crate::error::Result;
+use crate::memory::{MIB, Workspace};
+use crate::pipeline::CheckedPipeline;
+use crate::stages::Dedup;
 use crate::store::UploadLimit;
 
 /// What a run holds at its peak for each input file: its listing, its work item, its new commit record and its entry in
@@ -10,20 +14,50 @@ use crate::store::UploadLimit;
 const BYTES_PER_INPUT: usize = 4 << 10;
 /// What it holds in addition for each commit record that it will replace or remove.
 const BYTES_PER_OLD_RECORD: usize = 2 << 10;
+/// And for each part that a `dedup` stage compares.
+const BYTES_PER_SIGNED_PART: usize = 3 << 10;
+/// With less than this, a task would mostly spill.
+const MIN_WORKSPACE_BYTES: usize = 16 * MIB;
 /// Sixteen upload parts in flight keep a fast link busy.
 const MAX_UPLOAD_BYTES: usize = 128 * MIB;
 
-/// The sink's needs, with the job's own added.
+/// What the write pass needs.
 pub fn output_needs(state: &JobState, resources: &Resources) -> OutputNeeds {
-    let checked = &state.planned.checked;
-    let mut needs = checked.sink.needs(&checked.plan);
-    let status = &state.status;
-    let old_records = status.inventory.records.intact.len() - status.current().count();
-    needs.fixed_bytes += status.inputs.files.len() * BYTES_PER_INPUT + old_records * BYTES_PER_OLD_RECORD;
-    needs.fixed_bytes += upload_bytes(state, resources);
-    let files = checked.sink.suffixes().len() + usize::from(checked.sink.rejected().is_some());
+    let CheckedPipeline { plan, sink, .. } = &state.planned.checked;
+    with_job_needs(sink.needs(plan), sink.suffixes().len() + usize::from(sink.rejected().is_some()), state, resources)
+}
+
+/// Adds the job's own needs to those of an output that writes so many `files` for each part.
+pub fn with_job_needs(mut needs: OutputNeeds, files: usize, state: &JobState, resources: &Resources) -> OutputNeeds {
+    needs.fixed_bytes += fixed_bytes(state, resources);
     needs.fixed_part_bytes += files * state.folder.root.write_buffer_bytes();
     needs
+}
+
+fn fixed_bytes(state: &JobState, resources: &Resources) -> usize {
+    let (status, dedups) = (&state.status, Dedup::all(&state.planned.checked.plan).len());
+    let old_records = status.inventory.records.intact.len() - status.current().count();
+    let signed_parts = status.inputs.files.len() * dedups + state.earlier.parts();
+    status.inputs.files.len() * BYTES_PER_INPUT
+        + old_records * BYTES_PER_OLD_RECORD
+        + signed_parts * BYTES_PER_SIGNED_PART
+        + upload_bytes(state, resources)
+}
+
+/// For a pass that runs no engine: how many of its `tasks` can run at once, and the workspace of each. A task reads so
+/// many scratch files at a time, and writes one.
+pub fn workspaces(state: &JobState, resources: &Resources, tasks: usize, readers: usize) -> Result<(usize, Workspace)> {
+    let memory = memory_limit(resources)?;
+    // The rest is for what the allocator holds on to.
+    let usable = memory.saturating_sub(PROGRAM_BYTES + fixed_bytes(state, resources)).max(memory / 4) / 4 * 3;
+    let buffers = readers * Frames::BUFFER_BYTES + state.folder.root.write_buffer_bytes();
+    let wanted = resources.threads.unwrap_or_else(cores).min(tasks);
+    let threads = wanted.min(usable / (MIN_WORKSPACE_BYTES + buffers)).max(1);
+    Ok((threads, workspace(state, (usable / threads).saturating_sub(buffers).max(MIN_WORKSPACE_BYTES / 2))))
+}
+
+pub fn workspace(state: &JobState, bytes: usize) -> Workspace {
+    Workspace { bytes, spill_dir: state.folder.temp.scratch_folder(), cancel: state.folder.cancel.clone() }
 }
 
 pub fn upload_limit(state: &JobState, resources: &Resources) -> UploadLimit {

@@ -7,8 +7,9 @@
 //!    [planned](planning) against the claim. Their comparison is the dataset's [`status`].
 //! 2. It makes the [`work_list`] of the pending parts in its [`shard`], and claims the folder.
 //! 3. [`gc`] removes outputs that were overwritten or pruned.
-//! 4. [`work`] passes each part to the engine, and [`commit`] publishes its files.
-//! 5. It writes the [`manifest`], and [`gc`] removes the records that are of no more use.
+//! 4. It does the [`passes`] that [`dedup`] stages need, as far as they are ready.
+//! 5. [`work`] gives each part to the engine, and [`commit`] publishes its files.
+//! 6. It writes the [`manifest`], and [`gc`] removes the records that are of no more use.
 //!
 //! If a value does not fit the schema, [`widening`] plans the job anew, and the run goes on from step 2.
 //!
@@ -21,6 +22,7 @@ mod commit;
 mod completion;
 mod damage_mark;
 mod data_file;
+mod dedup;
 mod dry_run;
 mod failed_audit;
 mod failpoint;
@@ -35,12 +37,16 @@ mod memory;
 mod name_list;
 mod options;
 mod parallel;
+mod passes;
 mod pending;
 mod planning;
+mod progress;
+mod readers;
 mod record;
 mod record_store;
 mod report;
 mod run;
+mod runner;
 mod schema_changes;
 mod schema_source;
 mod shard;
@@ -54,6 +60,7 @@ mod widening;
 mod work;
 mod work_list;
 
+pub use dedup::PassEstimate;
 pub use dry_run::dry_run;
 pub use input_pool::InputPool;
 pub use inputs::InputFiles;

@@ -8,6 +8,8 @@ use crate::engine::Resources;
 pub struct Options {
     pub resources: Resources,
     pub shard: Option<Shard>,
+    /// The name of the only pass to do.
+    pub pass: Option<String>,
     /// Replace the output of a different pipeline.
     pub overwrite: bool,
     /// Remove outputs whose input is gone.

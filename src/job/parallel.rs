@@ -19,7 +19,7 @@ pub fn try_map<T: Sync, R: Send>(
 }
 
 /// [`try_map`] on a given number of threads.
-pub(super) fn try_map_on<T: Sync, R: Send>(
+pub fn try_map_on<T: Sync, R: Send>(
     threads: usize,
     items: &[T],
     cancel: &Cancel,

@@ -12,6 +12,7 @@ use super::status::DatasetStatus;
 pub enum PendingReason {
     OutputDamaged,
     InputChanged,
+    VerdictsChanged,
     OutputMissing,
     OtherPipeline,
     New,
@@ -22,6 +23,7 @@ impl Display for PendingReason {
         f.write_str(match self {
             Self::OutputDamaged => "its output is marked as damaged",
             Self::InputChanged => "its input changed",
+            Self::VerdictsChanged => "its duplicates changed",
             Self::OutputMissing => "its output is missing",
             Self::OtherPipeline => "made by a different pipeline",
             Self::New => "new",
@@ -75,5 +77,11 @@ impl<'a> PendingReasons<'a> {
 
 fn output_reason(status: &DatasetStatus, record: &Record) -> PendingReason {
     let mut files = record.files.iter().filter_map(|file| status.inventory.files.get(&file.name));
-    if files.any(DataFile::is_marked_damaged) { PendingReason::OutputDamaged } else { PendingReason::OutputMissing }
+    if files.any(DataFile::is_marked_damaged) {
+        PendingReason::OutputDamaged
+    } else if status.inventory.is_committed(record) && !status.passes.accepts(record) {
+        PendingReason::VerdictsChanged
+    } else {
+        PendingReason::OutputMissing
+    }
 }

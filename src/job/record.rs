@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::folder::REJECTED;
 use super::json::digest;
 use crate::batch::{BatchCounts, StageCounts};
+use crate::engine::Engine;
 use crate::interned::Interned;
 use crate::source::Extent;
 use crate::store::Identity;
@@ -23,6 +24,9 @@ pub struct Record {
     pub fingerprint: Interned,
     pub input: RecordedInput,
     pub part: Part,
+    /// A digest of what earlier passes decided about the part's rows, if the job has any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verdicts: Option<String>,
     /// In the order in which they are published. The file of rejected rows, if any, is last.
     pub files: Box<[RecordedFile]>,
     #[serde(flatten)]
@@ -96,6 +100,16 @@ pub struct Producer {
     pub compiler: Option<Interned>,
 }
 
+impl Producer {
+    pub fn new(engine: Option<&Engine>) -> Self {
+        Self {
+            rocpipe: Interned::new(env!("CARGO_PKG_VERSION")),
+            device: Interned::new(&engine.map_or("none".to_owned(), Engine::device)),
+            compiler: engine.and_then(Engine::compiler).as_deref().map(Interned::new),
+        }
+    }
+}
+
 impl Record {
     pub fn file(&self, name: &str) -> Option<&RecordedFile> {
         self.files.iter().find(|file| file.name == name)
@@ -133,6 +147,16 @@ impl Part {
         let name = |index| if of == 1 { stem.to_owned() } else { format!("{stem}-{index:05}") };
         let part = |(index, extent)| Self { name: name(index), index, of, split, extent };
         extents.into_iter().enumerate().map(part).collect()
+    }
+
+    /// Stands for the whole of an input that cannot be split, because it cannot be read.
+    pub fn unsplit(stem: &str) -> Self {
+        let extent = Extent { row_groups: None, stored_bytes: 0 };
+        Self { name: stem.to_owned(), index: 0, of: 1, split: Interned::default(), extent }
+    }
+
+    pub fn is_unsplit(&self) -> bool {
+        self.split.is_empty()
     }
 }
 

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
+use super::passes::Pass;
+use super::progress::{PassProgress, Progress};
 use super::record::Counts;
 use super::shard::Shard;
-use super::work::Progress;
 use crate::engine::Timings;
 use crate::error::Error;
+use crate::plan::Plan;
 
 /// The counts cover only this run and this shard. The manifest has those of the whole dataset.
 #[derive(Clone, Debug, Serialize)]
@@ -35,6 +37,12 @@ pub struct Report {
     pub recheck: Vec<String>,
     /// Whether the whole dataset is complete, whichever shards made it.
     pub complete: bool,
+    /// What this run did in each pass, if the job has several. The other counts are those of `write`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub passes: Vec<PassReport>,
+    /// The first pass before `write` that still has tasks to do, in any shard.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub waiting_for: Option<String>,
     pub seconds: f64,
     /// The share of `seconds` spent listing, reading footers and records, and loading the stages' files.
     pub plan_seconds: f64,
@@ -46,6 +54,13 @@ pub struct Report {
     pub commit_seconds: f64,
     #[serde(flatten)]
     pub timings: Timings,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct PassReport {
+    pub name: String,
+    #[serde(flatten)]
+    pub progress: PassProgress,
 }
 
 /// An input that could not be read.
@@ -60,28 +75,34 @@ pub struct Unreadable {
 
 impl Report {
     /// The fields that `progress` cannot give are left zero or empty, for the caller to fill in.
-    pub(super) fn new(device: String, mut timings: Timings, progress: &Progress) -> Self {
+    pub(super) fn new(plan: &Plan, progress: &Progress) -> Self {
+        let of_pass = |pass: Pass| progress.passes.get(&pass).cloned().unwrap_or_default();
+        let (written, passes) = (of_pass(Pass::Write), Some(Pass::all(plan)).filter(|all| all.len() > 1));
+        let passes = passes.into_iter().flatten().map(|it| PassReport { name: it.to_string(), progress: of_pass(it) });
+        let mut timings = Timings::sum(plan, &progress.timings);
         let Counts { rows_in, rows_out, rows_dropped, rows_flagged, tokens, counters, stages, .. } =
             progress.counts.clone();
         timings.stages.iter_mut().zip(stages).for_each(|(stage, counts)| stage.counts = counts);
         Self {
-            device,
+            device: progress.device.clone().unwrap_or_else(|| "none".to_owned()),
             shard: None,
-            files_done: progress.parts,
-            files_skipped: 0,
+            files_done: written.parts_done,
+            files_skipped: written.parts_skipped,
             files_pruned: 0,
             rows_in,
             rows_out,
             rows_dropped,
             rows_flagged,
             tokens,
-            bytes_read: progress.bytes_read,
-            bytes_written: progress.bytes_written,
+            bytes_read: written.bytes_read,
+            bytes_written: written.bytes_written,
             counters,
             unreadable: Unreadable::all(&progress.unreadable),
             stale: Vec::new(),
             recheck: Vec::new(),
             complete: false,
+            passes: passes.collect(),
+            waiting_for: None,
             seconds: 0.0,
             plan_seconds: 0.0,
             manifest_seconds: 0.0,

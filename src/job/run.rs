@@ -3,31 +3,28 @@
 use std::collections::BTreeMap;
 use std::time::Instant;
 
-use parking_lot::Mutex;
-
 use super::claim::Claim;
-use super::commit::Committer;
 use super::data_file::DataFile;
 use super::failed_audit::{AuditMark, AuditMarks};
 use super::folder::OutputFolder;
 use super::input_pool::InputPool;
 use super::name_list::abbreviated;
 use super::options::Options;
+use super::passes::{self, Pass, plans};
 use super::planning::Takeover;
-use super::record::Producer;
+use super::progress::Progress;
 use super::report::Report;
+use super::runner::Runner;
 use super::shard::Shard;
 use super::state::JobState;
 use super::status::DatasetStatus;
 use super::widening::Widening;
-use super::work::{Parts, Progress};
 use super::work_list::WorkList;
-use super::{failed_audit, failpoint, gc, memory, warnings};
+use super::{dedup, failed_audit, failpoint, gc, memory, warnings, work};
 use crate::batch::import::Drift;
 use crate::cancel::Cancel;
-use crate::engine::{Engine, Observer, Startup, Timings};
+use crate::engine::{Engine, Observer};
 use crate::error::{Error, Result};
-use crate::interned::Interned;
 use crate::memory::Budget;
 use crate::pipeline::PipelineFile;
 use crate::source::Depth;
@@ -51,20 +48,21 @@ pub fn run(
     observer: &dyn Observer,
     cancel: &Cancel,
 ) -> Result<Report, RunFailure> {
-    let began = Instant::now();
+    let mut runner = Runner::new(options, observer);
     let folder = OutputFolder::new(pipeline.output(), cancel);
     let claim = Claim::latest(&folder)?;
     // Opening a GPU takes about as long as planning, so the two overlap when there is sure to be work.
-    let mut startup = (claim.is_none() || options.overwrite).then(|| Startup::begin(&options.resources));
+    if claim.is_none() || options.overwrite {
+        runner.open_devices();
+    }
     let mut takeover = options.takeover();
     let pool = InputPool::new(&options.resources, cancel);
     let mut state = JobState::load(pipeline, &folder, &pool, claim, takeover)?;
     let decompressors = &Budget::new(options.resources.memory_bytes() / 2);
-    let (mut widening, mut progress) =
-        (Widening::new(options, Depth::Whole { decompressors, cancel }), Progress::default());
+    let mut widening = Widening::new(options, Depth::Whole { decompressors, cancel });
     loop {
         let mut run = Run::plan(state, options)?;
-        let outcome = run.attempt(&mut startup, &mut progress, began, observer);
+        let outcome = run.attempt(&mut runner);
         state = run.state;
         let fingerprint = state.planned.claim.fingerprint.clone();
         let reload = |state, takeover| {
@@ -91,14 +89,9 @@ pub fn run(
             }
         }
         if state.planned.claim.fingerprint != fingerprint {
-            progress = Progress::default();
+            *runner.progress.get_mut() = Progress::default();
         }
     }
-}
-
-struct Stopwatch {
-    began: Instant,
-    plan_seconds: f64,
 }
 
 /// A run that is planned, and has changed nothing yet.
@@ -111,12 +104,12 @@ pub(super) struct Run<'a> {
 
 impl<'a> Run<'a> {
     pub(super) fn plan(state: JobState<'a>, options: &'a Options) -> Result<Self> {
-        let JobState { folder, planned, status, .. } = &state;
+        let JobState { planned, status, .. } = &state;
         status.inventory.check_readable()?;
+        options.pass.as_deref().map(|name| Pass::named(name, &planned.checked.plan)).transpose()?;
         check_same_pipeline(&state, options)?;
         let to_prune = if options.prune { gc::prunable(status, options.force)? } else { Vec::new() };
-        let work_list = WorkList::build(&state, options.shard.unwrap_or(Shard::WHOLE))?;
-        work_list.check_replaceable(status, &planned.checked, folder)?;
+        let work_list = list_work(&state, options)?;
         let (to_do, up_to_date) = (work_list.items.len(), work_list.up_to_date);
         tracing::info!(
             inputs = status.inputs.files.len(),
@@ -128,66 +121,88 @@ impl<'a> Run<'a> {
         Ok(Self { options, state, work_list, to_prune })
     }
 
-    /// Claims the folder and does the work. `None` if another process has claimed it first. `progress` starts with what
-    /// earlier attempts of this run have committed.
-    fn attempt(
-        &mut self,
-        startup: &mut Option<Startup>,
-        progress: &mut Progress,
-        began: Instant,
-        observer: &dyn Observer,
-    ) -> Result<Option<Report>, RunFailure> {
-        let (folder, planned, resources) = (self.state.folder, &self.state.planned, &self.options.resources);
+    /// Claims the folder and does the work. `None` if another process has claimed it first.
+    fn attempt(&mut self, runner: &mut Runner) -> Result<Option<Report>, RunFailure> {
+        let (folder, planned) = (self.state.folder, &self.state.planned);
         self.work_list.check_readable(&planned.checked, self.state.pool)?;
-        let plan_seconds = began.elapsed().as_secs_f64();
+        let plan_seconds = runner.began.elapsed().as_secs_f64();
 
-        // The engine starts before the claim is stored, so that a run which cannot start overwrites nothing.
-        let needs = memory::output_needs(&self.state, resources);
-        let start = || {
-            let startup = startup.take().unwrap_or_else(|| Startup::begin(resources));
-            // Audits need the host's tables too. Building them now uses the time that a GPU takes to open.
-            planned.checked.plan.stages.iter().for_each(|planned| planned.stage.prepare_host());
-            Engine::new(startup, &planned.checked.plan, &needs)
+        // An engine starts before the claim is stored, so that a run which cannot start overwrites nothing.
+        let engine = if self.state.status.passes.has_any() {
+            let (plan, needs) = (&planned.checked.plan, memory::output_needs(&self.state, runner.resources()));
+            let overwrites = planned.has_new_claim && !self.state.status.inventory.files.is_empty();
+            overwrites.then(|| runner.start_engine(&plans::for_checking(plan), &needs)).transpose()?;
+            None
+        } else {
+            self.start_writing(runner)?
         };
-        let engine = (!self.work_list.items.is_empty()).then(start).transpose()?;
         folder.cancel.check()?;
         if planned.has_new_claim && !planned.claim.try_store(folder)? {
             return Ok(None);
         }
         failpoint::reached("claimed")?;
-        std::mem::take(&mut self.state.planned.warnings).iter().for_each(|warning| observer.warn(warning));
-        let outcome = self.execute(engine.as_ref(), progress, Stopwatch { began, plan_seconds }, observer);
+        std::mem::take(&mut self.state.planned.warnings).iter().for_each(|warning| runner.observer.warn(warning));
+        let outcome = self.execute(engine, runner, plan_seconds);
         self.state.planned.has_new_claim = false;
         outcome.map(Some)
     }
 
+    /// The engine of the `write` pass, if that has any part to do.
+    fn start_writing(&self, runner: &Runner) -> Result<Option<Engine>> {
+        let needs = memory::output_needs(&self.state, runner.resources());
+        let start = || runner.start_engine(&plans::for_writing(&self.state.planned.checked.plan), &needs);
+        (!self.work_list.items.is_empty()).then(start).transpose()
+    }
+
+    /// Does every pass that is ready. `engine` is there if `write` is the only one.
+    fn do_passes(&mut self, mut engine: Option<Engine>, runner: &Runner) -> Result<()> {
+        runner.progress.lock().unreadable.clear();
+        if self.state.status.passes.has_any() {
+            runner.progress.lock().skip_tasks(Pass::Write, self.work_list.up_to_date);
+            self.work_list = WorkList::default();
+            dedup::run_ready_passes(&mut self.state, runner)?;
+            if !self.state.status.passes.are_done() || !runner.wants(Pass::Write) {
+                return Ok(());
+            }
+            // Only now is it known whose verdicts have changed.
+            self.work_list = list_work(&self.state, self.options)?;
+            engine = self.start_writing(runner)?;
+        }
+        let WorkList { items, up_to_date, unreadable } = std::mem::take(&mut self.work_list);
+        let mut progress = runner.progress.lock();
+        progress.skip_tasks(Pass::Write, up_to_date);
+        unreadable.into_iter().for_each(|(input, error)| _ = progress.unreadable.entry(input).or_insert(error));
+        drop(progress);
+        engine.map_or(Ok(()), |engine| work::write_parts(&self.state, &items, &engine, runner))
+    }
+
     fn execute(
         &mut self,
-        engine: Option<&Engine>,
-        progress: &mut Progress,
-        stopwatch: Stopwatch,
-        observer: &dyn Observer,
+        engine: Option<Engine>,
+        runner: &mut Runner,
+        plan_seconds: f64,
     ) -> Result<Report, RunFailure> {
-        let removed_any = self.remove_unwanted_outputs(observer)?;
-        progress.unreadable = std::mem::take(&mut self.work_list.unreadable);
-        self.work_list.up_to_date = self.work_list.up_to_date.saturating_sub(progress.parts);
-        let (mut audit_marks, shared) = (AuditMarks::list(self.state.folder)?, Mutex::new(std::mem::take(progress)));
-        let outcome = engine.map_or(Ok(()), |engine| self.work(engine, &audit_marks, &shared, observer));
-        *progress = shared.into_inner();
+        let removed_any = self.remove_unwanted_outputs(&runner.observer)?;
+        runner.audit_marks = AuditMarks::list(self.state.folder)?;
+        let outcome = self.do_passes(engine, runner);
+        let worked = Instant::now();
+        let is_whole_job = runner.shard() == Shard::WHOLE && runner.wants(Pass::Write);
+        let Runner { progress, audit_marks, observer, began, .. } = runner;
+        let progress = progress.get_mut();
         // These are written only now, because a failure interrupts all work in the folder until every thread has stopped.
         for (part, cause) in std::mem::take(&mut progress.failed_audits) {
-            let compiler = engine.and_then(Engine::compiler).unwrap_or_default();
-            let mark = AuditMark { part, compiler, cause: cause.to_string() };
+            let mark =
+                AuditMark { part, compiler: progress.compiler.clone().unwrap_or_default(), cause: cause.to_string() };
             if let Err(error) = mark.write(self.state.folder) {
                 observer.warn(&format!("the failed audit is not recorded, so `verify` will not know of it: {error}"));
             }
             audit_marks.push(mark);
         }
-        self.work_list.items = Vec::new();
-        let worked = Instant::now();
-        let mut report = self.report(engine, progress, &stopwatch);
+        let (shard, files_pruned, has_worked) = (self.options.shard, self.to_prune.len(), progress.device.is_some());
+        let mut report =
+            Report { shard, files_pruned, plan_seconds, ..Report::new(&self.state.planned.checked.plan, progress) };
         let fail = |error, report| {
-            let report = Report { seconds: stopwatch.began.elapsed().as_secs_f64(), ..report };
+            let report = Report { seconds: began.elapsed().as_secs_f64(), ..report };
             Err(RunFailure { error, report: Some(Box::new(report)) })
         };
         if matches!(outcome, Err(Error::Cancelled)) {
@@ -198,17 +213,19 @@ impl<'a> Run<'a> {
             report.stale = permanently_stale(&state.status, &progress.unreadable);
             report.recheck = audit_marks.files_in_doubt(&state.status);
             report.complete = state.status.is_complete();
+            report.waiting_for = state.status.passes.waiting_for().map(|pass| pass.to_string());
             report.manifest_seconds = worked.elapsed().as_secs_f64();
-            report.seconds = stopwatch.began.elapsed().as_secs_f64();
-            serde_json::to_value(&report).ok().filter(|_| engine.is_some())
+            report.seconds = began.elapsed().as_secs_f64();
+            serde_json::to_value(&report).ok().filter(|_| has_worked)
         };
         // The manifest is written after a failure too, to say what was done. If that also fails, the first error wins.
         let concluded = (|| {
-            if removed_any || engine.is_some() {
+            if removed_any || has_worked {
                 self.state.refresh()?;
             }
             self.state.publish_manifest(observer, &mut update_report)?;
-            gc::compact_metadata(self.state.folder, &self.state.status)
+            gc::compact_metadata(self.state.folder, &self.state.status)?;
+            passes::gc::remove_unwanted(&self.state)
         })();
         let is_status_known = concluded.is_ok();
         if let Err(mut error) = outcome.and(concluded) {
@@ -218,7 +235,7 @@ impl<'a> Run<'a> {
             return fail(error, report);
         }
         update_report(&self.state);
-        warnings::after_run(&self.state, &report, progress).iter().for_each(|warning| observer.warn(warning));
+        warnings::after_run(&self.state, &report, progress, is_whole_job).iter().for_each(|it| observer.warn(it));
         Ok(report)
     }
 
@@ -230,7 +247,7 @@ impl<'a> Run<'a> {
         let has_others = status.inventory.records.intact.iter().any(|record| !status.is_this_pipeline(record));
         let overwrites = (self.options.overwrite || planned.claim.overwrite) && (has_others || planned.has_new_claim);
         let removes = overwrites || !superseded.is_empty() || !self.to_prune.is_empty();
-        if removes || !self.work_list.items.is_empty() {
+        if removes || !self.work_list.items.is_empty() || !status.passes.are_done() {
             // The stored manifest may say complete, which must not stand while the dataset changes.
             self.state.manifest().save(folder, None, observer)?;
         }
@@ -241,44 +258,12 @@ impl<'a> Run<'a> {
         gc::prune(folder, status, &self.to_prune)?;
         Ok(removes)
     }
+}
 
-    fn work(
-        &self,
-        engine: &Engine,
-        audit_marks: &AuditMarks,
-        progress: &Mutex<Progress>,
-        observer: &dyn Observer,
-    ) -> Result<()> {
-        let JobState { folder, planned, status, .. } = &self.state;
-        let cancel = &folder.cancel;
-        let producer = Producer {
-            rocpipe: Interned::new(env!("CARGO_PKG_VERSION")),
-            device: Interned::new(&engine.device()),
-            compiler: engine.compiler().as_deref().map(Interned::new),
-        };
-        let committer = Committer::new(folder, &planned.claim, status, producer);
-        let items = &self.work_list.items;
-        observer.start(&engine.device(), items.len(), self.work_list.stored_bytes());
-        let upload_limit = memory::upload_limit(&self.state, &self.options.resources);
-        let memory = engine.output_memory();
-        let parts =
-            Parts { items, checked: &planned.checked, memory, committer, upload_limit, audit_marks, cancel, progress };
-        engine.run(&parts, &parts, observer, cancel)
-    }
-
-    fn report(&self, engine: Option<&Engine>, progress: &Progress, stopwatch: &Stopwatch) -> Report {
-        let (device, timings) = match engine {
-            Some(engine) => (engine.device(), engine.timings()),
-            None => ("none".to_owned(), Timings::idle(&self.state.planned.checked.plan)),
-        };
-        Report {
-            shard: self.options.shard,
-            files_skipped: self.work_list.up_to_date,
-            files_pruned: self.to_prune.len(),
-            plan_seconds: stopwatch.plan_seconds,
-            ..Report::new(device, timings, progress)
-        }
-    }
+fn list_work(state: &JobState, options: &Options) -> Result<WorkList> {
+    let work_list = WorkList::build(state, options.shard.unwrap_or(Shard::WHOLE))?;
+    work_list.check_replaceable(&state.status, &state.planned.checked, state.folder)?;
+    Ok(work_list)
 }
 
 /// Refuses to mix the output of two pipelines.

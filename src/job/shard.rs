@@ -20,6 +20,11 @@ impl Shard {
         XxHash3_64::oneshot(part.as_bytes()) % self.count == self.index
     }
 
+    /// For a pass whose tasks are numbered.
+    pub(super) fn has_task(self, task: usize) -> bool {
+        task as u64 % self.count == self.index
+    }
+
     fn new(index: u64, count: u64) -> Result<Self, String> {
         match count {
             0 => Err("there must be at least one shard".into()),

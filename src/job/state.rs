@@ -1,6 +1,7 @@
 //! Everything that a command knows about a job: its plan, its inputs and what its output folder holds.
 
 use super::claim::Claim;
+use super::dedup::{EarlierOutputs, PassStatus};
 use super::failpoint;
 use super::folder::OutputFolder;
 use super::input_pool::InputPool;
@@ -19,6 +20,8 @@ pub struct JobState<'a> {
     pub pool: &'a InputPool,
     pub planned: PlannedJob,
     pub status: DatasetStatus,
+    /// They are read once, so that all passes of a run compare with the same rows.
+    pub earlier: EarlierOutputs,
 }
 
 impl<'a> JobState<'a> {
@@ -34,7 +37,11 @@ impl<'a> JobState<'a> {
         let inventory = Inventory::read(folder)?;
         let pins = claim.as_ref().map(|claim| claim.pins.clone()).unwrap_or_default();
         let inputs = InputFiles::find(pipeline, &pins, &folder.cancel)?;
-        let is_empty = || Ok(inventory.records.intact.is_empty() && !folder.temp.is_in_use()?);
+        let is_empty = || {
+            Ok(inventory.records.intact.is_empty()
+                && (claim.is_none() || folder.passes().list_names(&folder.cancel)?.is_empty())
+                && !folder.temp.is_in_use()?)
+        };
         let allowed = if takeover == Takeover::IfEmpty && !is_empty()? { Takeover::Never } else { takeover };
         let planned = PlannedJob::new(pipeline, &inputs, claim.as_ref(), allowed, pool)?;
 
@@ -46,8 +53,10 @@ impl<'a> JobState<'a> {
             drop((inventory, inputs, planned));
             return Self::load(pipeline, folder, pool, Some(latest), takeover.after_losing_a_race());
         }
-        let status = DatasetStatus::new(inventory, inputs, &planned.claim.fingerprint);
-        Ok(Self { pipeline, folder, pool, planned, status })
+        let earlier = EarlierOutputs::read(&planned.checked.plan, folder)?;
+        let mut state = Self { pipeline, folder, pool, planned, status: DatasetStatus::default(), earlier };
+        state.set_status(inventory, inputs)?;
+        Ok(state)
     }
 
     /// Reads the output folder and lists the inputs again. If it fails, `status` is left empty.
@@ -56,7 +65,20 @@ impl<'a> JobState<'a> {
         let pins = std::mem::take(&mut self.status).inputs.pins;
         let inventory = Inventory::read(self.folder)?;
         let inputs = InputFiles::list(self.pipeline, &pins, &self.folder.cancel)?;
-        self.status = DatasetStatus::new(inventory, inputs, &self.planned.claim.fingerprint);
+        self.set_status(inventory, inputs)
+    }
+
+    /// Reads only the results of the passes again. If it fails, `status` is left as it was.
+    pub fn refresh_passes(&mut self) -> Result<()> {
+        let passes = PassStatus::read(self.folder, &self.planned, &self.status.inputs, &self.earlier)?;
+        let DatasetStatus { inventory, inputs, .. } = std::mem::take(&mut self.status);
+        self.status = DatasetStatus::new(inventory, inputs, passes, &self.planned.claim.fingerprint);
+        Ok(())
+    }
+
+    fn set_status(&mut self, inventory: Inventory, inputs: InputFiles) -> Result<()> {
+        let passes = PassStatus::read(self.folder, &self.planned, &inputs, &self.earlier)?;
+        self.status = DatasetStatus::new(inventory, inputs, passes, &self.planned.claim.fingerprint);
         Ok(())
     }
 

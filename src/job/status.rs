@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use super::data_file::DataFile;
+use super::dedup::PassStatus;
 use super::inputs::InputFiles;
 use super::inventory::Inventory;
 use super::record::{Part, Record};
@@ -15,17 +16,22 @@ type PartRecords = Vec<Arc<Record>>;
 pub struct DatasetStatus {
     pub inputs: InputFiles,
     pub inventory: Inventory,
+    pub passes: PassStatus,
     fingerprint: String,
-    /// By input name, its current parts: those that are committed, by this pipeline, from the input as it is now.
+    /// By input name, its current parts: those that are committed, by this pipeline, from the input as it is now,
+    /// and with their present verdicts.
     current: BTreeMap<String, PartRecords>,
 }
 
 impl DatasetStatus {
     /// Read the inventory before listing the inputs. Otherwise an input that was added, and finished by another shard,
     /// in between would look deleted, and its output stale.
-    pub fn new(inventory: Inventory, inputs: InputFiles, fingerprint: &str) -> Self {
+    pub fn new(inventory: Inventory, inputs: InputFiles, passes: PassStatus, fingerprint: &str) -> Self {
         let is_current = |record: &&Arc<Record>| {
-            *record.fingerprint == *fingerprint && inputs.has_unchanged(&record.input) && inventory.is_committed(record)
+            *record.fingerprint == *fingerprint
+                && inputs.has_unchanged(&record.input)
+                && passes.accepts(record)
+                && inventory.is_committed(record)
         };
         let mut records: Vec<&Arc<Record>> = inventory.records.intact.iter().filter(is_current).collect();
         // Of several records for one part, keep one that has its files' identities, since those save reading the files.
@@ -42,7 +48,7 @@ impl DatasetStatus {
                 current.insert(input.clone(), parts.iter().copied().cloned().collect());
             }
         }
-        Self { inputs, inventory, fingerprint: fingerprint.to_owned(), current }
+        Self { inputs, inventory, passes, fingerprint: fingerprint.to_owned(), current }
     }
 
     /// The records of the parts that make up the dataset, in the order of the inputs' rows.
@@ -62,7 +68,8 @@ impl DatasetStatus {
     }
 
     pub fn is_complete(&self) -> bool {
-        self.pending().next().is_none()
+        self.passes.are_done()
+            && self.pending().next().is_none()
             && self.stale().next().is_none()
             && !self.inventory.files.values().any(DataFile::is_damaged)
     }
@@ -107,6 +114,7 @@ impl DatasetStatus {
     pub fn is_wanted(&self, record: &Record) -> bool {
         self.is_this_pipeline(record)
             && self.inputs.has_unchanged(&record.input)
+            && self.passes.accepts(record)
             && self.current.get(&record.input.name).is_none_or(|done| done[0].part.split == record.part.split)
     }
 }

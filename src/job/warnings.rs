@@ -8,12 +8,11 @@ use super::data_file::DataFile;
 use super::failed_audit;
 use super::name_list::abbreviated;
 use super::pending::{PendingReason, PendingReasons};
+use super::progress::Progress;
 use super::record::Counts;
 use super::report::Report;
-use super::shard::Shard;
 use super::state::JobState;
 use super::status::DatasetStatus;
-use super::work::Progress;
 use crate::batch::{ColumnId, StageCounts};
 use crate::plan::{Plan, Verdicts};
 use crate::sink;
@@ -23,8 +22,8 @@ use crate::stages::URLS_WITHOUT_HOST;
 /// usual, but so many suggest that the values are in another column.
 const SUSPICIOUS_SHARE: f64 = 0.2;
 
-/// Each is one line. If the run had no shard, they give every reason why the dataset is incomplete.
-pub fn after_run(state: &JobState, report: &Report, progress: &Progress) -> Vec<String> {
+/// Each is one line. If the run was to do the whole job, they give every reason why the dataset is incomplete.
+pub fn after_run(state: &JobState, report: &Report, progress: &Progress, is_whole_job: bool) -> Vec<String> {
     let JobState { folder, status, planned, .. } = state;
     let inventory = &status.inventory;
     let damaged_records = inventory.records.damaged.iter().map(|id| folder.records.location_of(id).to_string());
@@ -34,8 +33,8 @@ pub fn after_run(state: &JobState, report: &Report, progress: &Progress) -> Vec<
         ("among the data files, but not written by rocpipe", inventory.names(DataFile::is_foreign)),
         ("commit records that were cut short or damaged, and have been removed", damaged_records.collect()),
     ];
-    // After one shard of several, pending inputs are expected, and so are their outdated outputs.
-    if report.shard.is_none_or(|shard| shard == Shard::WHOLE) {
+    // After one shard or pass of several, pending inputs are expected, and so are their outdated outputs.
+    if is_whole_job {
         lists.extend(pending_inputs(status, progress));
         lists.push((
             "stale, so the dataset is incomplete (another run removes them)",
@@ -125,6 +124,9 @@ fn pending_inputs(status: &DatasetStatus, progress: &Progress) -> BTreeMap<&'sta
             }
             PendingReason::New | PendingReason::OtherPipeline => {
                 "inputs that appeared during the run, so the dataset is incomplete (run again)"
+            }
+            PendingReason::VerdictsChanged => {
+                "inputs whose duplicates changed during the run, so the dataset is incomplete (run again)"
             }
             PendingReason::OutputMissing => {
                 "inputs whose output was removed or replaced during the run, so the dataset is incomplete (run again)"

@@ -1,90 +1,51 @@
-//! Connects the engine to a job: it opens each part's input, writes its data files and commits them.
+//! The `write` pass: it writes each part's data files, and commits them.
 
-use std::collections::BTreeMap;
 use std::io::Write;
 use std::time::{Duration, Instant};
 
-use parking_lot::Mutex;
 use serde::Serialize;
 
 use super::checksum::{ChecksumWriter, SealedFile, SharedWriter};
 use super::commit::{Committer, SealedPart};
-use super::failed_audit::AuditMarks;
-use super::json;
-use super::record::{Counts, add_by_name};
+use super::dedup::PartVerdicts;
+use super::passes::Pass;
+use super::readers::PartInputs;
+use super::record::{Counts, Producer, add_by_name};
+use super::runner::Runner;
+use super::state::JobState;
 use super::work_list::{WorkItem, file_names};
-use crate::batch::import::Drift;
+use super::{json, memory};
 use crate::batch::{BadRow, Batch, BatchCounts};
-use crate::cancel::Cancel;
-use crate::engine::{Output, OutputMemory, PartOutput, PartReaders};
-use crate::error::{Error, Result};
-use crate::pipeline::CheckedPipeline;
-use crate::plan::OnError;
-use crate::sink::{Encoded, PartWriter, WriterContext};
-use crate::source::{self, Reader};
+use crate::engine::{Engine, Output, OutputMemory, PartOutput};
+use crate::error::Result;
+use crate::sink::{Encoded, PartWriter, Sink, WriterContext};
 use crate::store::UploadLimit;
 
-/// What a run has committed so far.
-#[derive(Default)]
-pub struct Progress {
-    pub parts: usize,
-    pub counts: Counts,
-    pub bytes_read: u64,
-    pub bytes_written: u64,
-    pub hashing: Duration,
-    pub committing: Duration,
-    /// By the input's name.
-    pub unreadable: BTreeMap<String, Error>,
-    /// By the part's name.
-    pub failed_audits: BTreeMap<String, Error>,
+pub fn write_parts(state: &JobState, items: &[WorkItem], engine: &Engine, runner: &Runner) -> Result<()> {
+    let JobState { folder, planned, status, .. } = state;
+    let inputs = &PartInputs::new(items, state, status.passes.last_done(), runner);
+    let parts = Parts {
+        inputs,
+        sink: &planned.checked.sink,
+        memory: engine.output_memory(),
+        committer: Committer::new(folder, &planned.claim, status, Producer::new(Some(engine))),
+        upload_limit: memory::upload_limit(state, runner.resources()),
+        runner,
+    };
+    runner.on_engine(state, Pass::Write, engine, inputs, &parts)
 }
 
-pub struct Parts<'a> {
-    pub items: &'a [WorkItem],
-    pub checked: &'a CheckedPipeline,
-    pub memory: &'a OutputMemory,
-    pub committer: Committer<'a>,
-    pub upload_limit: UploadLimit,
-    pub audit_marks: &'a AuditMarks,
-    pub cancel: &'a Cancel,
-    pub progress: &'a Mutex<Progress>,
-}
-
-impl PartReaders for Parts<'_> {
-    fn parts(&self) -> usize {
-        self.items.len()
-    }
-
-    fn open(&self, part: usize) -> Result<Box<dyn Reader>> {
-        let item = &self.items[part];
-        source::open(&item.entry, &item.part.extent, &self.checked.plan)
-    }
-
-    fn unreadable(&self, part: usize, error: Error) -> Result<()> {
-        let item = &self.items[part];
-        if Drift::of(&error).is_some() {
-            return Err(error);
-        }
-        // A file that is being rewritten looks damaged in all sorts of ways.
-        let error = if matches!(item.entry.is_unchanged(), Ok(false)) { item.entry.changed() } else { error };
-        if self.checked.plan.on_error == OnError::Fail {
-            return Err(error);
-        }
-        self.progress.lock().unreadable.entry(item.input.clone()).or_insert(error);
-        Ok(())
-    }
-
-    fn has_failed_audit(&self, part: usize) -> bool {
-        self.audit_marks.has(&self.items[part].part.name)
-    }
-
-    fn fail_audit(&self, part: usize, error: &Error) {
-        self.progress.lock().failed_audits.insert(self.items[part].part.name.clone(), error.clone());
-    }
+struct Parts<'a> {
+    inputs: &'a PartInputs<'a>,
+    sink: &'a Sink,
+    memory: &'a OutputMemory,
+    committer: Committer<'a>,
+    upload_limit: UploadLimit,
+    runner: &'a Runner<'a>,
 }
 
 /// A batch's rows for the dataset, and for the file of rejected rows.
-pub struct EncodedRows {
+struct EncodedRows {
     kept: Encoded,
     rejected: Option<Encoded>,
 }
@@ -93,7 +54,7 @@ impl Output for Parts<'_> {
     type Encoded = EncodedRows;
 
     fn create(&self, part: usize) -> Result<Box<dyn PartOutput<EncodedRows> + '_>> {
-        let (item, folder, sink) = (&self.items[part], self.committer.folder, &self.checked.sink);
+        let (item, folder, sink) = (&self.inputs.items[part], self.committer.folder, self.sink);
         let mut files = Vec::new();
         for name in file_names(&item.part, sink) {
             files.push((SharedWriter::new(folder.temp.create(&folder.file(&name), &self.upload_limit)?), name));
@@ -102,17 +63,17 @@ impl Output for Parts<'_> {
             source_file: item.input.clone(),
             memory: self.memory.clone(),
             spill_dir: folder.temp.scratch_folder(),
-            cancel: self.cancel.clone(),
+            cancel: folder.cancel.clone(),
         };
         let mut lent = files.iter().map(|(file, _)| Box::new(file.clone()) as Box<dyn Write + Send>);
         let writer = sink.writer(lent.by_ref().take(sink.suffixes().len()).collect(), context.clone())?;
         let rejected = sink.rejected().zip(lent.next()).map(|(rows, file)| rows.writer(file, context)).transpose()?;
-        let part = PartFiles { parts: self, item, writer, rejected, files, bad_rows: None, counts: Counts::default() };
-        Ok(Box::new(part))
+        let (verdicts, counts) = (self.inputs.verdicts(part)?, Counts::default());
+        Ok(Box::new(PartFiles { parts: self, item, verdicts, writer, rejected, files, bad_rows: None, counts }))
     }
 
     fn encode(&self, part: usize, batch: Batch) -> Result<EncodedRows> {
-        let (sink, input) = (&self.checked.sink, &self.items[part].input);
+        let (sink, input) = (self.sink, &self.inputs.items[part].input);
         let rejected = sink.rejected().map(|rows| rows.encode(&batch, input, self.memory)).transpose()?;
         Ok(EncodedRows { kept: sink.encode(batch, input, self.memory)?, rejected })
     }
@@ -125,6 +86,7 @@ impl Output for Parts<'_> {
 struct PartFiles<'a> {
     parts: &'a Parts<'a>,
     item: &'a WorkItem,
+    verdicts: Option<PartVerdicts<'a>>,
     writer: PartWriter,
     rejected: Option<PartWriter>,
     files: Vec<(SharedWriter, String)>,
@@ -171,7 +133,8 @@ impl PartOutput<EncodedRows> for PartFiles<'_> {
     }
 
     fn finish(self: Box<Self>) -> Result<()> {
-        let Self { parts, item, writer, rejected, files, bad_rows, mut counts } = *self;
+        let Self { parts, item, verdicts, writer, rejected, files, bad_rows, mut counts } = *self;
+        verdicts.map_or(Ok(()), |verdicts| verdicts.complete(&mut counts))?;
         let written = writer.finish()?;
         rejected.map(PartWriter::finish).transpose()?;
         counts.rows_out = written.rows;
@@ -183,13 +146,12 @@ impl PartOutput<EncodedRows> for PartFiles<'_> {
         let files: Vec<SealedFile> = files.collect::<Result<_>>()?;
         let hashing: Duration = files.iter().map(|file| file.hashing).sum();
         let bad_rows = bad_rows.map(|list| list.seal(item.part.name.clone())).transpose()?;
-        let record = parts.committer.commit(item, SealedPart { files, bad_rows, counts })?;
+        let verdicts = verdicts.map(|verdicts| verdicts.digest().to_owned());
+        let record = parts.committer.commit(item, SealedPart { files, bad_rows, counts, verdicts })?;
 
-        let mut progress = parts.progress.lock();
-        progress.parts += 1;
+        let mut progress = parts.runner.progress.lock();
+        progress.add_task(Pass::Write, item.part.extent.stored_bytes, record.bytes());
         progress.counts.add(&record.counts);
-        progress.bytes_read += item.part.extent.stored_bytes;
-        progress.bytes_written += record.bytes();
         progress.hashing += hashing;
         progress.committing += began.elapsed();
         Ok(())

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use super::dedup::DedupStatus;
 use super::folder::{OutputFolder, REJECTED};
 use super::input_pool::InputPool;
-use super::inputs;
+use super::inputs::{self, InputFiles};
 use super::pending::{PendingReason, PendingReasons};
 use super::record::Part;
 use super::shard::Shard;
@@ -42,10 +43,8 @@ impl WorkList {
     /// how its input is split.
     pub fn build(JobState { folder, pool, planned, status, .. }: &JobState, shard: Shard) -> Result<Self> {
         let pending: Vec<&String> = status.pending().collect();
-        let splits = pool.map(&pending, |&name| {
-            let entry = status.inputs.files[name].as_ref().map_err(Error::clone)?;
-            Ok((entry, Part::all(inputs::stem(name), source::split(entry)?)))
-        })?;
+        let dedup = status.passes.last_done();
+        let splits = pool.map(&pending, |name| split_input(&status.inputs, name, dedup))?;
 
         let mut names = OutputNames { folder, sink: &planned.checked.sink, inputs: HashMap::new() };
         let mut list = Self::default();
@@ -66,6 +65,8 @@ impl WorkList {
             for part in parts.into_iter().filter(|part| shard.contains(&part.name)) {
                 if status.is_part_done(input, &part) {
                     list.up_to_date += 1;
+                } else if let Some(cause) = dedup.and_then(|dedup| dedup.why_left_out(input, &part)) {
+                    list.unreadable.insert(input.clone(), Error::input(&entry.location, cause));
                 } else {
                     let reason = reasons.of_part(input, &part);
                     list.items.push(WorkItem { input: input.clone(), entry: entry.clone(), part, reason });
@@ -111,10 +112,20 @@ impl WorkList {
             files => Err(status.inventory.refuse_to_replace(folder, files, Error::usage)),
         }
     }
+}
 
-    pub fn stored_bytes(&self) -> u64 {
-        self.items.iter().map(|item| item.part.extent.stored_bytes).sum()
-    }
+/// An input's parts. After a `dedup` stage they are those that were signed, so its footer is not read again.
+pub fn split_input<'a>(
+    inputs: &'a InputFiles,
+    name: &str,
+    dedup: Option<&DedupStatus>,
+) -> Result<(&'a Entry, Vec<Part>)> {
+    let entry = inputs.files[name].as_ref().map_err(Error::clone)?;
+    let parts = match dedup {
+        Some(dedup) => dedup.parts_of(name).iter().map(|signed| signed.facts.part.clone()).collect(),
+        None => Part::all(inputs::stem(name), source::split(entry)?),
+    };
+    Ok((entry, parts))
 }
 
 /// The names of a part's data files, relative to `data/`.

@@ -30,10 +30,10 @@ fn build_stage(table: &Table, scope: &mut Scope) -> Option<PlannedStage> {
     if built.is_none() {
         output_names(table).for_each(|name| scope.mark_unbuilt(name));
     }
-    built.map(|(op, stage)| PlannedStage { op, stage, reads, writes })
+    built.map(|(op, stage)| PlannedStage { op, stage: stage.into(), reads, writes })
 }
 
 fn output_names<'a>(table: &'a Table) -> impl Iterator<Item = String> + 'a {
-    let items = ["output", "flag", "signals"].into_iter().filter_map(|key| table.item(key));
+    let items = ["output", "flag", "signals", "cluster"].into_iter().filter_map(|key| table.item(key));
     items.filter(Item::is_text).filter_map(|item| item.unrecorded())
 }

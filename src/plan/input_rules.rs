@@ -17,7 +17,7 @@ impl Renames {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct InputRules {
     pub renames: Renames,
     pub uses: FieldUses,

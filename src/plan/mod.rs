@@ -15,6 +15,7 @@ mod tolerance;
 mod verdicts;
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
 
 use arrow_schema::FieldRef;
 
@@ -31,7 +32,8 @@ use crate::batch::{ColumnId, StageCounts};
 use crate::gpu::SelfTestCase;
 use crate::interned::Interned;
 
-/// The columns to read, the stages to apply and the columns to write.
+/// The columns to read, the stages to apply and the columns to write. Clones share the stages.
+#[derive(Clone)]
 pub struct Plan {
     /// Indexed by [`ColumnId`].
     pub columns: Vec<ColumnInfo>,
@@ -118,9 +120,10 @@ impl Plan {
     }
 }
 
+#[derive(Clone)]
 pub struct PlannedStage {
     pub op: &'static str,
-    pub stage: Box<dyn Stage>,
+    pub stage: Arc<dyn Stage>,
     pub reads: Vec<ColumnId>,
     pub writes: Vec<ColumnId>,
 }

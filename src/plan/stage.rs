@@ -1,5 +1,6 @@
 //! What an op implements.
 
+use std::any::Any;
 use std::sync::Arc;
 
 use super::{Scope, Table, Verdicts};
@@ -14,7 +15,7 @@ pub type Build = fn(&Table, &mut Scope) -> Option<Box<dyn Stage>>;
 ///
 /// A null input gives a null output. A row that the stage cannot take goes to [`Batch::mark_bad`] and gets a null too.
 /// So does a row that is already dropped, on which the stage should do no work.
-pub trait Stage: Send + Sync {
+pub trait Stage: Any + Send + Sync {
     /// Reads host columns and puts host columns. This code defines the op.
     fn run(&self, batch: &mut Batch) -> Result<()>;
 
@@ -40,6 +41,12 @@ pub trait Stage: Send + Sync {
     /// How rounding can change the floats that it writes. `verify` allows as much.
     fn sensitivity(&self) -> Sensitivity {
         Sensitivity::Smooth
+    }
+
+    /// Whether the text that it writes is short, whatever the row's length. A job of several passes stores such columns,
+    /// and makes other text again.
+    fn writes_labels(&self) -> bool {
+        false
     }
 
     /// Builds now the tables that [`Stage::run`] would build on first use, so that their memory can be measured.

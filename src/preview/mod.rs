@@ -95,7 +95,7 @@ enum Outcome {
 }
 
 impl Attempt<'_> {
-    fn run(&self, mut checked: CheckedPipeline, startup: Startup, can_widen: bool) -> Result<Outcome> {
+    fn run(&self, mut checked: CheckedPipeline, mut startup: Startup, can_widen: bool) -> Result<Outcome> {
         let &Self { pipeline, inputs, options, observer, pool } = self;
         let cancel = &pool.cancel;
         let plan = Arc::get_mut(&mut checked.plan).ok_or_else(|| Error::internal("a new plan is shared"))?;
@@ -111,7 +111,7 @@ impl Attempt<'_> {
         // The probe quotes and copies the rows, so it needs their text on the host.
         needs.device_encoders.clear();
         needs.fixed_bytes += copy_bytes;
-        let engine = Engine::new(startup, &checked.plan, &needs)?;
+        let engine = Engine::new(&mut startup, &checked.plan, &needs)?;
         let sink = DrySink { checked: &checked, memory: engine.output_memory(), cancel };
         let work = SampleWork {
             spans: &sample.spans,

@@ -3,7 +3,6 @@
 //! Batches without a sampled row are skipped before they are decoded. In the others, the remaining rows are dropped as
 //! they are loaded, so the stages do no work on them and every row keeps its place in its file.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use super::sample::SampledSpan;
@@ -11,7 +10,7 @@ use super::span::SMALL_BATCH_BYTES;
 use crate::batch::Batch;
 use crate::error::Result;
 use crate::plan::Plan;
-use crate::source::{LoadOptions, RawBatch, Reader};
+use crate::source::{AmendedBatch, RawBatch, Reader};
 
 pub fn open(sampled: &SampledSpan, plan: &Arc<Plan>) -> Result<Box<dyn Reader>> {
     let reader = sampled.span.open(&sampled.file, plan)?;
@@ -24,7 +23,7 @@ pub fn open(sampled: &SampledSpan, plan: &Arc<Plan>) -> Result<Box<dyn Reader>> 
 }
 
 /// Drops the rows of `batch` that are not among the sampled `rows`.
-pub fn drop_unsampled(batch: &mut Batch, rows: &[u64]) {
+fn drop_unsampled(batch: &mut Batch, rows: &[u64]) {
     for row in 0..batch.rows() {
         if rows.binary_search(&(batch.origin().first_row + row as u64)).is_err() {
             batch.drop_row(row, "not_sampled");
@@ -45,7 +44,12 @@ impl Reader for SampleReader {
             let Some(raw) = self.reader.next(target_bytes.min(SMALL_BATCH_BYTES))? else { break };
             if wanted < raw.rows().end {
                 self.next = self.rows.partition_point(|&row| row < raw.rows().end);
-                return Ok(Some(Box::new(SampleBatch { raw, rows: self.rows.clone() })));
+                let rows = self.rows.clone();
+                let amendment = Box::new(move |batch: &mut Batch| {
+                    drop_unsampled(batch, &rows);
+                    Ok(())
+                });
+                return Ok(Some(Box::new(AmendedBatch { raw, amendment })));
             }
         }
         Ok(None)
@@ -53,30 +57,5 @@ impl Reader for SampleReader {
 
     fn held_bytes(&self, target_bytes: usize) -> usize {
         self.reader.held_bytes(target_bytes.min(SMALL_BATCH_BYTES))
-    }
-}
-
-struct SampleBatch {
-    raw: Box<dyn RawBatch>,
-    rows: Arc<[u64]>,
-}
-
-impl RawBatch for SampleBatch {
-    fn rows(&self) -> Range<u64> {
-        self.raw.rows()
-    }
-
-    fn decoded_bytes(&self) -> usize {
-        self.raw.decoded_bytes()
-    }
-
-    fn stored_bytes(&self) -> u64 {
-        self.raw.stored_bytes()
-    }
-
-    fn load(&self, options: &LoadOptions) -> Result<Batch> {
-        let mut batch = self.raw.load(options)?;
-        drop_unsampled(&mut batch, &self.rows);
-        Ok(batch)
     }
 }

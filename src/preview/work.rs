@@ -66,10 +66,8 @@ impl Output for SampleWork<'_> {
         Ok(Box::new(OpenSpan { work: self, index, writer, file, findings, output, copied_size: 0.0 }))
     }
 
-    fn encode(&self, part: usize, mut batch: Batch) -> Result<ExaminedBatch> {
+    fn encode(&self, part: usize, batch: Batch) -> Result<ExaminedBatch> {
         let (span, DrySink { checked, memory, .. }) = (&self.spans[part], self.sink);
-        // The reader has done this, but a batch that the engine had to split has forgotten it.
-        reader::drop_unsampled(&mut batch, &span.rows);
         let findings = self.probe.examine(&batch, span)?;
         let is_copied = !span.is_whole_part() && findings.sampled.rows_in > 0;
         let kept = is_copied.then(|| SampledRows::copy(&batch, checked, findings.sampled.rows_in)).transpose()?;

@@ -8,6 +8,7 @@
 //! the schema that a plan is made for.
 
 mod allocation;
+mod amend;
 mod categories;
 mod columns;
 mod file;
@@ -26,6 +27,7 @@ mod throttle;
 
 use std::sync::Arc;
 
+pub use self::amend::{AmendedBatch, amend};
 pub use self::format::{may_be_metadata, output_stem, refusal_by_name};
 pub use self::jsonl::decode_text;
 pub use self::pages::{FirstDecoder, MIN_DEVICE_BYTES, documents, prose, self_test_cases};
@@ -65,6 +67,18 @@ pub fn open(file: &Entry, extent: &Extent, plan: &Arc<Plan>) -> Result<Box<dyn R
         Format::JsonLines => jsonl::open(&input, plan),
     })?;
     Ok(partition.add_to(reader))
+}
+
+/// Estimates a file's rows from the share of it that its first `sample_bytes` of values have.
+pub fn estimate_rows(file: &Entry, plan: &Arc<Plan>, sample_bytes: usize) -> Result<u64> {
+    let mut reader = open(file, &whole_file(file), plan)?;
+    let (mut rows, mut stored_bytes) = (0, 0);
+    // A decompressor reads ahead, so the first batch alone would seem to have more than its share.
+    for _ in 0..4 {
+        let Some(raw) = reader.next(sample_bytes / 4)? else { return Ok(rows) };
+        (rows, stored_bytes) = (raw.rows().end, stored_bytes + raw.stored_bytes());
+    }
+    Ok((rows as f64 * file.size as f64 / stored_bytes.max(1) as f64) as u64)
 }
 
 /// Opens a Parquet file for sampling, and checks that it fits the plan. `None` for the formats that are read in order.

@@ -1,14 +1,14 @@
 //! Hive partitions: folders named like `lang=en`, which give a column that has one value for each file.
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, StringArray, UInt32Array};
 use arrow_schema::{DataType, Field, Fields};
 use percent_encoding::percent_decode_str;
 
-use super::reader::{LoadOptions, RawBatch, Reader};
+use super::amend::amend;
+use super::reader::Reader;
 use crate::batch::Batch;
 use crate::batch::import::type_name;
 use crate::error::{Error, Result};
@@ -74,58 +74,22 @@ impl Partition {
 
     /// Adds the values to every batch of `reader`.
     pub fn add_to(&self, reader: Box<dyn Reader>) -> Box<dyn Reader> {
-        if self.values.is_empty() { reader } else { Box::new(WithPartition { inner: reader, partition: self.clone() }) }
-    }
-}
-
-struct WithPartition<T> {
-    inner: T,
-    partition: Partition,
-}
-
-impl Reader for WithPartition<Box<dyn Reader>> {
-    fn next(&mut self, target_bytes: usize) -> Result<Option<Box<dyn RawBatch>>> {
-        self.next_watching(target_bytes, &mut |_| ())
+        if self.values.is_empty() {
+            return reader;
+        }
+        let partition = self.clone();
+        amend(reader, 0, move |_| {
+            let partition = partition.clone();
+            Ok(Box::new(move |batch| partition.put(batch)))
+        })
     }
 
-    fn next_watching(
-        &mut self,
-        target_bytes: usize,
-        on_long_row: &mut dyn FnMut(usize),
-    ) -> Result<Option<Box<dyn RawBatch>>> {
-        let raw = self.inner.next_watching(target_bytes, on_long_row)?;
-        Ok(raw.map(|inner| Box::new(WithPartition { inner, partition: self.partition.clone() }) as _))
-    }
-
-    fn held_bytes(&self, target_bytes: usize) -> usize {
-        self.inner.held_bytes(target_bytes)
-    }
-
-    fn set_max_batch_bytes(&mut self, decoded_bytes: usize) {
-        self.inner.set_max_batch_bytes(decoded_bytes);
-    }
-}
-
-impl RawBatch for WithPartition<Box<dyn RawBatch>> {
-    fn rows(&self) -> Range<u64> {
-        self.inner.rows()
-    }
-
-    fn decoded_bytes(&self) -> usize {
-        self.inner.decoded_bytes()
-    }
-
-    fn stored_bytes(&self) -> u64 {
-        self.inner.stored_bytes()
-    }
-
-    fn load(&self, options: &LoadOptions) -> Result<Batch> {
-        let mut batch = self.inner.load(options)?;
+    fn put(&self, batch: &mut Batch) -> Result<()> {
         let first_row = UInt32Array::from(vec![0; batch.rows()]);
-        for ((id, _), value) in self.partition.plan.partitions.iter().zip(self.partition.values.iter()) {
+        for ((id, _), value) in self.plan.partitions.iter().zip(self.values.iter()) {
             let repeated = arrow_select::take::take(value, &first_row, None);
             batch.put_arrow(*id, repeated.map_err(|error| Error::input(&batch.origin().file, error))?);
         }
-        Ok(batch)
+        Ok(())
     }
 }

@@ -16,6 +16,7 @@ mod expr;
 mod functions;
 mod kernel;
 mod parse;
+mod scalar;
 mod source;
 mod types;
 
@@ -24,6 +25,7 @@ use arrow_schema::DataType;
 use arrow_select::take::take;
 
 pub use self::parse::column_reference;
+pub use self::scalar::ScalarColumn;
 
 use self::bind::Binder;
 use self::columns::Column;

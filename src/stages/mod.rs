@@ -7,6 +7,7 @@ mod tensor;
 mod text;
 
 pub use self::text::blocklist::URLS_WITHOUT_HOST;
+pub use self::text::dedup::{Dedup, DedupOutputs, RowCluster};
 use crate::gpu::SelfTestCase;
 use crate::plan::Build;
 
@@ -28,6 +29,7 @@ pub const OPS: &[(&str, Build)] = &[
     ("decontaminate", text::decontaminate::build),
     ("compute", compute::build),
     ("quality", text::quality::build),
+    ("dedup", text::dedup::build),
 ];
 
 /// The cases of the ops' kernels.

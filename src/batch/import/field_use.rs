@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use super::types::map_children;
 
 /// The fields that a pipeline names, as a tree. The root is the row.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct FieldUses {
     children: HashMap<String, FieldUses>,
     /// Whether a stage computes on the field, or the sink packs it.

@@ -11,7 +11,7 @@ use crate::cli::print;
 use crate::engine::Observer;
 use crate::render::plural;
 
-const BAR: &str = "{wide_bar} {percent:>3}%  {decimal_bytes_per_sec}  {msg}  {eta} left";
+const BAR: &str = "{prefix}{wide_bar} {percent:>3}%  {decimal_bytes_per_sec}  {msg}  {eta} left";
 const LOG_EVERY: Duration = Duration::from_secs(10);
 
 pub struct ProgressDisplay {
@@ -26,27 +26,37 @@ struct Totals {
     logged: Instant,
 }
 
+impl Totals {
+    fn new() -> Self {
+        Self { rows: 0, tokens: 0, logged: Instant::now() }
+    }
+}
+
 impl ProgressDisplay {
     pub fn new() -> Self {
         let style = ProgressStyle::with_template(BAR).unwrap_or_else(|_| ProgressStyle::default_bar());
-        let totals = Totals { rows: 0, tokens: 0, logged: Instant::now() };
-        Self { bar: ProgressBar::hidden().with_style(style), totals: Mutex::new(totals) }
+        Self { bar: ProgressBar::hidden().with_style(style), totals: Mutex::new(Totals::new()) }
     }
 
     fn log_line(&self, counts: &str) -> String {
         let (done, total) = (self.bar.position(), self.bar.length().unwrap_or(0).max(1));
         let (rate, left) = (DecimalBytes(self.bar.per_sec() as u64), HumanDuration(self.bar.eta()));
-        format!("{}% of {}, {rate}/s, {counts}, {left} left", done * 100 / total, DecimalBytes(total))
+        let (pass, counts) = (self.bar.prefix(), if counts.is_empty() { String::new() } else { format!("{counts}, ") });
+        format!("{pass}{}% of {}, {rate}/s, {counts}{left} left", done * 100 / total, DecimalBytes(total))
     }
 }
 
 impl Observer for ProgressDisplay {
+    fn begin_pass(&self, name: &str, number: usize, of: usize) {
+        self.bar.set_prefix(format!("Pass {number} of {of}, {name}: "));
+        self.bar.set_message("");
+        *self.totals.lock() = Totals::new();
+    }
+
     fn start(&self, device: &str, parts: usize, stored_bytes: u64) {
-        print::message(&format!(
-            "Running on {device}: {}, {}",
-            plural(parts as u64, "part"),
-            DecimalBytes(stored_bytes)
-        ));
+        let (pass, parts) = (self.bar.prefix(), plural(parts as u64, "part"));
+        let running = if pass.is_empty() { "Running" } else { "running" };
+        print::message(&format!("{pass}{running} on {device}: {parts}, {}", DecimalBytes(stored_bytes)));
         self.bar.set_length(stored_bytes);
         self.bar.reset();
         if std::io::stderr().is_terminal() {
@@ -60,6 +70,8 @@ impl Observer for ProgressDisplay {
         totals.rows += batch.rows_in;
         totals.tokens += batch.tokens;
         let counts = match totals.tokens {
+            // Some passes read no rows.
+            _ if totals.rows == 0 => String::new(),
             0 => plural(totals.rows, "row"),
             tokens => format!("{}, {} tokens", plural(totals.rows, "row"), HumanCount(tokens)),
         };

@@ -26,6 +26,10 @@ pub fn render(report: &Report) -> Vec<String> {
         lines.extend(funnel(report).section("Rows kept by each stage:").iter().flat_map(Section::lines));
         lines.extend(time_table(&report.timings));
     }
+    lines.extend(pass_table(report));
+    lines.extend(report.waiting_for.as_ref().map(|pass| {
+        format!("Waiting for the pass `{pass}`. Run again, with every shard, until the dataset is complete.")
+    }));
     if !report.unreadable.is_empty() {
         lines.push(format!("error: {} could not be read:", plural(report.unreadable.len() as u64, "file")));
         lines.extend(report.unreadable.iter().map(|input| format!("  {}: {}", input.file, input.cause)));
@@ -44,10 +48,27 @@ fn headline(report: &Report) -> String {
     let (done, skipped) = (plural(report.files_done as u64, "file"), plural(report.files_skipped as u64, "file"));
     let dataset = if report.complete { "" } else { "; the dataset is not complete" };
     match (report.files_done, report.files_skipped) {
+        (0, _) if report.passes.iter().any(|pass| pass.progress.parts_done > 0) => {
+            format!("No data files written: {skipped} up to date{dataset}")
+        }
         (0, _) => format!("Nothing written: {skipped} up to date{dataset}"),
         (_, 0) => format!("Done: {done} in {:.2} s on {}{dataset}", report.seconds, report.device),
         _ => format!("Done: {done} in {:.2} s on {}, {skipped} up to date{dataset}", report.seconds, report.device),
     }
+}
+
+/// Empty unless the job has several passes, and the run worked in any.
+fn pass_table(report: &Report) -> Vec<String> {
+    let mut lines =
+        Vec::from_iter(report.passes.iter().any(|it| it.progress.parts_done > 0).then(|| "Passes:".to_owned()));
+    let passes = report.passes.iter().filter(|pass| pass.progress.parts_done > 0);
+    lines.extend(passes.map(|pass| {
+        let (done, seconds) = (plural(pass.progress.parts_done as u64, "part"), pass.progress.seconds);
+        let (skipped, written) =
+            (HumanCount(pass.progress.parts_skipped as u64), DecimalBytes(pass.progress.bytes_written));
+        format!("  {:<10} {seconds:>9.3} s  {done} done, {skipped} up to date, {written} written", pass.name)
+    }));
+    lines
 }
 
 fn funnel(Report { rows_in, rows_out, rows_dropped, rows_flagged, timings, .. }: &Report) -> Funnel {
@@ -105,5 +126,6 @@ pub fn label_width(labels: &[String]) -> usize {
 /// Where and how a stage runs, as in "on cuda:0; engine: native".
 pub fn stage_notes(device: &str, details: &BTreeMap<String, String>) -> String {
     let details = details.iter().map(|(name, fact)| format!("; {}: {fact}", name.replace('_', " ")));
-    format!("on {device}{}", details.collect::<String>())
+    let place = if device == "none" { "in an earlier run".to_owned() } else { format!("on {device}") };
+    place + &details.collect::<String>()
 }

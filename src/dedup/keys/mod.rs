@@ -1,6 +1,6 @@
 //! Computes each row's keys. [`sign`] does so on the CPU, and a [`DeviceSigner`] on a GPU, with the same results.
 //!
-//! Outputs store keys, so the definition below may never change. A key is a few 32-bit values, and all its bits are
+//! Outputs store keys, so their definition may never change. A key is a few 32-bit values, and all its bits are
 //! uniformly distributed.
 //!
 //! - **Exact.** The key is XXH3-128 of the row's bytes, with seed 0.
@@ -8,37 +8,7 @@
 //!   `ngram` words is one shingle, and a row with no word is the low half of its exact hash. The signature holds the
 //!   minimum of each hash function over the shingles. A band's key is a 96-bit hash of its index and its minima.
 //!
-//! ```python
-//! def mix(x):  # The finalizer of SplitMix64.
-//!     x %= 2**64
-//!     x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9 % 2**64
-//!     x = (x ^ x >> 27) * 0x94D049BB133111EB % 2**64
-//!     return x ^ x >> 31
-//!
-//! def polynomial_hash(values, base):
-//!     return mix(functools.reduce(lambda total, value: (total * base + value) % 2**64, values, 0))
-//!
-//! def exact_key(text):
-//!     return [xxhash.xxh3_128_intdigest(text.encode()) >> shift & 0xFFFFFFFF for shift in (0, 32, 64, 96)]
-//!
-//! def minhash_keys(text, words, ngram, bands, band_size, seed):  # `words` are those of `text`, in lower case.
-//!     hashes = [polynomial_hash(map(ord, word), 0x9E3779B97F4A7C15) for word in words]
-//!     starts = range(max(len(words) - ngram, 0) + 1)
-//!     shingles = [polynomial_hash(hashes[start : start + ngram], 0xBB67AE8584CAA73B) for start in starts]
-//!     if not words:
-//!         shingles = [xxhash.xxh3_128_intdigest(text.encode()) % 2**64]
-//!     draws = (mix(seed + i * 0x9E3779B97F4A7C15) % 2**32 for i in itertools.count(1))
-//!     for band in range(bands):
-//!         x, y = mix(2 * band + 1), mix(2 * band + 2)
-//!         for _ in range(band_size):
-//!             a, b, c = next(draws) | 1, next(draws) | 1, next(draws)
-//!             minimum = min((a * (shingle % 2**32) + b * (shingle >> 32) + c) % 2**32 for shingle in shingles)
-//!             x, y = mix(x + minimum), mix(y + minimum)
-//!         yield [x % 2**32, x >> 32, y % 2**32]
-//! ```
-//!
-//! A minimum has 32 bits, and fewer in a long row. So with a `band_size` of 1, unrelated rows of a large corpus share
-//! keys by chance. None of these hashes is cryptographic: text can be constructed to collide.
+//! `docs/dedup.md` has the exact definition, in Python.
 
 mod device;
 mod minhash;

@@ -10,7 +10,8 @@ mod sample;
 
 use std::collections::HashSet;
 
-pub use report::VerifyReport;
+pub use report::{ProblemKind, VerifyReport};
+pub use rules::may_differ_between_devices;
 
 use super::claim::Claim;
 use super::damage_mark::DamageMark;
@@ -25,13 +26,12 @@ use super::shard::Shard;
 use super::state::JobState;
 use super::status::DatasetStatus;
 use super::work_list::{WorkList, file_names};
-use super::{checksum, parallel};
+use super::{checksum, dedup, parallel};
 use crate::cancel::Cancel;
 use crate::engine::{Observer, Resources};
 use crate::error::Result;
 use crate::pipeline::PipelineFile;
 use compare::Comparison;
-use report::ProblemKind;
 
 /// Recomputes up to `sample` parts, chosen at random, and all that a failed audit left in doubt.
 /// Damaged files are marked, so that the next run redoes them.
@@ -53,7 +53,8 @@ pub fn verify(
     let failed: HashSet<&String> = damaged.iter().map(|(file, _)| &file.name).chain(&unreadable).collect();
     let intact = state.status.current().filter(|record| record.files.iter().all(|file| !failed.contains(&file.name)));
     let audit_marks = AuditMarks::list(&folder)?;
-    let (mut sampled, others): (Vec<_>, Vec<_>) = intact.cloned().partition(|record| audit_marks.cast_doubt_on(record));
+    let (mut sampled, others): (Vec<_>, Vec<_>) =
+        intact.cloned().partition(|record| audit_marks.cast_doubt_on(record, &state.status));
     if !sampled.is_empty() {
         observer.warn(&format!(
             "a GPU failed an audit, so the {} parts that its kernels made are recomputed",
@@ -62,6 +63,13 @@ pub fn verify(
     }
     sampled.extend(sample::choose(others, sample));
     let problems_before = report.problems.len();
+    let names = sampled.iter().map(|record| record.part.name.as_str()).collect();
+    let is_in_doubt = |producer: &_| audit_marks.distrust(producer);
+    let has_withdrawn = dedup::verify_passes(&state, &names, is_in_doubt, (resources, observer), &mut report)?;
+    if report.problems.len() > problems_before {
+        // No part can be recomputed without its verdicts.
+        sampled.clear();
+    }
     for (record, comparison) in sample::recompute(&state, &sampled, resources, observer, cancel)? {
         match comparison {
             Ok(Comparison::Agrees) => report.recomputed.push(record.part.name.clone()),
@@ -90,7 +98,7 @@ pub fn verify(
     if is_doubt_settled && let Err(error) = audit_marks.remove_settled(&folder, &state.status) {
         observer.warn(&format!("the record of a failed audit is not removed: {error}"));
     }
-    if !damaged.is_empty() {
+    if !damaged.is_empty() || has_withdrawn {
         state.refresh()?;
     }
     if may_correct_manifest {
@@ -224,6 +232,9 @@ fn why_stale(file: &DataFile, status: &DatasetStatus, conflicts: &[String]) -> S
     match file.origins().find(|record| status.is_this_pipeline(record)) {
         None if conflicts.is_empty() => "a different pipeline made it".into(),
         None => format!("a different pipeline made it ({})", conflicts.join("; ")),
+        Some(record) if status.inputs.has_unchanged(&record.input) && !status.passes.accepts(record) => {
+            "other rows of it are duplicates now".into()
+        }
         Some(record) if status.has_input(record) => format!("its input {} has changed", record.input.name),
         Some(record) => format!("its input {} is gone", record.input.name),
     }

@@ -12,6 +12,11 @@ pub struct VerifyReport {
     /// The number of data files whose checksum was checked.
     pub files: usize,
     pub bytes: u64,
+    /// The scratch files of passes whose checksums were checked, and the parts that got the same keys when signed again.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub scratch_files: usize,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub signed_again: usize,
     /// Parts that were computed again, and agreed.
     pub recomputed: Vec<String>,
     /// Parts that were computed again, but could not be compared.
@@ -39,8 +44,12 @@ pub enum ProblemKind {
     Unreadable,
 }
 
+fn is_zero(count: &usize) -> bool {
+    *count == 0
+}
+
 impl VerifyReport {
-    pub(super) fn add(&mut self, kind: ProblemKind, file: impl Into<String>, cause: impl Display) {
+    pub(in crate::job) fn add(&mut self, kind: ProblemKind, file: impl Into<String>, cause: impl Display) {
         self.problems.push(FileProblem { kind, file: file.into(), cause: cause.to_string() });
     }
 

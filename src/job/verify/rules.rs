@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use crate::batch::ColumnId;
-use crate::pipeline::CheckedPipeline;
 use crate::plan::{ColumnKind, Plan, Sensitivity, TOLERANCE, Verdicts};
+use crate::sink::Sink;
 
 /// A value that rounds to the neighbouring bf16 number changes by 2⁻⁸ of itself.
 const HALF_PRECISION_TOLERANCE: f32 = 2e-2;
@@ -31,8 +31,8 @@ pub struct ComparisonRules {
 }
 
 impl ComparisonRules {
-    pub fn of(CheckedPipeline { plan, sink, .. }: &CheckedPipeline) -> Self {
-        let (allowed, filters_by_floats) = allowed_differences(plan);
+    pub fn of(plan: &Plan, sink: &Sink) -> Self {
+        let (allowed, filters_by_floats) = allowed_differences(plan, plan.stages.len());
         let has_setting = |wanted: fn(&str, &str) -> bool| plan.settings.iter().any(|(key, value)| wanted(key, value));
         let is_half = has_setting(|key, value| key.ends_with(".precision") && value.contains("f16"));
         Self {
@@ -45,9 +45,15 @@ impl ComparisonRules {
     }
 }
 
-/// Follows the floats through the stages. Returns each column's allowed difference, and whether a filter reads a column
+/// Whether floats decide which rows reach the stage at `index`, or what it reads of them.
+pub fn may_differ_between_devices(plan: &Plan, index: usize) -> bool {
+    let (allowed, filters_by_floats) = allowed_differences(plan, index);
+    filters_by_floats || plan.stages[index].reads.iter().any(|id| allowed[id.0] != AllowedDifference::None)
+}
+
+/// Follows the floats through the first `stages`. Returns each column's allowed difference, and whether a filter reads a column
 /// that may differ.
-fn allowed_differences(plan: &Plan) -> (Vec<AllowedDifference>, bool) {
+fn allowed_differences(plan: &Plan, stages: usize) -> (Vec<AllowedDifference>, bool) {
     let is_float = |id: &ColumnId| matches!(&plan.column(*id).kind, ColumnKind::Tensor(of) if of.dtype.is_float());
     // These metrics round to fp16 first, so a tiny difference in their input can cause a large one in their output.
     let is_discontinuous = plan
@@ -56,7 +62,7 @@ fn allowed_differences(plan: &Plan) -> (Vec<AllowedDifference>, bool) {
         .any(|(key, value)| key.ends_with(".metric") && ["ulp", "padic"].contains(&value.trim_matches('"')));
     let mut allowed = vec![AllowedDifference::None; plan.columns.len()];
     let mut filters_by_floats = false;
-    for stage in &plan.stages {
+    for stage in &plan.stages[..stages] {
         let read = stage.reads.iter().map(|id| allowed[id.0]).max().unwrap_or(AllowedDifference::None);
         filters_by_floats |=
             stage.stage.verdicts().is_some_and(Verdicts::drops_rows) && read != AllowedDifference::None;

@@ -15,6 +15,7 @@ use crate::engine::{
 };
 use crate::error::{Error, Result};
 use crate::job::memory::output_needs;
+use crate::job::passes::plans;
 use crate::job::record::Record;
 use crate::job::state::JobState;
 use crate::sink::{Encoded, PartWriter, WriterContext};
@@ -41,9 +42,10 @@ pub fn recompute<'a>(
     }
     let resources = Resources { device: DeviceChoice::Cpu, ..resources.clone() };
     let needs = output_needs(state, &resources);
-    let engine = Engine::new(Startup::begin(&resources), &state.planned.checked.plan, &needs)?;
+    let plan = plans::for_verifying(&state.planned.checked.plan);
+    let engine = Engine::new(&mut Startup::begin(&resources), &plan, &needs)?;
     let outcomes = Mutex::default();
-    let rules = ComparisonRules::of(&state.planned.checked);
+    let rules = ComparisonRules::of(&plan, &state.planned.checked.sink);
     let recomputation =
         Recomputation { state, records, rules, memory: engine.output_memory(), cancel, outcomes: &outcomes };
     engine.run(&recomputation, &recomputation, observer, cancel)?;
@@ -69,7 +71,10 @@ impl PartReaders for Recomputation<'_> {
     fn open(&self, part: usize) -> Result<Box<dyn Reader>> {
         let record = &self.records[part];
         let input = self.state.status.inputs.files[&record.input.name].clone()?;
-        source::open(&input, &record.part.extent, &self.state.planned.checked.plan)
+        let reader = source::open(&input, &record.part.extent, &self.state.planned.checked.plan)?;
+        let dedups = self.state.status.passes.dedups.iter();
+        let mut verdicts = dedups.filter_map(|dedup| dedup.verdicts(&record.input.name, &record.part));
+        verdicts.try_fold(reader, |reader, verdicts| verdicts.apply(reader))
     }
 
     fn unreadable(&self, part: usize, error: Error) -> Result<()> {

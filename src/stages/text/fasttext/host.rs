@@ -49,6 +49,10 @@ impl Stage for FastText {
         if self.model.has_stepped_scores() { Sensitivity::Stepped } else { Sensitivity::Smooth }
     }
 
+    fn writes_labels(&self) -> bool {
+        true
+    }
+
     fn details(&self) -> Vec<(&'static str, String)> {
         vec![("labels", self.model.labels().len().to_string()), ("loss", self.model.loss_name().to_owned())]
     }

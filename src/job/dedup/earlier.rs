@@ -1,0 +1,85 @@
+//! `against`: finds the keys and the verdicts that other jobs have kept in their output folders.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use super::signed::{Signed, SignedPart};
+use super::summary::Duplicates;
+use super::verdicts::Clustered;
+use crate::error::{Error, Result};
+use crate::job::folder::OutputFolder;
+use crate::job::json::Stored;
+use crate::job::manifest::Manifest;
+use crate::job::passes::scratch::ScratchFile;
+use crate::job::passes::store::PassFolder;
+use crate::job::passes::{DedupStep, Pass};
+use crate::plan::Plan;
+use crate::stages::Dedup;
+use crate::store::Location;
+
+/// For each `dedup` stage, the outputs that its `against` names.
+#[derive(Default)]
+pub struct EarlierOutputs(Vec<Arc<[EarlierOutput]>>);
+
+pub struct EarlierOutput {
+    pub parts: Vec<SignedPart>,
+    pub verdicts: ScratchFile,
+}
+
+impl EarlierOutputs {
+    pub fn read(plan: &Plan, own: &OutputFolder) -> Result<Self> {
+        let of_stage = |(_, dedup): (usize, &Dedup)| {
+            dedup.against.iter().map(|root| EarlierOutput::read(root, dedup, own)).collect::<Result<_>>()
+        };
+        Dedup::all(plan).into_iter().map(of_stage).collect::<Result<_>>().map(Self)
+    }
+
+    pub fn parts(&self) -> usize {
+        self.0.iter().flat_map(|outputs| outputs.iter()).map(|output| output.parts.len()).sum()
+    }
+
+    pub fn of(&self, nth: usize) -> Arc<[EarlierOutput]> {
+        self.0.get(nth).cloned().unwrap_or_default()
+    }
+}
+
+impl EarlierOutput {
+    fn read(root: &Location, dedup: &Dedup, own: &OutputFolder) -> Result<Self> {
+        let refuse = |why: &str| Error::usage(format!("`against` names {root}, {why}"));
+        if root.is_within(&own.root) && own.root.is_within(root) {
+            return Err(refuse("which is this pipeline's own output; a job compares all of its inputs anyway"));
+        }
+        let folder = OutputFolder::new(root, &own.cancel);
+        let manifest = match Manifest::read_from(&folder)? {
+            Stored::Intact(manifest) if manifest.complete => manifest,
+            Stored::Intact(_) => return Err(refuse("which is not complete; finish its job first")),
+            Stored::Absent => return Err(refuse("which has no _rocpipe/manifest.json; name a job's output folder")),
+            Stored::Damaged(error) => return Err(error.with_line("Run its pipeline again, which writes it anew.")),
+        };
+        let is_alike = |theirs: &Duplicates| theirs.method == dedup.method && theirs.has_groups == dedup.has_groups();
+        let Some(nth) = manifest.duplicates.iter().rposition(is_alike) else {
+            let describe = |method, has_groups| format!("{method}{}", if has_groups { ", with `within`" } else { "" });
+            let theirs = manifest.duplicates.iter().map(|theirs| describe(theirs.method, theirs.has_groups));
+            let theirs = theirs.reduce(|a, b| format!("{a}; {b}")).unwrap_or_else(|| "no `dedup` stage".to_owned());
+            return Err(refuse("which was not deduplicated with the same settings")
+                .with_line(format!("  This stage:  {}", describe(dedup.method, dedup.has_groups())))
+                .with_line(format!("  That output: {theirs}")));
+        };
+
+        let lacks_keys = || refuse("whose keys in _rocpipe/passes/ are not all there; run its pipeline again");
+        let pass = |step| PassFolder::new(&folder, Pass::Dedup(nth, step));
+        let clustered = pass(DedupStep::Cluster).result::<Clustered>(&manifest.duplicates[nth].task)?;
+        let clustered = clustered.ok_or_else(lacks_keys)?;
+        let signed = pass(DedupStep::Sign).results::<Signed>(|_| true)?;
+        // The folder's cache shares the results.
+        drop(folder);
+        let signed = signed.into_iter().filter_map(Arc::into_inner);
+        let mut by_file: HashMap<String, _> = signed.map(|part| (part.file.name().to_owned(), part)).collect();
+        let read_only = |file: &ScratchFile| ScratchFile { record: None, ..file.clone() };
+        let parts = clustered.facts.parts.iter().map(|part| {
+            let signed = by_file.remove(&part.signed_file).ok_or_else(lacks_keys)?;
+            Ok(SignedPart { file: read_only(&signed.file), ..signed })
+        });
+        Ok(Self { parts: parts.collect::<Result<_>>()?, verdicts: read_only(&clustered.file) })
+    }
+}

@@ -1,0 +1,181 @@
+//! `verify` for the passes before `write`: every scratch file's checksums, and the keys of a sample of parts.
+
+use std::collections::HashSet;
+
+use parking_lot::Mutex;
+
+use super::signed::{EntryMaker, SignedBatch, SignedPart, SignedRows};
+use super::status::DedupStatus;
+use crate::batch::{BadRow, Batch, BatchCounts};
+use crate::engine::{DeviceChoice, Engine, Observer, Output, PartOutput, PartReaders, Resources, Startup};
+use crate::error::{Error, Result};
+use crate::job::passes::plans::{SignPlan, sign_needs};
+use crate::job::passes::scratch::ScratchFile;
+use crate::job::passes::{DedupStep, Pass};
+use crate::job::record::Producer;
+use crate::job::state::JobState;
+use crate::job::verify::{ProblemKind, VerifyReport, may_differ_between_devices};
+use crate::job::{memory, parallel};
+use crate::source::{self, Reader};
+use crate::stages::Dedup;
+
+/// Signs the parts again that are named in `sampled`, or whose producer `is_in_doubt`. The record of a file that is
+/// damaged or wrong is withdrawn, so that the next run does its task again. Returns whether any was.
+pub fn verify_passes(
+    state: &JobState,
+    sampled: &HashSet<&str>,
+    is_in_doubt: impl Fn(&Producer) -> bool,
+    (resources, observer): (&Resources, &dyn Observer),
+    report: &mut VerifyReport,
+) -> Result<bool> {
+    let passes = &state.status.passes;
+    if let Some(pass) = passes.waiting_for() {
+        report.add(ProblemKind::Missing, folder_of(pass), "this pass is not done for the present inputs");
+    }
+    let problems_before = report.problems.len();
+    for dedup in &passes.dedups {
+        let parts: Vec<&SignedPart> = dedup.parts.iter().map(|part| &**part).collect();
+        let mut parts: Vec<&SignedPart> = parts.into_iter().filter(|part| part.facts.unreadable.is_none()).collect();
+        let files = parts.iter().map(|part| &part.file).collect();
+        let mut are_intact = check_files(state, dedup.pass(DedupStep::Sign), files, report)?.into_iter();
+        let verdicts = dedup.clustered.iter().map(|done| &done.file).collect();
+        check_files(state, dedup.pass(DedupStep::Cluster), verdicts, report)?;
+
+        parts.retain(|_| are_intact.next() == Some(true));
+        parts.retain(|part| sampled.contains(part.facts.part.name.as_str()) || is_in_doubt(&part.facts.made_by));
+        sign_again(state, dedup, &parts, resources, observer, report)?;
+        // The next stage's parts are read with this one's results.
+        if report.problems.len() > problems_before {
+            break;
+        }
+    }
+    Ok(report.problems[problems_before..].iter().any(|problem| problem.kind == ProblemKind::Damaged))
+}
+
+fn folder_of(pass: Pass) -> String {
+    format!("_rocpipe/passes/{pass}")
+}
+
+/// Returns for each file whether it is intact.
+fn check_files(state: &JobState, pass: Pass, files: Vec<&ScratchFile>, report: &mut VerifyReport) -> Result<Vec<bool>> {
+    let cancel = &state.folder.cancel;
+    let outcomes = parallel::map(&files, cancel, |file| file.check(cancel))?;
+    for (file, outcome) in files.iter().zip(&outcomes) {
+        let name = format!("{}/{}", folder_of(pass), file.name());
+        match outcome {
+            Ok(()) => report.scratch_files += 1,
+            Err(Error::Output(_)) => report.add(ProblemKind::Damaged, name, "it does not have its checksums"),
+            Err(error) => report.add(ProblemKind::Unreadable, name, error),
+        }
+    }
+    Ok(outcomes.iter().map(Result::is_ok).collect())
+}
+
+fn sign_again(
+    state: &JobState,
+    status: &DedupStatus,
+    parts: &[&SignedPart],
+    resources: &Resources,
+    observer: &dyn Observer,
+    report: &mut VerifyReport,
+) -> Result<()> {
+    if parts.is_empty() {
+        return Ok(());
+    }
+    let (whole, resources) =
+        (&state.planned.checked.plan, Resources { device: DeviceChoice::Cpu, ..resources.clone() });
+    let (_, dedup) = Dedup::all(whole)[status.nth];
+    let plan = SignPlan::new(whole, status.index, dedup);
+    let needs = memory::with_job_needs(sign_needs(whole, status.index, dedup, plan.keys), 0, state, &resources);
+    let engine = Engine::new(&mut Startup::begin(&resources), &plan.plan, &needs)?;
+    let again = SigningAgain { state, status, dedup, plan: &plan, parts, outcomes: Mutex::default() };
+    engine.run(&again, &again, observer, &state.folder.cancel)?;
+
+    let pass = status.pass(DedupStep::Sign);
+    for (part, outcome) in again.outcomes.into_inner() {
+        let (SignedPart { file, facts, .. }, name) = (parts[part], &parts[part].facts.part.name);
+        match outcome {
+            Ok(rows)
+                if (&rows.drops_digest, &rows.keys_digest) == (&facts.rows.drops_digest, &facts.rows.keys_digest) =>
+            {
+                report.signed_again += 1;
+            }
+            Ok(_) if may_differ_between_devices(whole, status.index) => report.inconclusive.push(name.clone()),
+            Ok(_) => {
+                let cause = format!("the CPU computes other keys or drops other rows for {name}");
+                report.add(ProblemKind::Damaged, format!("{}/{}", folder_of(pass), file.name()), cause);
+                file.withdraw()?;
+            }
+            Err(error) => report.add(ProblemKind::Unreadable, &facts.input, error),
+        }
+    }
+    Ok(())
+}
+
+struct SigningAgain<'a> {
+    state: &'a JobState<'a>,
+    status: &'a DedupStatus,
+    dedup: &'a Dedup,
+    plan: &'a SignPlan,
+    parts: &'a [&'a SignedPart],
+    /// An error is that of an input that could not be read.
+    outcomes: Mutex<Vec<(usize, Result<SignedRows>)>>,
+}
+
+impl PartReaders for SigningAgain<'_> {
+    fn parts(&self) -> usize {
+        self.parts.len()
+    }
+
+    fn open(&self, part: usize) -> Result<Box<dyn Reader>> {
+        let (signed, JobState { status, planned, .. }) = (&self.parts[part].facts, self.state);
+        let reader =
+            source::open(&status.inputs.files[&signed.input].clone()?, &signed.part.extent, &planned.checked.plan)?;
+        match status.passes.before(self.status).and_then(|previous| previous.verdicts(&signed.input, &signed.part)) {
+            Some(verdicts) => verdicts.recall(reader),
+            None => Ok(reader),
+        }
+    }
+
+    fn unreadable(&self, part: usize, error: Error) -> Result<()> {
+        self.outcomes.lock().push((part, Err(error)));
+        Ok(())
+    }
+}
+
+impl Output for SigningAgain<'_> {
+    type Encoded = SignedBatch;
+
+    fn create(&self, part: usize) -> Result<Box<dyn PartOutput<SignedBatch> + '_>> {
+        Ok(Box::new(PartAgain { again: self, part, entries: EntryMaker::new(self.dedup.method) }))
+    }
+
+    fn encode(&self, _part: usize, batch: Batch) -> Result<SignedBatch> {
+        SignedBatch::new(&batch, self.dedup, self.plan)
+    }
+
+    fn encoded_bytes(&self, encoded: &SignedBatch) -> usize {
+        encoded.bytes()
+    }
+}
+
+struct PartAgain<'a> {
+    again: &'a SigningAgain<'a>,
+    part: usize,
+    entries: EntryMaker,
+}
+
+impl PartOutput<SignedBatch> for PartAgain<'_> {
+    fn write(&mut self, batch: SignedBatch, _counts: &BatchCounts, _bad_rows: &[BadRow]) -> Result<()> {
+        self.entries.add(&batch, |_, _| Ok(()))
+    }
+
+    fn finish(self: Box<Self>) -> Result<()> {
+        let input = self.again.state.status.inputs.files[&self.again.parts[self.part].facts.input].clone()?;
+        if !input.is_unchanged()? {
+            return Err(input.changed());
+        }
+        self.again.outcomes.lock().push((self.part, Ok(self.entries.finish())));
+        Ok(())
+    }
+}

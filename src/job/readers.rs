@@ -1,0 +1,77 @@
+//! Opens the parts of a pass for the engine, and decides what an unreadable one does to the run.
+
+use std::sync::Arc;
+
+use super::dedup::{DedupStatus, PartVerdicts};
+use super::runner::Runner;
+use super::state::JobState;
+use super::work_list::WorkItem;
+use crate::batch::import::Drift;
+use crate::engine::PartReaders;
+use crate::error::{Error, Result};
+use crate::plan::{OnError, Plan};
+use crate::source::{self, Reader};
+
+pub struct PartInputs<'a> {
+    pub items: &'a [WorkItem],
+    /// That of the whole pipeline.
+    plan: &'a Arc<Plan>,
+    /// The last `dedup` stage before the pass.
+    previous: Option<&'a DedupStatus>,
+    runner: &'a Runner<'a>,
+}
+
+impl<'a> PartInputs<'a> {
+    pub fn new(
+        items: &'a [WorkItem],
+        state: &'a JobState,
+        previous: Option<&'a DedupStatus>,
+        runner: &'a Runner,
+    ) -> Self {
+        Self { items, plan: &state.planned.checked.plan, previous, runner }
+    }
+
+    /// What the passes before this one found out about the part, if there are any.
+    pub fn verdicts(&self, part: usize) -> Result<Option<PartVerdicts<'a>>> {
+        let WorkItem { input, part, .. } = &self.items[part];
+        let missing = || Error::internal(format!("part {} has no verdicts", part.name));
+        self.previous.map(|dedup| dedup.verdicts(input, part).ok_or_else(missing)).transpose()
+    }
+}
+
+impl PartReaders for PartInputs<'_> {
+    fn parts(&self) -> usize {
+        self.items.len()
+    }
+
+    fn open(&self, part: usize) -> Result<Box<dyn Reader>> {
+        let item = &self.items[part];
+        let reader = source::open(&item.entry, &item.part.extent, self.plan)?;
+        match self.verdicts(part)? {
+            Some(verdicts) => verdicts.recall(reader),
+            None => Ok(reader),
+        }
+    }
+
+    fn unreadable(&self, part: usize, error: Error) -> Result<()> {
+        let item = &self.items[part];
+        if Drift::of(&error).is_some() {
+            return Err(error);
+        }
+        // A file that is being rewritten looks damaged in all sorts of ways.
+        let error = if matches!(item.entry.is_unchanged(), Ok(false)) { item.entry.changed() } else { error };
+        if self.plan.on_error == OnError::Fail {
+            return Err(error);
+        }
+        self.runner.progress.lock().unreadable.entry(item.input.clone()).or_insert(error);
+        Ok(())
+    }
+
+    fn has_failed_audit(&self, part: usize) -> bool {
+        self.runner.audit_marks.has(&self.items[part].part.name)
+    }
+
+    fn fail_audit(&self, part: usize, error: &Error) {
+        self.runner.progress.lock().failed_audits.insert(self.items[part].part.name.clone(), error.clone());
+    }
+}
