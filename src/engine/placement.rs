@@ -73,7 +73,12 @@ impl Placements {
                 || placed.any(|(planned, place)| !place.is_on_device() && planned.reads.contains(id))
         };
         let device_inputs = plan.inputs.iter().map(|input| input.id).filter(|id| !is_read_on_host(id)).collect();
-        Ok(Self { stages, on_slot: first..end, device_inputs, encoders, min_encoded_values })
+        let mut placements = Self { stages, on_slot: first..end, device_inputs, encoders, min_encoded_values };
+        // A pass may load a column that nothing in it reads, and that is no reason to use a device.
+        if !placements.uses_device() {
+            placements.device_inputs.clear();
+        }
+        Ok(placements)
     }
 
     pub fn uses_device(&self) -> bool {
