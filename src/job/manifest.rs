@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::claim::Claim;
 use super::data_file::DataFile;
-use super::dedup::Duplicates;
+use super::dedup::{Duplicates, ExampleInput};
 use super::failpoint;
 use super::folder::{OutputFolder, REJECTED};
 use super::json::{self, Stored};
@@ -53,6 +53,9 @@ pub struct Manifest {
     /// One for each `dedup` stage whose clusters are known.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub duplicates: Vec<Duplicates>,
+    /// The inputs that the examples in `duplicates` name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub example_inputs: BTreeMap<String, ExampleInput>,
     /// In the order of the inputs' rows.
     pub files: Vec<ManifestFile>,
     /// The files in `_rejected/`, named relative to that folder.
@@ -109,6 +112,7 @@ impl Manifest {
         let stale: Vec<String> = status.stale().map(|file| file.name.clone()).collect();
         let damaged = inventory.names(DataFile::is_damaged);
         let (paths, files) = (inputs.paths.clone(), inputs.files.len());
+        let duplicates = status.passes.duplicates(planned);
         Self {
             version: json::VERSION,
             complete: status.is_complete(),
@@ -127,7 +131,8 @@ impl Manifest {
             stale,
             damaged,
             foreign: inventory.names(DataFile::is_foreign),
-            duplicates: status.passes.duplicates(planned),
+            example_inputs: ExampleInput::all(&duplicates, inputs),
+            duplicates,
             files: status.current().flat_map(|record| ManifestFile::all(record)).collect(),
             rejected_files: status.current().filter_map(|record| ManifestFile::rejected(record)).collect(),
         }

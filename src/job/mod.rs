@@ -60,7 +60,7 @@ mod widening;
 mod work;
 mod work_list;
 
-pub use dedup::PassEstimate;
+pub use dedup::{ClusterSummary, Duplicates, Example, ExampleInput, PassEstimate, RowName, SourceColumn};
 pub use dry_run::dry_run;
 pub use input_pool::InputPool;
 pub use inputs::InputFiles;

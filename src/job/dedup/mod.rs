@@ -31,6 +31,6 @@ pub use earlier::EarlierOutputs;
 pub use estimate::{PassEstimate, estimate};
 pub use run::run_ready_passes;
 pub use status::{DedupStatus, PassStatus};
-pub use summary::Duplicates;
+pub use summary::{ClusterSummary, Duplicates, Example, ExampleInput, RowName, SourceColumn};
 pub use verdicts::PartVerdicts;
 pub use verify::verify_passes;

@@ -1,4 +1,6 @@
 //! What the manifest says of a `dedup` stage: the sizes of its clusters, and some rows that matched.
+//!
+//! It holds no text of the rows. [`SourceColumn`] and [`ExampleInput`] tell `inspect` where to read that.
 
 use std::collections::BTreeMap;
 use std::fmt::{self, Display};
@@ -7,10 +9,13 @@ use serde::{Deserialize, Serialize};
 
 use super::corpus::Corpus;
 use super::status::DedupStatus;
+use crate::batch::{ColumnId, import};
 use crate::dedup::{Member, Method};
 use crate::interned::Interned;
-use crate::plan::Plan;
+use crate::job::inputs::InputFiles;
+use crate::plan::{ColumnKind, Plan};
 use crate::stages::Dedup;
+use crate::store::Identity;
 
 const EXAMPLES_PER_SIZE: usize = 3;
 
@@ -21,6 +26,8 @@ pub struct Duplicates {
     pub name: Interned,
     /// The column that it compares.
     pub input: String,
+    /// `None` if an earlier stage made `input` from several text columns, or from none.
+    pub source: Option<SourceColumn>,
     #[serde(flatten)]
     pub method: Method,
     /// Whether it has `within`.
@@ -71,6 +78,23 @@ pub struct RowName {
     pub row: u64,
 }
 
+/// The column of the inputs that a stage's text is, or was made from.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SourceColumn {
+    /// A column's name after `rename`, then the struct fields within it.
+    pub path: Vec<String>,
+    /// The number of the last stage that edited or made the text, if any did.
+    pub changed_by: Option<usize>,
+}
+
+/// An input that an example names, as it was when its rows were compared.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ExampleInput {
+    /// An absolute path, or a URL.
+    pub location: String,
+    pub identity: Identity,
+}
+
 impl Display for RowName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.file, self.row)
@@ -85,12 +109,45 @@ impl Duplicates {
             stage: status.index + 1,
             name: Interned::new(dedup.outputs.verdicts.name()),
             input: plan.column(dedup.input).name.clone(),
+            source: SourceColumn::of(dedup.input, plan),
             method: dedup.method,
             has_groups: dedup.has_groups(),
             task: clustered.key.clone(),
             rows: status.parts.iter().map(|part| part.facts.rows.rows_with_keys).sum(),
             clusters: clustered.facts.summary.clone(),
         })
+    }
+}
+
+impl SourceColumn {
+    fn of(id: ColumnId, plan: &Plan) -> Option<Self> {
+        if let Some(input) = plan.inputs.iter().find(|input| input.id == id) {
+            return Some(Self { path: input.path.clone(), changed_by: None });
+        }
+        let index = plan.stages.iter().position(|planned| planned.writes.contains(&id))?;
+        let is_text = |read: &ColumnId| match &plan.column(*read).kind {
+            ColumnKind::Arrow(field) => import::is_text(field),
+            kind => *kind == ColumnKind::Text,
+        };
+        let texts: Vec<ColumnId> = plan.stages[index].reads.iter().copied().filter(is_text).collect();
+        let edited = texts.iter().find(|&&read| plan.column(read).name == plan.column(id).name);
+        let source = Self::of(*edited.or(texts.first().filter(|_| texts.len() == 1))?, plan)?;
+        Some(Self { changed_by: Some(index + 1), ..source })
+    }
+}
+
+impl ExampleInput {
+    /// By name. Clusters count as known only while each input is as it was signed, so `inputs` has those identities.
+    pub fn all(stages: &[Duplicates], inputs: &InputFiles) -> BTreeMap<String, Self> {
+        let examples = stages.iter().flat_map(|Duplicates { clusters, .. }| {
+            clusters.sizes.iter().flat_map(|class| &class.examples).chain(&clusters.largest)
+        });
+        let input = |name: &String| {
+            let entry = inputs.entry(name)?;
+            let location = entry.location.absolute().ok()?.to_string();
+            Some((name.clone(), Self { location, identity: entry.identity.clone() }))
+        };
+        examples.flat_map(|example| [&example.kept.file, &example.duplicate.file]).filter_map(input).collect()
     }
 }
 
