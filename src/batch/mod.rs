@@ -93,6 +93,10 @@ impl Batch {
         &self.origin
     }
 
+    pub fn set_file_name(&mut self, name: Arc<str>) {
+        self.origin.file = name;
+    }
+
     pub fn pool(&self) -> &HostPool {
         &self.pool
     }
