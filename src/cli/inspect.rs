@@ -17,7 +17,7 @@ pub struct Args {
     /// Also write the report as one self-contained page
     #[arg(long, value_name = "FILE")]
     html: Option<PathBuf>,
-    /// How many of the worst rows, and of the first rows, to show
+    /// How many of the worst rows, the first rows and the pairs of duplicates to show
     #[arg(long, value_name = "N", default_value_t = 3)]
     rows: usize,
     /// Decode tokens with this file or Hub name [default: the one that made the output]

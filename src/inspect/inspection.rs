@@ -3,6 +3,7 @@
 use arrow_schema::{DataType, Field};
 use serde::{Serialize, Serializer};
 
+use super::duplicates::DuplicateReport;
 use super::role::{Role, TEXT_COLUMN_NAMES};
 use super::scan::{ColumnScan, RankedRow, Scan, Scanner};
 use crate::batch::import::type_name;
@@ -25,6 +26,8 @@ pub struct Inspection {
     pub(super) text_bytes: Option<u64>,
     pub(super) columns: Vec<ColumnSummary>,
     pub(super) manifest: Option<ManifestSummary>,
+    /// One for each `dedup` stage of an output. Like `manifest`, they are of the whole dataset.
+    pub(super) duplicates: Vec<DuplicateReport>,
     /// The column that decides which rows are worst.
     pub(super) ranked_by: Option<String>,
     pub(super) worst_rows: Vec<RankedRow>,
@@ -73,6 +76,7 @@ impl Inspection {
         scanner: &Scanner,
         scan: Scan,
         manifest: Option<Manifest>,
+        duplicates: Vec<DuplicateReport>,
         notes: Vec<String>,
     ) -> Self {
         let dataset = scanner.dataset;
@@ -93,6 +97,7 @@ impl Inspection {
             text_bytes: text_bytes.filter(|_| tokens > 0),
             columns: columns.map(|((field, role), column)| ColumnSummary::new(field, *role, column)).collect(),
             manifest: manifest.map(ManifestSummary::new),
+            duplicates,
             ranked_by: scanner.ranked_column().map(|index| dataset.schema.field(index).name().clone()),
             worst_rows: scan.worst,
             first_rows: scan.first,

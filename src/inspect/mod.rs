@@ -3,9 +3,12 @@
 //! A [`Dataset`] reads the files under a path, and each column gets a [`Role`] that says what to measure of it. A
 //! [`Scanner`] takes the measurements and keeps a few rows. The result is an [`Inspection`], which `--json` prints as it
 //! is and [`Inspection::page`] puts into words. [`pipeline_template`] uses the same roles to suggest a pipeline.
+//!
+//! For an output of a pipeline that has `dedup`, [`duplicates`] adds what that stage found.
 
 pub mod arrays;
 mod dataset;
+mod duplicates;
 mod file;
 mod inspection;
 mod megatron;
@@ -23,11 +26,12 @@ use crate::job::Manifest;
 use crate::render::Vocabulary;
 use crate::tokenizer::decoded_vocabulary;
 use dataset::Dataset;
+use duplicates::DuplicateReport;
 use role::Role;
 use scan::Scanner;
 
 pub struct InspectOptions {
-    /// How many first rows, and how many worst ones, to show.
+    /// How many first rows, and how many worst ones and pairs of duplicates, to show.
     pub rows: usize,
     /// Decodes tokens, in place of the tokenizer that an output's manifest names.
     pub tokenizer: Option<String>,
@@ -53,7 +57,9 @@ pub fn inspect(path: &str, options: &InspectOptions) -> Result<Inspection> {
     let vocabularies =
         columns.map(|(field, role)| (*role == Role::Tokens).then(|| vocabulary(field.name()))?).collect();
     let scanner = Scanner { dataset: &dataset, roles, vocabularies, excerpts: options.rows };
-    Ok(Inspection::new(path, &scanner, scanner.scan(options.all), manifest, notes))
+    notes.extend(manifest.iter().flat_map(duplicates::unfinished_stages));
+    let duplicates = manifest.as_ref().map(|manifest| DuplicateReport::all(manifest, options)).unwrap_or_default();
+    Ok(Inspection::new(path, &scanner, scanner.scan(options.all), manifest, duplicates, notes))
 }
 
 /// Loads the tokenizer that the manifest names for `column`. The error completes the words "shown as ids, because".

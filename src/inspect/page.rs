@@ -2,6 +2,7 @@
 
 use indicatif::{DecimalBytes, HumanCount};
 
+use super::duplicates::DuplicateReport;
 use super::inspection::{ColumnSummary, Inspection, ManifestSummary};
 use super::role::{LABEL_BYTES, Role};
 use crate::engine::Timings;
@@ -20,6 +21,7 @@ impl Inspection {
         let row = |column: &ColumnSummary| vec![column.name.clone(), short_type(column), describe(column)];
         let funnel = self.manifest.as_ref().and_then(|manifest| manifest.funnel.section("Rows kept by each stage"));
         let mut sections = Vec::from_iter(funnel);
+        sections.extend(self.duplicates.iter().flat_map(DuplicateReport::sections));
         sections.push(Section::new("Columns", Body::Table(self.columns.iter().map(row).collect())));
         sections.extend(self.columns.iter().filter_map(distribution));
         sections.extend(self.manifest.as_ref().and_then(|manifest| time_by_stage(manifest.last_run.as_ref()?)));
@@ -66,7 +68,7 @@ impl Inspection {
 
     fn excerpts(&self) -> Vec<Section> {
         let captioned = |excerpt: &Excerpt, remark: String| {
-            (format!("{}, row {}{remark}", excerpt.file, excerpt.row), excerpt.clone())
+            (format!("{}, row {}{remark}", excerpt.file, excerpt.row), excerpt.cells.clone())
         };
         let mut lists: Vec<(String, Vec<_>)> = Vec::new();
         if let Some(column) = self.columns.iter().find(|column| Some(&column.name) == self.ranked_by.as_ref()) {

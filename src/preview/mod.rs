@@ -3,9 +3,11 @@
 //! [`strata`] chooses files, [`span`] finds the ranges of rows in them that are cheap to reach, and [`sample`] picks rows
 //! from those spans and weights them. [`work`] takes the rows through the engine as a job would. [`findings`] records
 //! each row's [`fate`], the examples that [`quote`] makes, and the [`values`] of the [`scores`]. [`size`] estimates the
-//! output's size. The result is a [`Preview`], which `--json` prints as it is and [`Preview::page`] puts into words.
+//! output's size, and [`dedup`] says which figures a sample cannot give. The result is a [`Preview`], which `--json`
+//! prints as it is and [`Preview::page`] puts into words.
 
 mod column;
+mod dedup;
 mod fate;
 mod findings;
 mod page;

@@ -2,6 +2,7 @@
 
 use indicatif::{DecimalBytes, HumanCount};
 
+use super::dedup::Accuracy;
 use super::fate::DropPoint;
 use super::report::{ExampleRow, Preview, Reason};
 use super::scores::{Measure, ScoreHistogram};
@@ -9,14 +10,15 @@ use crate::render::{Body, Histogram, Page, Section, number, number_among, percen
 
 impl Preview {
     pub fn page(&self) -> Page {
-        let estimated = if self.exact { "" } else { ", estimated for the whole job" };
+        let estimated = if self.every_row { "" } else { ", estimated for the whole job" };
         let funnel = self.estimates.funnel.section(&format!("Rows kept by each stage{estimated}"));
         let keeps_all = funnel.is_none().then(|| "No sampled row is dropped or flagged.".to_owned());
         let mut sections = Vec::from_iter(funnel);
         sections.extend(self.reasons.iter().map(|reason| self.judged_rows(reason)));
         sections.extend(self.histograms.iter().map(|histogram| self.histogram(histogram)));
-        let sample = match self.exact {
-            true => "The preview ran on every row, so these figures are exact.".to_owned(),
+        let sample = match self.every_row {
+            true if self.exact => "The preview ran on every row, so these figures are exact.".to_owned(),
+            true => "The preview ran on every row, but did not compare the rows with each other.".to_owned(),
             false => format!(
                 "Estimated from {} in {} of {}. Histograms count the whole job's rows.",
                 plural(self.sample.rows_in, "row"),
@@ -36,21 +38,26 @@ impl Preview {
     }
 
     fn totals(&self) -> Vec<(String, String)> {
-        let (estimates, about) = (&self.estimates, if self.exact { "" } else { "about " });
-        let count = |count| format!("{about}{}", self.estimate(count));
+        let (estimates, about) = (&self.estimates, |is_exact| if is_exact { "" } else { "about " });
+        let count = |count| format!("{}{}", about(self.every_row), self.estimate(count));
+        let after_dedup = |figure: String| match estimates.accuracy {
+            Accuracy::Estimate => figure,
+            Accuracy::UpperBound => format!("at most {figure}"),
+            Accuracy::WithoutDuplicates => format!("{figure}, if no row has a duplicate"),
+        };
         let totals = [
             Some(("input", format!("{}, {}", plural(self.files, "file"), DecimalBytes(self.input_bytes)))),
             Some(("rows in", count(estimates.funnel.rows_in))),
-            Some(("rows out", count(estimates.funnel.rows_out))),
-            (estimates.tokens > 0).then(|| ("tokens", count(estimates.tokens))),
-            Some(("output", format!("{about}{}", DecimalBytes(self.estimates.bytes_written)))),
+            Some(("rows out", after_dedup(count(estimates.funnel.rows_out)))),
+            (estimates.tokens > 0).then(|| ("tokens", after_dedup(count(estimates.tokens)))),
+            Some(("output", after_dedup(format!("{}{}", about(self.exact), DecimalBytes(estimates.bytes_written))))),
         ];
         totals.into_iter().flatten().map(|(label, value)| (label.to_owned(), value)).collect()
     }
 
     /// An estimate has three significant digits, so that it claims no more than it knows.
     fn estimate(&self, count: u64) -> HumanCount {
-        HumanCount(if self.exact { count } else { round_to_digits(count as f64, 3) as u64 })
+        HumanCount(if self.every_row { count } else { round_to_digits(count as f64, 3) as u64 })
     }
 
     fn share_of_job(&self, estimated_rows: u64) -> String {
@@ -69,13 +76,18 @@ impl Preview {
     fn judged_rows(&self, reason: &Reason) -> Section {
         let rows = plural(reason.rows, if reason.bad { "bad row" } else { "row" });
         let share = self.share_of_job(reason.estimated_rows);
-        let amount =
-            if self.exact { format!("{rows}, {share}") } else { format!("{rows} of the sample, {share} of the job") };
+        let amount = if self.every_row {
+            format!("{rows}, {share}")
+        } else {
+            format!("{rows} of the sample, {share} of the job")
+        };
         let verb = if reason.flagged { "Flagged" } else { "Dropped" };
-        let heading = format!("{verb} by {} as `{}`: {amount}", self.describe(reason.point), reason.reason);
+        let is_estimated = reason.stage.is_none_or(|stage| !self.not_estimated.contains(&stage));
+        let condition = if is_estimated { "" } else { ", if no row has a duplicate" };
+        let heading = format!("{verb} by {} as `{}`: {amount}{condition}", self.describe(reason.point), reason.reason);
         let captioned = |ExampleRow { place, cause, excerpt, .. }: &ExampleRow| {
             let cause = cause.as_ref().map_or(String::new(), |cause| format!(": {cause}"));
-            (format!("{}, {place}{cause}", excerpt.file), excerpt.clone())
+            (format!("{}, {place}{cause}", excerpt.file), excerpt.cells.clone())
         };
         let key = (reason.stage, reason.reason, reason.flagged);
         let examples = self.examples.iter().filter(|row| (row.stage, row.reason, row.flagged) == key);

@@ -10,15 +10,30 @@ use super::span::SMALL_BATCH_BYTES;
 use crate::batch::Batch;
 use crate::error::Result;
 use crate::plan::Plan;
-use crate::source::{AmendedBatch, RawBatch, Reader};
+use crate::source::{self, AmendedBatch, RawBatch, Reader};
+use crate::stages::Dedup;
 
 pub fn open(sampled: &SampledSpan, plan: &Arc<Plan>) -> Result<Box<dyn Reader>> {
-    let reader = sampled.span.open(&sampled.file, plan)?;
+    let mut reader = sampled.span.open(&sampled.file, plan)?;
+    if !Dedup::all(plan).is_empty() {
+        reader = with_file_name(reader, sampled.name.as_str().into());
+    }
     // Batch boundaries become row group boundaries, so a whole part must be cut as a run would cut it.
     Ok(if sampled.is_whole_part() {
         reader
     } else {
         Box::new(SampleReader { reader, rows: sampled.rows.clone(), next: 0 })
+    })
+}
+
+/// `dedup` names a cluster by its input's name, where a reader gives the file's whole path.
+fn with_file_name(reader: Box<dyn Reader>, name: Arc<str>) -> Box<dyn Reader> {
+    source::amend(reader, 0, move |_| {
+        let name = name.clone();
+        Ok(Box::new(move |batch| {
+            batch.set_file_name(name.clone());
+            Ok(())
+        }))
     })
 }
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
+use super::dedup::{Accuracy, DedupEffects};
 use super::fate::{DropPoint, Verdict};
 use super::findings::{Example, Findings, JudgedRows};
 use super::sample::Sample;
@@ -38,8 +39,11 @@ pub struct Preview {
     pub(super) files: u64,
     pub(super) files_sampled: u64,
     pub(super) input_bytes: u64,
-    /// Whether the sample is all rows, so that the estimates are what a run would report.
+    pub(super) every_row: bool,
+    /// Whether the estimates are what a run would report: the sample is every row, and there is no `dedup` stage.
     pub(super) exact: bool,
+    /// The `dedup` stages, and those that judge rows by their columns.
+    pub(super) not_estimated: Vec<usize>,
     #[serde(flatten)]
     pub(super) sample: Totals,
     pub(super) estimates: Estimates,
@@ -69,6 +73,8 @@ pub(super) struct Estimates {
     pub funnel: Funnel,
     pub tokens: u64,
     pub bytes_written: u64,
+    /// Of `rows_out`, `tokens` and `bytes_written`.
+    pub accuracy: Accuracy,
 }
 
 #[derive(Serialize)]
@@ -80,7 +86,8 @@ pub(super) struct StageRows {
     #[serde(flatten)]
     pub counts: StageCounts,
     pub estimated_rows_in: u64,
-    pub estimated_rows_dropped: u64,
+    /// `None` for a stage that is not estimated.
+    pub estimated_rows_dropped: Option<u64>,
 }
 
 /// The rows that one stage, or the input or the output, drops or flags for one reason.
@@ -125,7 +132,9 @@ impl Preview {
         let mut warnings = Vec::from_iter(inputs.warning());
         warnings.extend(stop_warnings(pipeline, sample, &findings));
         let scope = if sample.is_everything { "" } else { "in the sample, " };
-        warnings.extend(job::stage_warnings(plan, &findings.sampled.stages).iter().map(|it| format!("{scope}{it}")));
+        let dedup = DedupEffects::new(plan);
+        let stage_warnings = job::stage_warnings(plan, &dedup.without_dependents(&findings.sampled.stages));
+        warnings.extend(stage_warnings.iter().map(|it| format!("{scope}{it}")));
         warnings.extend(sink::warnings(&counters));
 
         let Findings { sampled, mut estimated, verdicts, scores: mut values } = findings;
@@ -134,7 +143,10 @@ impl Preview {
         }
         let measured =
             scores.iter().enumerate().map(|(index, score)| (score, values.remove(&index).unwrap_or_default()));
-        let stages = (0..plan.stages.len()).map(|index| StageRows::new(plan, index, &sampled, &estimated)).collect();
+        let measured = measured.filter(|(score, _)| !dedup.decides(score.column));
+        let not_estimated: Vec<usize> = dedup.not_estimated().iter().map(|it| it.stage).collect();
+        let stage = |index| StageRows::new(plan, index, &sampled, &estimated, !not_estimated.contains(&(index + 1)));
+        let stages = (0..plan.stages.len()).map(stage).collect();
         let Counts { rows_in, rows_dropped, rows_flagged, tokens, .. } = sampled;
         let mut verdicts = Vec::from_iter(verdicts);
         // As in the funnel, a stage's commonest reason comes first.
@@ -145,17 +157,20 @@ impl Preview {
             files: inputs.files.len() as u64,
             files_sampled: sample.spans.iter().map(|span| &span.name).collect::<BTreeSet<_>>().len() as u64,
             input_bytes: inputs.bytes(),
-            exact: sample.is_everything,
+            every_row: sample.is_everything,
+            exact: sample.is_everything && not_estimated.is_empty(),
+            not_estimated,
             sample: Totals { rows_in, rows_out, rows_dropped, rows_flagged, tokens },
             estimates: Estimates {
                 tokens: estimated.tokens,
-                funnel: Funnel::new(estimated, plan.stages.len()),
+                funnel: Funnel::new(estimated, plan.stages.len()).with_not_estimated(dedup.not_estimated()),
                 bytes_written: output.bytes.round() as u64,
+                accuracy: dedup.accuracy(),
             },
             stages,
             reasons: verdicts.iter().map(|(verdict, judged)| Reason::new(*verdict, judged)).collect(),
             histograms: ScoreHistogram::all(plan, measured),
-            notes: notes(sample),
+            notes: [dedup.notes(), notes(sample)].concat(),
             warnings,
             examples: verdicts.into_iter().flat_map(|(verdict, judged)| examples(verdict, judged)).collect(),
             unreadable: sample.unreadable.values().cloned().collect(),
@@ -168,7 +183,7 @@ fn stage_number(point: DropPoint) -> Option<usize> {
 }
 
 impl StageRows {
-    fn new(plan: &Plan, index: usize, sampled: &Counts, estimated: &Counts) -> Self {
+    fn new(plan: &Plan, index: usize, sampled: &Counts, estimated: &Counts, is_estimated: bool) -> Self {
         let names = |ids: &[ColumnId]| ids.iter().map(|&id| plan.column(id).name.clone()).collect();
         let planned = &plan.stages[index];
         Self {
@@ -177,7 +192,7 @@ impl StageRows {
             writes: names(&planned.writes),
             counts: sampled.stages[index].clone(),
             estimated_rows_in: estimated.stages[index].rows_in,
-            estimated_rows_dropped: estimated.stages[index].rows_dropped,
+            estimated_rows_dropped: is_estimated.then_some(estimated.stages[index].rows_dropped),
         }
     }
 }

@@ -9,7 +9,10 @@ use serde::{Serialize, Serializer};
 
 const SHOWN_CHARS: usize = 160;
 const SHOWN_TOKENS: usize = 40;
-const TOKEN_BOUNDARY: &str = "│";
+/// Of two texts that differ, so much is shown before the first difference, and from there on.
+const SHARED_CHARS: usize = 30;
+const OWN_CHARS: usize = 70;
+const BOUNDARY: &str = "│";
 
 /// The bytes that each token stands for, indexed by its id.
 pub type Vocabulary = Vec<Vec<u8>>;
@@ -33,6 +36,11 @@ pub enum Cell {
         tokens: Vec<TokenGroup>,
         more: usize,
     },
+    /// A text around the place where it first differs from another.
+    Diverging {
+        shared: String,
+        own: String,
+    },
 }
 
 /// One token, or the few tokens that together make whole characters.
@@ -54,9 +62,17 @@ impl Cell {
 
     /// The start of `value`, with an ellipsis if there is more.
     pub fn text(value: impl Display) -> Self {
-        let mut start = BoundedText { text: String::new(), chars_left: SHOWN_CHARS };
-        let is_whole = write!(start, "{value}").is_ok();
-        Self::Text(if is_whole { start.text } else { start.text + "…" })
+        Self::Text(start_of(value, SHOWN_CHARS))
+    }
+
+    /// `text` around its byte `at`, which must start a character or be its end.
+    pub fn diverging(text: &str, at: usize) -> Self {
+        let (shared, own) = text.split_at(at);
+        let shared = match shared.char_indices().nth_back(SHARED_CHARS - 1) {
+            Some((start, _)) if start > 0 => format!("…{}", &shared[start..]),
+            _ => shared.to_owned(),
+        };
+        Self::Diverging { shared, own: start_of(own, OWN_CHARS) }
     }
 
     /// The first of `ids`, decoded.
@@ -66,19 +82,26 @@ impl Cell {
     }
 }
 
-/// As a terminal shows it, with a bar after each token.
+/// As a terminal shows it, with a bar after each token, or before the first difference.
 impl Display for Cell {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Text(text) => f.write_str(text),
+            Self::Diverging { shared, own } => write!(f, "{shared}{BOUNDARY}{own}"),
             Self::Tokens { tokens, more } => {
                 for TokenGroup { text, ids } in tokens {
-                    write!(f, "{text}{}", TOKEN_BOUNDARY.repeat(ids.len()))?;
+                    write!(f, "{text}{}", BOUNDARY.repeat(ids.len()))?;
                 }
                 if *more == 0 { Ok(()) } else { write!(f, " … {} more", HumanCount(*more as u64)) }
             }
         }
     }
+}
+
+fn start_of(value: impl Display, chars: usize) -> String {
+    let mut start = BoundedText { text: String::new(), chars_left: chars };
+    let is_whole = write!(start, "{value}").is_ok();
+    if is_whole { start.text } else { start.text + "…" }
 }
 
 fn as_map<S: Serializer>(cells: &[(String, Cell)], serializer: S) -> Result<S::Ok, S::Error> {

@@ -28,6 +28,18 @@ pub struct Funnel {
     /// `None` for an output that version 0.1 wrote some of, since that did not count by stage.
     #[serde(flatten)]
     steps: Option<Steps>,
+    #[serde(skip)]
+    not_estimated: Vec<NotEstimated>,
+}
+
+/// A stage of which a preview cannot tell how many rows it drops or flags.
+#[derive(Clone, Copy)]
+pub struct NotEstimated {
+    /// From 1.
+    pub stage: usize,
+    pub only_flags: bool,
+    /// Whether the figures from this stage on are upper bounds.
+    pub starts_upper_bounds: bool,
 }
 
 #[derive(Serialize)]
@@ -45,21 +57,25 @@ impl Funnel {
     ) -> Self {
         let documents_out = rows_in.saturating_sub(total(&rows_dropped));
         let steps = (stages.len() == stage_count).then(|| Steps::new(rows_dropped.clone(), stages));
-        Self { rows_in, rows_out, documents_out, rows_dropped, rows_flagged, steps }
+        Self { rows_in, rows_out, documents_out, rows_dropped, rows_flagged, steps, not_estimated: Vec::new() }
+    }
+
+    pub fn with_not_estimated(self, not_estimated: Vec<NotEstimated>) -> Self {
+        Self { not_estimated, ..self }
     }
 
     /// `None` if no row was dropped, flagged or edited, as every line would then be the same.
     pub fn section(&self, heading: &str) -> Option<Section> {
         let stages = self.steps.as_ref().map_or(&[][..], |steps| &steps.stages);
         let is_edited = stages.iter().any(|stage| bytes_kept(stage) != stage.bytes_out);
-        if self.rows_dropped.is_empty() && self.rows_flagged.is_empty() && !is_edited {
+        if self.rows_dropped.is_empty() && self.rows_flagged.is_empty() && !is_edited && self.not_estimated.is_empty() {
             return None;
         }
         let has_text = stages.iter().any(|stage| stage.bytes_in > 0);
-        let mut table = Table { rows_in: self.rows_in, rows_left: self.rows_in, has_text, lines: Vec::new() };
+        let mut table = Table { rows_in: self.rows_in, rows_left: self.rows_in, has_text, ..Table::default() };
         table.step("rows read", 0);
         match &self.steps {
-            Some(steps) => table.steps(steps),
+            Some(steps) => table.steps(steps, &self.not_estimated),
             None => {
                 table.step("all stages (version 0.1 did not count each)", total(&self.rows_dropped));
                 table.dropped(&self.rows_dropped);
@@ -103,10 +119,13 @@ fn bytes_kept(stage: &StageCounts) -> u64 {
 }
 
 /// Builds the lines from the top down. What is left on a line is what was left above it, less what the line removes.
+#[derive(Default)]
 struct Table {
     rows_in: u64,
     rows_left: u64,
     has_text: bool,
+    /// Whether the lines from here on are upper bounds.
+    is_upper_bound: bool,
     lines: Vec<Line>,
 }
 
@@ -121,21 +140,33 @@ struct Line {
     bytes_removed: i128,
     bytes_left: Option<u64>,
     shares: Option<Shares>,
+    is_upper_bound: bool,
+    not_estimated: Option<NotEstimated>,
 }
 
 impl Table {
-    fn steps(&mut self, Steps { dropped_by_reader, stages, dropped_by_output }: &Steps) {
+    fn steps(
+        &mut self,
+        Steps { dropped_by_reader, stages, dropped_by_output }: &Steps,
+        not_estimated: &[NotEstimated],
+    ) {
         self.step_if_it_drops("bad rows in the input", dropped_by_reader);
         // Bytes are first counted after the reader.
         stages.first().into_iter().for_each(|first| self.bytes(0, first.bytes_in));
-        stages.iter().zip(1..).for_each(|(stage, number)| self.stage(number, stage));
+        for (stage, number) in stages.iter().zip(1..) {
+            self.stage(number, stage, not_estimated.iter().copied().find(|it| it.stage == number));
+        }
         self.step_if_it_drops("no tokens to write", dropped_by_output);
     }
 
-    fn stage(&mut self, number: usize, stage: &StageCounts) {
-        self.step(format!("{number} {}", stage.name), stage.rows_dropped);
+    fn stage(&mut self, number: usize, stage: &StageCounts, not_estimated: Option<NotEstimated>) {
+        self.is_upper_bound |= not_estimated.is_some_and(|it| it.starts_upper_bounds);
+        let remark = if not_estimated.is_some() { " (not estimated)" } else { "" };
+        self.step(format!("{number} {}{remark}", stage.name), stage.rows_dropped);
         self.bytes(stage.bytes_dropped, bytes_kept(stage));
-        self.last_step().into_iter().for_each(|line| line.flagged = stage.rows_flagged);
+        self.last_step()
+            .into_iter()
+            .for_each(|line| (line.flagged, line.not_estimated) = (stage.rows_flagged, not_estimated));
         // A reason that is only the stage's name would repeat the line above it.
         if stage.dropped_by_reason.keys().any(|&reason| reason != stage.name) {
             self.dropped(&stage.dropped_by_reason);
@@ -146,15 +177,23 @@ impl Table {
         let bytes_removed = i128::from(bytes_kept(stage)) - i128::from(stage.bytes_out);
         if bytes_removed != 0 {
             let (label, bytes_left) = ("edits to the rows kept".to_owned(), Some(stage.bytes_out));
-            self.lines.push(Line { label, is_detail: true, bytes_removed, bytes_left, ..Line::default() });
+            let is_upper_bound = self.is_upper_bound;
+            self.lines.push(Line {
+                label,
+                is_detail: true,
+                bytes_removed,
+                bytes_left,
+                is_upper_bound,
+                ..Line::default()
+            });
         }
     }
 
     fn step(&mut self, label: impl Into<String>, dropped: u64) {
         self.rows_left = self.rows_left.saturating_sub(dropped);
         let shares = Some(Shares { kept: self.share(self.rows_left), lost: self.share(dropped) });
-        let (label, rows_left) = (label.into(), Some(self.rows_left));
-        self.lines.push(Line { label, dropped, rows_left, shares, ..Line::default() });
+        let (label, rows_left, is_upper_bound) = (label.into(), Some(self.rows_left), self.is_upper_bound);
+        self.lines.push(Line { label, dropped, rows_left, shares, is_upper_bound, ..Line::default() });
     }
 
     fn step_if_it_drops(&mut self, label: &str, reasons: &RowsByReason) {
@@ -206,13 +245,16 @@ impl Line {
         let unless_zero = |rows: u64| (rows > 0).then(|| HumanCount(rows).to_string());
         let sign = if self.bytes_removed < 0 { "+" } else { "" };
         let removed = DecimalBytes(self.bytes_removed.unsigned_abs() as u64);
+        // An empty cell would say that there are none.
+        let unknown = |flags| self.not_estimated.filter(|it| it.only_flags == flags).map(|_| "?".to_owned());
+        let bound = if self.is_upper_bound { "≤ " } else { "" };
         let figures = [
-            unless_zero(self.dropped),
-            self.rows_left.map(|rows| HumanCount(rows).to_string()),
-            self.rows_left.and(self.shares).map(|shares| percent(shares.kept)),
-            unless_zero(self.flagged),
+            unless_zero(self.dropped).or(unknown(false)),
+            self.rows_left.map(|rows| format!("{bound}{}", HumanCount(rows))),
+            self.rows_left.and(self.shares).map(|shares| format!("{bound}{}", percent(shares.kept))),
+            unless_zero(self.flagged).or(unknown(true)),
             (self.bytes_removed != 0).then(|| format!("{sign}{removed}")),
-            self.bytes_left.map(|bytes| DecimalBytes(bytes).to_string()),
+            self.bytes_left.map(|bytes| format!("{bound}{}", DecimalBytes(bytes))),
         ];
         let figures = figures.into_iter().map(Option::unwrap_or_default).collect();
         FigureRow { label: self.label, is_detail: self.is_detail, figures, bar: self.shares }

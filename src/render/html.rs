@@ -5,7 +5,7 @@
 
 use indicatif::HumanCount;
 
-use super::excerpt::{Cell, Excerpt, TokenGroup};
+use super::excerpt::{Cell, TokenGroup};
 use super::page::{Bar, Body, FigureRow, Histogram, Page, Section, Shares};
 use super::plot;
 use crate::error::printable;
@@ -113,9 +113,9 @@ fn funnel_bar(Shares { kept, lost }: Shares) -> String {
     element("div", each(parts, part))
 }
 
-fn excerpt(caption: &str, excerpt: &Excerpt) -> String {
+fn excerpt(caption: &str, cells: &[(String, Cell)]) -> String {
     let row = |(name, value): &(String, Cell)| element("tr", element("th", escape(name)) + &element("td", cell(value)));
-    element("h3", escape(caption)) + &format!("<table class=\"row\">{}</table>\n", each(&excerpt.cells, row))
+    element("h3", escape(caption)) + &format!("<table class=\"row\">{}</table>\n", each(cells, row))
 }
 
 fn cell(cell: &Cell) -> String {
@@ -125,6 +125,7 @@ fn cell(cell: &Cell) -> String {
     };
     match cell {
         Cell::Text(text) => escape(text),
+        Cell::Diverging { shared, own } => format!("{}<mark class=\"own\">{}</mark>", escape(shared), escape(own)),
         Cell::Tokens { tokens, more: 0 } => each(tokens, mark),
         Cell::Tokens { tokens, more } => format!("{} … {} more", each(tokens, mark), HumanCount(*more as u64)),
     }

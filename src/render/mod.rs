@@ -20,6 +20,6 @@ pub use distribution::{Distribution, round_to_digits};
 pub use excerpt::{Cell, Excerpt, Vocabulary};
 pub use fields::{NumericField, StructFields};
 pub use format::{number, number_among, percent, plural};
-pub use funnel::{Funnel, stage_label};
+pub use funnel::{Funnel, NotEstimated, stage_label};
 pub use labels::Labels;
-pub use page::{Bar, Body, Histogram, Page, Section, serialize_unreadable};
+pub use page::{Bar, Body, FigureRow, Histogram, Page, Section, Shares, serialize_unreadable};

@@ -4,7 +4,7 @@ use serde::Serializer;
 use serde_json::json;
 
 use super::distribution::Distribution;
-use super::excerpt::Excerpt;
+use super::excerpt::Cell;
 use crate::error::Error;
 
 pub struct Page {
@@ -39,8 +39,8 @@ pub enum Body {
         rows: Vec<FigureRow>,
     },
     Histogram(Histogram),
-    /// Each excerpt under its caption.
-    Excerpts(Vec<(String, Excerpt)>),
+    /// Each is a caption, and under it some cells with their names.
+    Excerpts(Vec<(String, Vec<(String, Cell)>)>),
 }
 
 /// One line of a bar chart.
@@ -78,7 +78,7 @@ pub struct Histogram {
 
 impl Body {
     /// Leaves out the columns that are empty in every row.
-    pub(super) fn figures(header: impl IntoIterator<Item = String>, rows: impl Iterator<Item = FigureRow>) -> Self {
+    pub fn figures(header: impl IntoIterator<Item = String>, rows: impl Iterator<Item = FigureRow>) -> Self {
         let (mut header, mut rows): (Vec<_>, Vec<_>) = (header.into_iter().collect(), rows.collect());
         for column in (0..header.len()).rev() {
             if rows.iter().all(|row| row.figures[column].is_empty()) {

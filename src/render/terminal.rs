@@ -5,7 +5,7 @@ use std::ops::Range;
 use indicatif::HumanCount;
 
 use super::distribution::SUMMARY_BINS;
-use super::excerpt::Excerpt;
+use super::excerpt::Cell;
 use super::format::{number_among, percent};
 use super::page::{Bar, Body, FigureRow, Histogram, Page, Section, Shares};
 use crate::error::printable;
@@ -110,7 +110,7 @@ fn histogram(Histogram { values, notes, .. }: &Histogram) -> Vec<String> {
     [align([heading].into_iter().chain(rows), 0..4), notes.clone()].concat()
 }
 
-fn excerpt(caption: &str, excerpt: &Excerpt) -> Vec<String> {
-    let cells = excerpt.cells.iter().map(|(name, cell)| vec![format!("  {name}"), cell.to_string()]);
+fn excerpt(caption: &str, cells: &[(String, Cell)]) -> Vec<String> {
+    let cells = cells.iter().map(|(name, cell)| vec![format!("  {name}"), cell.to_string()]);
     [vec![caption.to_owned()], align(cells, 0..0)].concat()
 }

@@ -3,6 +3,7 @@
 mod columns;
 mod consumers;
 mod corpus;
+mod duplicates;
 mod init;
 mod inspect;
 mod megatron;

@@ -1,5 +1,6 @@
 //! `rocpipe preview`. A real run of the same pipeline is the oracle.
 
+mod dedup;
 mod estimates;
 mod fixture;
 mod judged;

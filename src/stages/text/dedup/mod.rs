@@ -92,9 +92,10 @@ impl Dedup {
 
 impl Stage for Dedup {
     /// Only `preview` calls this. A sample holds few of a row's duplicates, so it takes each row for a cluster of one.
+    /// The batch's file must have the name that a job gives that input.
     fn run(&self, batch: &mut Batch) -> Result<()> {
         let file = batch.origin().file.clone();
-        self.outputs.put(batch, file.rsplit('/').next().unwrap_or(&file), |_| false, |_| None)
+        self.outputs.put(batch, &file, |_| false, |_| None)
     }
 
     fn verdicts(&self) -> Option<&Verdicts> {
