@@ -3,6 +3,7 @@
 //! The text comes from the phrases below. The tokenizer is trained on it, and the "models" are made to fit it: a
 //! token's vector points toward the subjects that use it.
 
+mod crawl;
 #[allow(dead_code, reason = "the sample model needs only the simplest kind")]
 #[path = "../../src/fasttext/writer.rs"]
 mod fasttext_writer;
@@ -110,7 +111,8 @@ fn main() -> Result<()> {
     write_documents(&folder, &documents, random)?;
     write_benchmark(&folder, &documents)?;
     write_pairs(&folder, &model, random)?;
-    pages::write(&folder, random)
+    pages::write(&folder, random)?;
+    crawl::write(&folder, random)
 }
 
 fn sentences(subject: usize, count: usize, random: &mut Rng) -> String {

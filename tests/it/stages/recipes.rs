@@ -21,6 +21,7 @@ fn run(recipe: &str, check_result: impl Fn(&RecordBatch, &RecordBatch)) {
     let (folder, files) = match recipe {
         "mismatched-pairs" => ("sample-data", &["pairs.parquet"][..]),
         "language-filter" | "mask-addresses" => ("sample-data", &["pages.parquet"][..]),
+        "deduplicate" => ("sample-data", &["crawl.parquet"][..]),
         _ => ("sample-data/documents", &DOCUMENTS[..]),
     };
     let pipeline = repository(&format!("pipelines/{recipe}.toml"));
@@ -86,6 +87,17 @@ fn addresses_are_masked() {
 #[test]
 fn copies_of_the_benchmark_are_dropped() {
     run("decontaminate", |input, output| assert_eq!(dropped(input, output), labelled(input, "kind", "benchmark")));
+}
+
+#[test]
+fn exact_and_near_copies_are_dropped() {
+    run("deduplicate", |input, output| {
+        let originals = scalar_rows::<Int64Type>(input, "copy_of");
+        assert_eq!(dropped(input, output), Vec::from_iter(originals.iter().map(Option::is_some)));
+        let size = |id| Some(1 + originals.iter().filter(|&&original| original == id).count() as i64);
+        let sizes: Vec<_> = scalar_rows::<Int64Type>(output, "id").into_iter().map(size).collect();
+        assert_eq!((sizes.len(), scalar_rows::<Int64Type>(output, "cluster_size")), (90, sizes));
+    });
 }
 
 #[test]
