@@ -192,9 +192,10 @@ impl<'a> PartVerdicts<'a> {
         }
         counts.rows_flagged.clear();
         counts.stages.iter().for_each(|stage| add_by_name(&mut counts.rows_flagged, &stage.flagged_by_reason));
-        // Readers and some stages work in both passes, so a sum would count their rows twice.
+        // Readers and some stages work in both passes, so a sum would count their rows twice. Such a stage has seen all
+        // of its rows only in the first.
         for (counter, &count) in &before.counters {
-            counts.counters.entry(counter.clone()).or_insert(count);
+            counts.counters.entry(counter.clone()).and_modify(|later| *later = count.max(*later)).or_insert(count);
         }
         Ok(())
     }
