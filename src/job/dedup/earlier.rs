@@ -1,6 +1,6 @@
 //! `against`: finds the keys and the verdicts that other jobs have kept in their output folders.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use super::signed::{Signed, SignedPart};
@@ -29,7 +29,11 @@ pub struct EarlierOutput {
 impl EarlierOutputs {
     pub fn read(plan: &Plan, own: &OutputFolder) -> Result<Self> {
         let of_stage = |(_, dedup): (usize, &Dedup)| {
-            dedup.against.iter().map(|root| EarlierOutput::read(root, dedup, own)).collect::<Result<_>>()
+            let outputs = dedup.against.iter().map(|root| EarlierOutput::read(root, dedup, own));
+            let (mut outputs, mut seen) = (outputs.collect::<Result<Vec<_>>>()?, HashSet::new());
+            // The rows of an output that is named twice would count twice towards their clusters' sizes.
+            outputs.retain(|output| seen.insert(output.verdicts.name().to_owned()));
+            Ok(outputs.into())
         };
         Dedup::all(plan).into_iter().map(of_stage).collect::<Result<_>>().map(Self)
     }
