@@ -50,7 +50,9 @@ impl EarlierOutputs {
 impl EarlierOutput {
     fn read(root: &Location, dedup: &Dedup, own: &OutputFolder) -> Result<Self> {
         let refuse = |why: &str| Error::usage(format!("`against` names {root}, {why}"));
-        if root.is_within(&own.root) && own.root.is_within(root) {
+        // Before the first run there is no folder to compare, only its name.
+        let [theirs, ours] = [root, &own.root].map(|folder| std::path::absolute(folder.to_string()).ok());
+        if theirs == ours || (root.is_within(&own.root) && own.root.is_within(root)) {
             return Err(refuse("which is this pipeline's own output; a job compares all of its inputs anyway"));
         }
         let folder = OutputFolder::new(root, &own.cancel);
