@@ -53,6 +53,11 @@ pub fn against(table: &Table) -> Option<Vec<Location>> {
         url if Location::is_url(&url) => {
             Location::parse(&url).map_err(|error| item.mistake("this URL cannot be used", error.to_string())).ok()
         }
+        path if path.is_empty() || table.document().resolve(&path).is_file() => {
+            let what = if path.is_empty() { "has an empty path" } else { "names a file" };
+            item.mistake(format!("`against` {what}"), "name a job's output folder");
+            None
+        }
         path => Some(Location::Local(table.document().resolve(&path))),
     };
     Vec::from_iter(items.iter().map(folder)).into_iter().collect()
