@@ -14,7 +14,8 @@ pub(super) enum Resolved {
 
 impl Scope<'_> {
     pub(super) fn find(&self, name: &Located<String>) -> Option<Resolved> {
-        self.resolve(&name.value).or_else(|| self.report_missing(name, ""))
+        let advice = if name.value.contains('(') { "make a column of an expression with `compute` first" } else { "" };
+        self.resolve(&name.value).or_else(|| self.report_missing(name, advice))
     }
 
     pub(super) fn resolve(&self, name: &str) -> Option<Resolved> {
