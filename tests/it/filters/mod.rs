@@ -2,6 +2,7 @@
 
 mod blocklist;
 mod decontaminate;
+mod dedup;
 mod fasttext;
 mod funnel;
 mod order;
