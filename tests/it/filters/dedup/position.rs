@@ -170,6 +170,16 @@ fn every_kind_of_output_follows() {
     compare("parquet", &[LANGUAGE, EXACT], shuffle, on_cpu);
 }
 
+/// Such a column must not be left for a device to decode, since the pass has none.
+#[test]
+fn a_pass_may_load_text_that_nothing_in_it_reads() {
+    for device in ["cpu", "hip"] {
+        compare("parquet", &[LANGUAGE, EXACT], "output.columns = ['n']", |scratch, pipeline| {
+            scratch.run_on(device, pipeline).envs(double::environment(64)).env("ROCPIPE_PAGES", "device")
+        });
+    }
+}
+
 #[test]
 #[ignore = "needs time"]
 fn stages_on_a_device_come_through() {
