@@ -9,8 +9,10 @@ use super::status::DedupStatus;
 use crate::batch::{BadRow, Batch, BatchCounts};
 use crate::engine::{DeviceChoice, Engine, Observer, Output, PartOutput, PartReaders, Resources, Startup};
 use crate::error::{Error, Result};
+use crate::job::name_list::abbreviated;
 use crate::job::passes::plans::{SignPlan, sign_needs};
 use crate::job::passes::scratch::ScratchFile;
+use crate::job::passes::store::PassFolder;
 use crate::job::passes::{DedupStep, Pass};
 use crate::job::record::Producer;
 use crate::job::state::JobState;
@@ -29,27 +31,41 @@ pub fn verify_passes(
     report: &mut VerifyReport,
 ) -> Result<bool> {
     let passes = &state.status.passes;
-    if let Some(pass) = passes.waiting_for() {
-        report.add(ProblemKind::Missing, folder_of(pass), "this pass is not done for the present inputs");
-    }
+    report_unfinished_pass(state, report)?;
     let problems_before = report.problems.len();
     for dedup in &passes.dedups {
+        // This stage's parts are read with the results of those before it.
+        let are_earlier_stages_right = report.problems.len() == problems_before;
         let parts: Vec<&SignedPart> = dedup.parts.iter().map(|part| &**part).collect();
         let mut parts: Vec<&SignedPart> = parts.into_iter().filter(|part| part.facts.unreadable.is_none()).collect();
         let files = parts.iter().map(|part| &part.file).collect();
         let mut are_intact = check_files(state, dedup.pass(DedupStep::Sign), files, report)?.into_iter();
         let verdicts = dedup.clustered.iter().map(|done| &done.file).collect();
         check_files(state, dedup.pass(DedupStep::Cluster), verdicts, report)?;
+        let links = dedup.matches.iter().flat_map(|task| &task.result).filter(|_| dedup.clustered.is_none());
+        check_files(state, dedup.pass(DedupStep::Match), links.map(|done| &done.file).collect(), report)?;
 
         parts.retain(|_| are_intact.next() == Some(true));
         parts.retain(|part| sampled.contains(part.facts.part.name.as_str()) || is_in_doubt(&part.facts.made_by));
-        sign_again(state, dedup, &parts, resources, observer, report)?;
-        // The next stage's parts are read with this one's results.
-        if report.problems.len() > problems_before {
-            break;
+        if are_earlier_stages_right {
+            sign_again(state, dedup, &parts, resources, observer, report)?;
         }
     }
     Ok(report.problems[problems_before..].iter().any(|problem| problem.kind == ProblemKind::Damaged))
+}
+
+/// A damaged record, or a file that is cut or gone, only makes its task seem not done. So those are looked for here.
+fn report_unfinished_pass(state: &JobState, report: &mut VerifyReport) -> Result<()> {
+    let passes = &state.status.passes;
+    let Some((unfinished, dedup)) = passes.waiting_for().zip(passes.dedups.last()) else { return Ok(()) };
+    let inputs = if dedup.unsigned.is_empty() { "the present inputs".to_owned() } else { abbreviated(&dedup.unsigned) };
+    report.add(ProblemKind::Missing, folder_of(unfinished), format!("this pass is not done for {inputs}"));
+    for pass in DedupStep::ALL.map(|step| dedup.pass(step)) {
+        for (name, cause) in PassFolder::new(state.folder, pass).find_damage()? {
+            report.add(ProblemKind::Damaged, format!("{}/{name}", folder_of(pass)), cause);
+        }
+    }
+    Ok(())
 }
 
 fn folder_of(pass: Pass) -> String {

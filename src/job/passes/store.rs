@@ -9,13 +9,13 @@ use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use twox_hash::XxHash3_128;
 
 use super::scratch::{ScratchFile, ScratchWriter};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::job::claim::Claim;
 use crate::job::folder::OutputFolder;
 use crate::job::json::{self, Stored, digest};
@@ -113,11 +113,9 @@ impl<'a> PassFolder<'a> {
     }
 
     fn read<T: Facts>(&self, key: &str, listed: &HashMap<String, Entry>) -> Result<Option<TaskResult<T>>> {
-        let Stored::Intact(CheckedRecord { checksum, record }) = json::read(&self.record(key))? else {
+        let Stored::Intact(TaskRecord { file, bytes, sections, facts }) = self.read_record(key)? else {
             return Ok(None);
         };
-        let intact = serde_json::from_str(record.get()).ok().filter(|_| checksum == digest(record.get()));
-        let Some(TaskRecord { file, bytes, sections, facts }) = intact else { return Ok(None) };
         // A listing is no snapshot, so it can have a record without the file that was published just before.
         let entry = match listed.get(&file) {
             Some(entry) => Some(entry.clone()),
@@ -126,6 +124,36 @@ impl<'a> PassFolder<'a> {
         let file = |entry| ScratchFile { entry, sections, record: Some(self.record(key)) };
         let entry = entry.filter(|entry| entry.size == bytes);
         Ok(entry.map(|entry| TaskResult { key: key.to_owned(), file: file(entry), facts }))
+    }
+
+    fn read_record<T: DeserializeOwned>(&self, key: &str) -> Result<Stored<TaskRecord<T>>> {
+        let intact = match json::read(&self.record(key))? {
+            Stored::Intact(CheckedRecord { checksum, record }) => {
+                serde_json::from_str(record.get()).ok().filter(|_| checksum == digest(record.get()))
+            }
+            Stored::Damaged(_) => None,
+            Stored::Absent => return Ok(Stored::Absent),
+        };
+        let damaged = || Stored::Damaged(Error::output(format!("{} is damaged", self.record(key))));
+        Ok(intact.map_or_else(damaged, Stored::Intact))
+    }
+
+    /// For each record that [`Self::results`] leaves out, the name of the file that is at fault, and how.
+    pub fn find_damage(&self) -> Result<Vec<(String, String)>> {
+        let names = self.location.list_names(&self.folder.cancel)?;
+        let keys = Vec::from_iter(names.iter().filter_map(|name| name.strip_suffix(".json")));
+        let damage = parallel::try_map(&keys, &self.folder.cancel, |key| {
+            Ok(match self.read_record::<IgnoredAny>(key)? {
+                Stored::Absent => None,
+                Stored::Damaged(_) => Some((format!("{key}.json"), "its text does not have its checksum".to_owned())),
+                Stored::Intact(TaskRecord { file, bytes, .. }) => match self.location.join(&file).lookup()? {
+                    Some(entry) if entry.size == bytes => None,
+                    Some(entry) => Some((file, format!("it has {} bytes, but was written with {bytes}", entry.size))),
+                    None => Some((file, "it is gone".to_owned())),
+                },
+            })
+        })?;
+        Ok(damage.into_iter().flatten().collect())
     }
 
     pub fn begin(&self, key: String, upload_limit: &UploadLimit) -> Result<OpenTask> {
