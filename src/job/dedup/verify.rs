@@ -48,7 +48,7 @@ pub fn verify_passes(
         parts.retain(|_| are_intact.next() == Some(true));
         parts.retain(|part| sampled.contains(part.facts.part.name.as_str()) || is_in_doubt(&part.facts.made_by));
         if are_earlier_stages_right {
-            sign_again(state, dedup, &parts, resources, observer, report)?;
+            sign_again(state, dedup, &parts, &is_in_doubt, (resources, observer), report)?;
         }
     }
     Ok(report.problems[problems_before..].iter().any(|problem| problem.kind == ProblemKind::Damaged))
@@ -91,8 +91,8 @@ fn sign_again(
     state: &JobState,
     status: &DedupStatus,
     parts: &[&SignedPart],
-    resources: &Resources,
-    observer: &dyn Observer,
+    is_in_doubt: impl Fn(&Producer) -> bool,
+    (resources, observer): (&Resources, &dyn Observer),
     report: &mut VerifyReport,
 ) -> Result<()> {
     if parts.is_empty() {
@@ -116,7 +116,17 @@ fn sign_again(
             {
                 report.signed_again += 1;
             }
-            Ok(_) if may_differ_between_devices(whole, status.index) => report.inconclusive.push(name.clone()),
+            // A wrong key spoils other parts too, so kernels that have failed an audit get no benefit of the doubt.
+            Ok(rows)
+                if !is_in_doubt(&facts.made_by)
+                    && may_differ_between_devices(
+                        whole,
+                        status.index,
+                        rows.drops_digest != facts.rows.drops_digest,
+                    ) =>
+            {
+                report.inconclusive.push(name.clone());
+            }
             Ok(_) => {
                 let cause = format!("the CPU computes other keys or drops other rows for {name}");
                 report.add(ProblemKind::Damaged, format!("{}/{}", folder_of(pass), file.name()), cause);
