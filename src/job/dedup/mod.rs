@@ -33,4 +33,4 @@ pub use run::run_ready_passes;
 pub use status::{DedupStatus, PassStatus};
 pub use summary::{ClusterSummary, Duplicates, Example, ExampleInput, RowName, SourceColumn};
 pub use verdicts::PartVerdicts;
-pub use verify::verify_passes;
+pub use verify::{verify_passes, withdraw_part};

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use parking_lot::Mutex;
 
 use super::signed::{EntryMaker, SignedBatch, SignedPart, SignedRows};
-use super::status::DedupStatus;
+use super::status::{DedupStatus, PassStatus};
 use crate::batch::{BadRow, Batch, BatchCounts};
 use crate::engine::{DeviceChoice, Engine, Observer, Output, PartOutput, PartReaders, Resources, Startup};
 use crate::error::{Error, Result};
@@ -14,23 +14,23 @@ use crate::job::passes::plans::{SignPlan, sign_needs};
 use crate::job::passes::scratch::ScratchFile;
 use crate::job::passes::store::PassFolder;
 use crate::job::passes::{DedupStep, Pass};
-use crate::job::record::Producer;
+use crate::job::record::{Part, Producer};
 use crate::job::state::JobState;
 use crate::job::verify::{ProblemKind, VerifyReport, may_differ_between_devices};
 use crate::job::{memory, parallel};
 use crate::source::{self, Reader};
 use crate::stages::Dedup;
 
-/// Signs the parts again that are named in `sampled`, or whose producer `is_in_doubt`. The record of a file that is
-/// damaged or wrong is withdrawn, so that the next run does its task again. Returns whether any was.
-pub fn verify_passes(
-    state: &JobState,
+/// Signs the parts again that are named in `sampled`, or whose producer `is_in_doubt`. Returns those that differ, for
+/// [`withdraw_part`]. The record of a damaged file is withdrawn here, so that the next run does its task again.
+pub fn verify_passes<'a>(
+    state: &'a JobState,
     sampled: &HashSet<&str>,
     is_in_doubt: impl Fn(&Producer) -> bool,
     (resources, observer): (&Resources, &dyn Observer),
     report: &mut VerifyReport,
-) -> Result<bool> {
-    let passes = &state.status.passes;
+) -> Result<Vec<(&'a str, &'a Part)>> {
+    let (passes, mut wrong) = (&state.status.passes, Vec::new());
     report_unfinished_pass(state, report)?;
     let problems_before = report.problems.len();
     for dedup in &passes.dedups {
@@ -48,10 +48,16 @@ pub fn verify_passes(
         parts.retain(|_| are_intact.next() == Some(true));
         parts.retain(|part| sampled.contains(part.facts.part.name.as_str()) || is_in_doubt(&part.facts.made_by));
         if are_earlier_stages_right {
-            sign_again(state, dedup, &parts, &is_in_doubt, (resources, observer), report)?;
+            wrong.extend(sign_again(state, dedup, &parts, &is_in_doubt, (resources, observer), report)?);
         }
     }
-    Ok(report.problems[problems_before..].iter().any(|problem| problem.kind == ProblemKind::Damaged))
+    Ok(wrong)
+}
+
+/// Has the next run sign a part again. That is for every stage, since each stores the columns of the one before it.
+pub fn withdraw_part(passes: &PassStatus, input: &str, part: &Part) -> Result<()> {
+    let mut signed = passes.dedups.iter().filter_map(|dedup| dedup.parts_of(input).get(part.index));
+    signed.try_for_each(|signed| signed.file.withdraw())
 }
 
 /// A damaged record, or a file that is cut or gone, only makes its task seem not done. So those are looked for here.
@@ -87,16 +93,17 @@ fn check_files(state: &JobState, pass: Pass, files: Vec<&ScratchFile>, report: &
     Ok(outcomes.iter().map(Result::is_ok).collect())
 }
 
-fn sign_again(
+/// Returns the parts that differ, each after its input's name.
+fn sign_again<'a>(
     state: &JobState,
     status: &DedupStatus,
-    parts: &[&SignedPart],
+    parts: &[&'a SignedPart],
     is_in_doubt: impl Fn(&Producer) -> bool,
     (resources, observer): (&Resources, &dyn Observer),
     report: &mut VerifyReport,
-) -> Result<()> {
+) -> Result<Vec<(&'a str, &'a Part)>> {
     if parts.is_empty() {
-        return Ok(());
+        return Ok(Vec::new());
     }
     let (whole, resources) =
         (&state.planned.checked.plan, Resources { device: DeviceChoice::Cpu, ..resources.clone() });
@@ -107,7 +114,7 @@ fn sign_again(
     let again = SigningAgain { state, status, dedup, plan: &plan, parts, outcomes: Mutex::default() };
     engine.run(&again, &again, observer, &state.folder.cancel)?;
 
-    let pass = status.pass(DedupStep::Sign);
+    let (pass, mut wrong) = (status.pass(DedupStep::Sign), Vec::new());
     for (part, outcome) in again.outcomes.into_inner() {
         let (SignedPart { file, facts, .. }, name) = (parts[part], &parts[part].facts.part.name);
         match outcome {
@@ -130,12 +137,12 @@ fn sign_again(
             Ok(_) => {
                 let cause = format!("the CPU computes other keys or drops other rows for {name}");
                 report.add(ProblemKind::Damaged, format!("{}/{}", folder_of(pass), file.name()), cause);
-                file.withdraw()?;
+                wrong.push((facts.input.as_str(), &facts.part));
             }
             Err(error) => report.add(ProblemKind::Unreadable, &facts.input, error),
         }
     }
-    Ok(())
+    Ok(wrong)
 }
 
 struct SigningAgain<'a> {

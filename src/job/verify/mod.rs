@@ -65,8 +65,15 @@ pub fn verify(
     let problems_before = report.problems.len();
     let names = sampled.iter().map(|record| record.part.name.as_str()).collect();
     let is_in_doubt = |producer: &_| audit_marks.distrust(producer);
-    let has_withdrawn = dedup::verify_passes(&state, &names, is_in_doubt, (resources, observer), &mut report)?;
-    if report.problems.len() > problems_before {
+    let mut wrong_parts = dedup::verify_passes(&state, &names, is_in_doubt, (resources, observer), &mut report)?;
+    let have_passes_problems = report.problems.len() > problems_before;
+    // The scores and labels that were stored with wrong keys may be wrong too, and no verdict would show that.
+    let wrong_names: HashSet<&str> = wrong_parts.iter().map(|(_, part)| part.name.as_str()).collect();
+    for record in sampled.iter().filter(|record| wrong_names.contains(record.part.name.as_str())) {
+        let file = &state.status.inventory.files[&record.files[0].name];
+        damaged.push((file, "it was made from a scratch file that is wrong".to_owned()));
+    }
+    if have_passes_problems {
         // No part can be recomputed without its verdicts.
         sampled.clear();
     }
@@ -77,6 +84,8 @@ pub fn verify(
             Ok(Comparison::Differs(how)) => {
                 let file = &state.status.inventory.files[&record.files[0].name];
                 damaged.push((file, format!("the CPU computes something else: {how}")));
+                // The wrong values may come from a scratch file, which would put them in the next data file too.
+                wrong_parts.push((&record.input.name, &record.part));
             }
             Err(error) => report.add(ProblemKind::Unreadable, &record.input.name, error),
         }
@@ -95,10 +104,16 @@ pub fn verify(
             is_doubt_settled = false;
         }
     }
+    for (input, part) in wrong_parts {
+        if let Err(error) = dedup::withdraw_part(&state.status.passes, input, part) {
+            observer.warn(&format!("{} is not marked to be signed again: {error}", part.name));
+            is_doubt_settled = false;
+        }
+    }
     if is_doubt_settled && let Err(error) = audit_marks.remove_settled(&folder, &state.status) {
         observer.warn(&format!("the record of a failed audit is not removed: {error}"));
     }
-    if !damaged.is_empty() || has_withdrawn {
+    if !damaged.is_empty() || have_passes_problems {
         state.refresh()?;
     }
     if may_correct_manifest {
