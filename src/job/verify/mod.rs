@@ -52,6 +52,8 @@ pub fn verify(
     let ChecksumResults { mut damaged, unreadable } = check_checksums(&state, &mut report)?;
     let failed: HashSet<&String> = damaged.iter().map(|(file, _)| &file.name).chain(&unreadable).collect();
     let intact = state.status.current().filter(|record| record.files.iter().all(|file| !failed.contains(&file.name)));
+    // What a sign pass has stored is checked through its part's data file, and only while its input is there.
+    let shows_all_scratch = !state.status.passes.has_any() || (state.status.is_complete() && failed.is_empty());
     let audit_marks = AuditMarks::list(&folder)?;
     let (mut sampled, others): (Vec<_>, Vec<_>) =
         intact.cloned().partition(|record| audit_marks.cast_doubt_on(record, &state.status));
@@ -91,7 +93,7 @@ pub fn verify(
         }
     }
 
-    let mut is_doubt_settled = unreadable.is_empty() && report.problems.len() == problems_before;
+    let mut is_doubt_settled = unreadable.is_empty() && report.problems.len() == problems_before && shows_all_scratch;
 
     // An output that could not be read must change nothing, so it alone is no reason to correct the manifest.
     let may_correct_manifest = unreadable.is_empty() || report.problems.len() + damaged.len() > unreadable.len();
