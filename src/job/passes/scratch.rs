@@ -130,7 +130,11 @@ impl ScratchFile {
 
     /// The store takes every file that is read for an input, which `on_error = "skip"` would go on without.
     fn unreadable(&self, error: Error) -> Error {
+        const GONE: &str = "it is gone, as when another run has made the passes anew for other inputs; run again";
         match error {
+            Error::Input { file, .. } if matches!(self.entry.location.lookup(), Ok(None)) => {
+                Error::io("read", file, GONE)
+            }
             Error::Input { file, cause } => Error::Io { action: "read", path: file, cause },
             other => other,
         }
