@@ -25,6 +25,9 @@ const LISTED: usize = 10;
 pub struct Args {
     #[command(flatten)]
     options: RunOptions,
+    /// Print only the passes, for scripts: a line for each, as NAME sharded|single device|cpu. Opens no GPU
+    #[arg(long, conflicts_with = "json")]
+    list_passes: bool,
 }
 
 #[derive(Serialize)]
@@ -77,7 +80,11 @@ struct FileAndCause {
     cause: String,
 }
 
-pub fn run(Args { options }: Args) -> Result<ExitCode> {
+pub fn run(Args { options, list_passes }: Args) -> Result<ExitCode> {
+    if list_passes {
+        print::out(job::dry_run(&options.pipeline()?, &options.job())?.passes.iter().map(pass_for_scripts))?;
+        return Ok(ExitCode::SUCCESS);
+    }
     let report = check(&options)?;
     if !options.json {
         print::out(render(&report))?;
@@ -185,6 +192,11 @@ fn pass_lines(passes: &[PassEstimate]) -> Vec<String> {
         format!("  {:<10} {state:<6} {}", pass.name, notes.join("; ")).trim_end().to_owned()
     };
     ["Passes:".to_owned()].into_iter().chain(passes.iter().map(describe)).collect()
+}
+
+fn pass_for_scripts(pass: &PassEstimate) -> String {
+    let tasks = if pass.sharded { "sharded" } else { "single" };
+    format!("{} {tasks} {}", pass.name, if pass.uses_device { "device" } else { "cpu" })
 }
 
 fn memory_line(memory: &Memory) -> String {

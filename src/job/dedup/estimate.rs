@@ -29,6 +29,8 @@ pub struct PassEstimate {
     pub stage: Option<usize>,
     /// False if it is always one task.
     pub sharded: bool,
+    /// False if it never needs a GPU.
+    pub uses_device: bool,
     pub done: bool,
     /// About the most that it stores under `_rocpipe/passes/`: if no earlier stage drops a row, and all are duplicates.
     pub scratch_bytes: u64,
@@ -51,7 +53,15 @@ pub fn estimate(state: &JobState) -> Result<Vec<PassEstimate>> {
             }
         };
         let scratch_is_kept = !matches!(pass, Pass::Dedup(_, DedupStep::Match) | Pass::Write);
-        PassEstimate { name: pass.to_string(), stage, sharded: pass.is_sharded(), done, scratch_bytes, scratch_is_kept }
+        PassEstimate {
+            name: pass.to_string(),
+            stage,
+            sharded: pass.is_sharded(),
+            uses_device: pass.uses_device(),
+            done,
+            scratch_bytes,
+            scratch_is_kept,
+        }
     };
     Ok(Pass::all(plan).into_iter().map(estimate).collect())
 }

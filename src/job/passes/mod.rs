@@ -61,6 +61,11 @@ impl Pass {
     pub fn is_sharded(self) -> bool {
         !matches!(self, Self::Dedup(_, DedupStep::Cluster))
     }
+
+    /// False for a pass that runs no stage, and so ignores `--device`.
+    pub fn uses_device(self) -> bool {
+        matches!(self, Self::Dedup(_, DedupStep::Sign) | Self::Write)
+    }
 }
 
 /// The name of the pass in `--pass`, and of its folder.
