@@ -1,5 +1,6 @@
 //! The GPU layer, on the CPU double of HIP, on the real compilers, and on an interpreter of their gfx942 code.
 
+mod audit_passes;
 mod audit_rounding;
 mod audits;
 mod compilers;

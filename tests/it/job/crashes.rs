@@ -1,11 +1,12 @@
 //! A run that is killed or fails leaves only whole files, and the same command then finishes the job.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
 use std::time::{Instant, SystemTime};
 
-use rustix::process::Signal;
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 
 use super::fixture::{Job, Snapshot};
@@ -14,6 +15,7 @@ use crate::support::Outcome;
 const COMMIT_STEPS: &[&str] =
     &["claimed", "manifest", "written", "sealed", "recorded", "checked", "cleared", "published"];
 const REMOVAL_STEPS: &[&str] = &["removing", "removed"];
+const EVERY_TIME: usize = usize::MAX;
 
 /// A job, and its output folder before and after an undisturbed run.
 struct Scenario {
@@ -22,16 +24,18 @@ struct Scenario {
     before: Snapshot,
     after: Snapshot,
     counts: [Value; 4],
+    scratch: BTreeMap<String, usize>,
     took: std::time::Duration,
 }
 
 impl Scenario {
     fn new(job: Job, flags: &'static str) -> Self {
         fs::create_dir_all(job.path("out")).unwrap();
-        copy(&job, "out", "start");
+        job.copy("out", "start");
         let (before, began) = (job.snapshot(), Instant::now());
         job.run(flags).succeeds();
-        Self { took: began.elapsed(), after: job.snapshot(), counts: counts(&job.manifest()), before, flags, job }
+        let (took, scratch) = (began.elapsed(), job.scratch_counts());
+        Self { took, after: job.snapshot(), counts: counts(&job.manifest()), scratch, before, flags, job }
     }
 
     fn first_run() -> Self {
@@ -59,9 +63,29 @@ impl Scenario {
         Self::new(job, "--overwrite")
     }
 
+    fn first_dedup_run(stages: usize) -> Self {
+        Self::new(job_with_duplicates(stages), "")
+    }
+
+    /// A new first file takes rows from an unchanged one, and another gets rows from a file that is gone.
+    fn incremental_dedup_run(stages: usize) -> Self {
+        let job = job_with_duplicates(stages);
+        job.run("").succeeds();
+        job.add("a.parquet", 70..75);
+        job.remove("corpus/f0.parquet");
+        Self::new(job, "--prune")
+    }
+
+    fn overwrite_dedup(write_pipeline: fn(&Job)) -> Self {
+        let job = job_with_duplicates(1);
+        job.run("").succeeds();
+        write_pipeline(&job);
+        Self::new(job, "--overwrite")
+    }
+
     fn reset(&self) {
         fs::remove_dir_all(self.job.path("out")).unwrap();
-        copy(&self.job, "start", "out");
+        self.job.copy("start", "out");
     }
 
     /// Checks what must hold at any moment: whole files, no duplicate row, and a manifest that is not wrongly complete.
@@ -78,7 +102,9 @@ impl Scenario {
         if self.flags == "--overwrite" {
             assert!(now.keys().all(|name| is_new(name)) || !now.keys().any(|name| is_new(name)), "{what}: mixed");
         }
-        if now.keys().all(|name| name.ends_with(".parquet")) {
+        // When new verdicts move a row from one part to another, it can be in both until both are written.
+        let may_repeat_rows = self.job.path("out/_rocpipe/passes").exists() && !self.before.is_empty();
+        if !may_repeat_rows && now.keys().all(|name| name.ends_with(".parquet")) {
             let ids = self.job.ids();
             assert!(ids.windows(2).all(|pair| pair[0] < pair[1]), "{what}: a row is duplicated");
         }
@@ -94,33 +120,38 @@ impl Scenario {
         let manifest = self.job.manifest();
         assert_eq!(manifest["complete"], true, "{what}");
         assert_eq!(counts(&manifest), self.counts, "{what}");
+        assert_eq!(self.job.scratch_counts(), self.scratch, "{what}");
         assert_eq!(self.job.files("out/_rocpipe/tmp"), [""; 0], "{what}");
     }
 
     /// Injects the fault at each step, in one run for each of the first `times` that the step is reached.
     fn inject(&self, steps: &[&str], action: &str, times: usize) {
-        for (step, nth) in steps.iter().flat_map(|step| (1..=times).map(move |nth| (step, nth))) {
-            let fault = format!("{step}:{action}:{nth}");
-            self.reset();
-            let outcome = self.job.run(self.flags).env("ROCPIPE_FAULT", &fault).finish();
-            if nth > 1 && outcome.code == Some(0) {
-                continue;
+        for step in steps {
+            for nth in 1..=times {
+                let fault = format!("{step}:{action}:{nth}");
+                self.reset();
+                let outcome = self.job.run(self.flags).env("ROCPIPE_FAULT", &fault).finish();
+                if nth > 1 && outcome.code == Some(0) {
+                    break;
+                }
+                assert_eq!(outcome.code, (action == "fail").then_some(1), "{fault}: {}", outcome.stderr);
+                self.check_interrupted(&fault);
+                self.check_rerun(&fault);
             }
-            assert_eq!(outcome.code, (action == "fail").then_some(1), "{fault}: {}", outcome.stderr);
-            self.check_interrupted(&fault);
-            self.check_rerun(&fault);
         }
     }
 
     /// Kills runs at random moments, sometimes the rerun too. A kill that comes after the end of the run does not count.
-    fn kill_at_random(&self, kills: usize, random: &mut fastrand::Rng) {
+    fn kill_at_random(&self, kills: usize, signal: Signal, random: &mut fastrand::Rng) {
         let (mut killed, mut window) = (0, self.took);
         self.reset();
         while killed < kills {
             let mut child = self.job.run(self.flags).spawn();
             std::thread::sleep(window.mul_f64(random.f64()));
-            child.kill().unwrap();
-            let was_killed = child.wait().unwrap().signal() == Some(Signal::KILL.as_raw());
+            kill_process(Pid::from_child(&child), signal).unwrap();
+            let status = child.wait().unwrap();
+            let was_killed = status.signal() == Some(signal.as_raw()) || status.code() == Some(128 + signal.as_raw());
+            assert!(was_killed || status.success(), "{status}");
             killed += usize::from(was_killed);
             // The window follows the length of a run, which depends on the machine's load.
             window = window.mul_f64(if was_killed { 1.05 } else { 0.8 });
@@ -141,10 +172,6 @@ fn megatron(job: &Job) {
     job.tokenizing("format = 'megatron'");
 }
 
-fn copy(job: &Job, from: &str, to: &str) {
-    assert!(Command::new("cp").arg("-a").args([job.path(from), job.path(to)]).status().unwrap().success());
-}
-
 fn scenarios() -> [Scenario; 5] {
     [
         Scenario::first_run(),
@@ -152,6 +179,24 @@ fn scenarios() -> [Scenario; 5] {
         Scenario::overwrite(),
         Scenario::incremental_run(Job::rejecting),
         Scenario::incremental_run(megatron),
+    ]
+}
+
+fn job_with_duplicates(stages: usize) -> Job {
+    let job = Job::with_files(1);
+    job.add("g.parquet", 5..80);
+    job.deduplicating(stages, "");
+    job
+}
+
+fn dedup_scenarios() -> [Scenario; 6] {
+    [
+        Scenario::first_dedup_run(1),
+        Scenario::first_dedup_run(2),
+        Scenario::incremental_dedup_run(1),
+        Scenario::incremental_dedup_run(2),
+        Scenario::overwrite_dedup(Job::change_pipeline),
+        Scenario::overwrite_dedup(|job| job.edit_pipeline("ngram = 7", "ngram = 7\ncluster = 'cluster'")),
     ]
 }
 
@@ -179,7 +224,34 @@ fn a_rerun_recovers_from_every_fault_at_every_step() {
 #[ignore = "needs an optimised build"]
 fn two_hundred_kills_lose_and_duplicate_no_row() {
     let mut random = fastrand::Rng::with_seed(8);
-    scenarios().iter().for_each(|scenario| scenario.kill_at_random(40, &mut random));
+    scenarios().iter().for_each(|scenario| scenario.kill_at_random(40, Signal::KILL, &mut random));
+}
+
+#[test]
+fn a_rerun_recovers_from_a_fault_in_each_pass() {
+    let first_run = Scenario::first_dedup_run(1);
+    // Three parts are signed, and only the links are gone afterwards.
+    assert_eq!(first_run.scratch, [("cluster".into(), 2), ("sign".into(), 6)].into());
+    first_run.inject(&["published", "removed"], "kill", EVERY_TIME);
+    Scenario::incremental_dedup_run(2).inject(&["recorded"], "fail", EVERY_TIME);
+}
+
+#[test]
+#[ignore = "needs an optimised build"]
+fn a_rerun_recovers_from_every_fault_at_every_step_of_every_pass() {
+    for (scenario, action) in dedup_scenarios().iter().flat_map(|scenario| [(scenario, "kill"), (scenario, "fail")]) {
+        scenario.inject(&[COMMIT_STEPS, REMOVAL_STEPS].concat(), action, EVERY_TIME);
+    }
+}
+
+#[test]
+#[ignore = "needs an optimised build"]
+fn a_dedup_job_survives_signals_at_random_moments() {
+    let mut random = fastrand::Rng::with_seed(9);
+    for scenario in dedup_scenarios() {
+        scenario.kill_at_random(20, Signal::KILL, &mut random);
+        scenario.kill_at_random(10, Signal::TERM, &mut random);
+    }
 }
 
 #[test]
@@ -220,11 +292,43 @@ fn a_full_disk_damages_nothing_that_was_committed() {
         cp -a disk out"#;
     let job = Job::with_files(2);
     job.add("large.parquet", 20..50_000);
-    let mut command = Command::new("unshare");
-    command.args(["--map-root-user", "--mount", "sh", "-c", SCRIPT, &crate::support::binary()]);
-    let outcome = Outcome::from(command.current_dir(job.path("")).output().unwrap());
-    outcome.exited(0).says(&["cannot write disk/data/large.parquet: No space left"]);
+    in_a_mount_namespace(&job, SCRIPT).exited(0).says(&["cannot write disk/data/large.parquet: No space left"]);
     assert_eq!(job.files("when-full/data"), ["f0.parquet", "f1.parquet"]);
     assert_eq!(job.files("when-full/_rocpipe/tmp"), [""; 0]);
     job.assert_complete(0..50_000);
+}
+
+#[test]
+#[ignore = "needs the right to mount a tmpfs in a namespace of its own"]
+fn each_pass_resumes_after_a_full_disk() {
+    // Each pass first gets 16 KiB, which is room for the claim and the manifest.
+    const SCRIPT: &str = r#"
+        set -e
+        mkdir disk && mount -t tmpfs none disk
+        for pass in sign match cluster write; do
+            mount -o remount,size=$(($(du -sk disk | cut -f1) + 16))k disk
+            "$0" run pipeline.toml --device cpu --output disk && exit 9
+            test -z "$(ls disk/_rocpipe/tmp)"
+            mount -o remount,size=64m disk
+            "$0" run pipeline.toml --device cpu --output disk --pass $pass
+        done
+        cp -a disk out"#;
+    let job = Job::new();
+    ["a.parquet", "b.parquet"].iter().for_each(|name| job.add(name, 0..2000));
+    job.deduplicating(1, "");
+    job.edit_pipeline("ngram = 7", "ngram = 7\ncluster = 'cluster'");
+    let stderr = in_a_mount_namespace(&job, SCRIPT).exited(0).stderr;
+    for folder in ["_rocpipe/passes/sign/", "_rocpipe/passes/match/", "_rocpipe/passes/cluster/", "data/"] {
+        let is_its_error =
+            |line: &str| line.contains(&format!("cannot write disk/{folder}")) && line.contains("No space");
+        assert!(stderr.lines().any(is_its_error), "{folder}: {stderr}");
+    }
+    job.assert_complete(0..2000);
+}
+
+/// Runs a shell script in which `$0` is the binary.
+fn in_a_mount_namespace(job: &Job, script: &str) -> Outcome {
+    let mut command = Command::new("unshare");
+    command.args(["--map-root-user", "--mount", "sh", "-c", script, &crate::support::binary()]);
+    command.current_dir(job.path("")).output().unwrap().into()
 }

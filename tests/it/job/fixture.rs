@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::ops::{Deref, Range};
 use std::os::unix::fs::FileExt;
-use std::process::Child;
+use std::process::{Child, Command};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, SystemTime};
 
 use arrow_array::Int64Array;
 use arrow_array::types::Int64Type;
@@ -103,7 +103,12 @@ impl Job {
     pub fn command(&self, command: &str, flags: &str) -> Rocpipe {
         let device = if command == "verify" { "" } else { "--device cpu" };
         let flags = device.split_whitespace().chain(flags.split_whitespace());
-        self.rocpipe(&[command, "pipeline.toml", "--json"]).args(flags).env("ROCPIPE_PART_BYTES", "1")
+        self.rocpipe(&[command, "pipeline.toml", "--json"]).args(flags).envs(Self::variables())
+    }
+
+    /// With these, a few rows make several parts and several tasks of a `match` pass.
+    pub fn variables() -> [(String, String); 2] {
+        [("ROCPIPE_PART_BYTES", "1"), ("ROCPIPE_MATCH_KEYS", "500")].map(|(name, value)| (name.into(), value.into()))
     }
 
     pub fn run(&self, flags: &str) -> Rocpipe {
@@ -147,6 +152,17 @@ impl Job {
     pub fn contents(&self, folder: &str) -> Snapshot {
         let read = |name: String| (name.clone(), fs::read(self.path(folder).join(name)).unwrap());
         self.files(folder).into_iter().map(read).collect()
+    }
+
+    /// When each file in a folder was last written.
+    pub fn modified(&self, folder: &str) -> BTreeMap<String, SystemTime> {
+        let time = |name: &str| fs::metadata(self.path(folder).join(name)).unwrap().modified().unwrap();
+        self.files(folder).into_iter().map(|name| (name.clone(), time(&name))).collect()
+    }
+
+    /// Copies a folder with its modification times.
+    pub fn copy(&self, from: &str, to: &str) {
+        assert!(Command::new("cp").arg("-a").args([self.path(from), self.path(to)]).status().unwrap().success());
     }
 
     /// The ids in all data files, sorted.

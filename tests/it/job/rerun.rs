@@ -30,16 +30,16 @@ fn only_new_changed_and_missing_files_are_done() {
 
 #[test]
 fn with_nothing_to_do_no_device_is_opened_and_nothing_is_written() {
-    let job = Job::with_files(2);
-    job.run("").succeeds();
-    let state = || {
-        let modified = |name: String| (fs::metadata(job.path("out").join(&name)).unwrap().modified().unwrap(), name);
-        job.files("out").into_iter().map(modified).collect::<Vec<_>>()
-    };
-    let before = state();
-    // No machine has this card, so opening it would fail.
-    job.rocpipe(&["run", "pipeline.toml", "--device", "hip:999"]).succeeds();
-    assert_eq!(state(), before);
+    let pipelines: [fn(&Job); 2] = [|_| (), |job| job.deduplicating(2, "")];
+    for write_pipeline in pipelines {
+        let job = Job::with_files(2);
+        write_pipeline(&job);
+        job.run("").succeeds();
+        let before = job.modified("out");
+        // No machine has this card, so opening it would fail.
+        job.rocpipe(&["run", "pipeline.toml", "--device", "hip:999"]).succeeds();
+        assert_eq!(job.modified("out"), before);
+    }
 }
 
 #[test]

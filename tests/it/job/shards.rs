@@ -10,7 +10,7 @@ fn job_with_a_split_input() -> Job {
 }
 
 /// Returns the number of parts that the shards did in all.
-fn run_at_once(job: &Job, shards: &[&str]) -> u64 {
+pub fn run_at_once(job: &Job, shards: &[&str]) -> u64 {
     let running: Vec<_> = shards.iter().map(|shard| job.run(&format!("--shard {shard}")).spawn()).collect();
     let outcomes = running.into_iter().map(|child| Outcome::from(child.wait_with_output().unwrap()).exited(0));
     outcomes.map(|outcome| outcome.json()["files_done"].as_u64().unwrap()).sum()

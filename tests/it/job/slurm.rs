@@ -1,5 +1,6 @@
-//! `deploy/rocpipe.sbatch` on a real Slurm of one node, on loopback.
+//! `deploy/rocpipe.sbatch` and `deploy/submit-slurm.sh` on a real Slurm of one node, on loopback.
 
+use std::ffi::OsStr;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
 use std::process::Command;
@@ -53,7 +54,7 @@ impl Slurm {
         self.daemons.push(Daemon::start(&mut command, &log));
     }
 
-    fn command(&self, program: &str) -> Command {
+    fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.env("SLURM_CONF", self.home.path("slurm.conf")).current_dir(self.home.path(""));
         command
@@ -61,6 +62,16 @@ impl Slurm {
 
     fn call(&self, program: &str, args: &[&str]) -> Outcome {
         self.command(program).args(args).output().expect("Slurm is installed").into()
+    }
+
+    fn requeue(&self, task: &str) {
+        self.call("scontrol", &["requeue", task]).exited(0);
+        wait_until("the task to be pending", || {
+            self.call("squeue", &["-h", "-j", task, "-o", "%T"]).stdout.trim() == "PENDING"
+        });
+        // Slurm would otherwise hold a requeued job for two minutes. A start within the second in which the first
+        // attempt ended is refused, as its credential counts as revoked.
+        self.call("scontrol", &["update", &format!("JobId={task}"), "StartTime=now+2"]).exited(0);
     }
 
     fn wait_for_jobs(&self) {
@@ -101,12 +112,43 @@ fn an_array_finishes_after_one_task_is_killed_and_requeued() {
     assert!(shown.contains("ExitCode=0:9"), "{shown}");
     assert_eq!(job.manifest()["complete"], false);
 
-    slurm.call("scontrol", &["requeue", &task]).exited(0);
-    // Slurm would otherwise hold a requeued job for two minutes. A start within the second in which the first attempt
-    // ended is refused, as its credential counts as revoked.
-    slurm.call("scontrol", &["update", &format!("JobId={task}"), "StartTime=now+2"]).exited(0);
+    slurm.requeue(&task);
     slurm.wait_for_jobs();
     job.assert_complete(0..240);
     let log = fs::read_to_string(job.path(format!("rocpipe-{task}.log"))).unwrap();
     assert!(log.contains(r#""shard":{"index":1,"count":4}"#) && log.contains(r#""files_skipped":1,"#), "{log}");
+}
+
+#[test]
+#[ignore = "needs root, and Debian's slurm-wlm and munge"]
+fn a_chain_of_arrays_finishes_after_one_task_is_killed_and_requeued() {
+    let (job, slurm) = (Job::with_files(12), Slurm::start());
+    job.add("g.parquet", 60..150);
+    job.deduplicating(1, "");
+    // The first attempt of task 1 of `sign` dies by kill -9. The task itself stays, as if its node hung, because one that
+    // has failed would cancel the chain.
+    let wrapper = format!(
+        "#!/bin/sh\n[ \"$SLURM_JOB_NAME/$SLURM_ARRAY_TASK_ID/$SLURM_RESTART_COUNT\" = rocpipe-sign/1/ ] || exec '{0}' \"$@\"\n\
+         ROCPIPE_FAULT=published:kill:2 '{0}' \"$@\" || echo \"$SLURM_ARRAY_JOB_ID\"_1 >killed\nexec sleep 100\n",
+        crate::support::binary()
+    );
+    fs::set_permissions(job.write("wrapper", wrapper), Permissions::from_mode(0o755)).unwrap();
+
+    let mut submit = slurm.command(repository("deploy/submit-slurm.sh"));
+    submit.args(["3", "pipeline.toml", "--device", "cpu", "--threads", "1"]).env("ROCPIPE", job.path("wrapper"));
+    submit.env("ROCPIPE_SBATCH_GPU", "--cpus-per-task=1 --comment=gpu").env("ROCPIPE_SBATCH_CPU", "--cpus-per-task=1");
+    let submitted = Outcome::from(submit.envs(Job::variables()).current_dir(job.path("")).output().unwrap()).exited(0);
+    let killed = || fs::read_to_string(job.path("killed")).unwrap_or_default();
+    wait_until("the kill", || killed().ends_with('\n'));
+    let queued = slurm.call("squeue", &["-h", "-o", "%j %K %k %F"]).exited(0).stdout;
+    let last = format!("rocpipe-write 0-2 gpu {}", submitted.stdout);
+    assert!(
+        ["rocpipe-match 0-2 (null)", "rocpipe-cluster 0 (null)", &last].iter().all(|it| queued.contains(it)),
+        "{queued}"
+    );
+
+    slurm.requeue(killed().trim());
+    slurm.wait_for_jobs();
+    job.assert_complete(0..150);
+    job.assert_equals_a_run_from_nothing();
 }

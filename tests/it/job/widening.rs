@@ -242,3 +242,45 @@ fn compute_replaces_a_column_that_only_a_later_file_has() {
     job.run("").afresh().succeeds();
     job.assert_complete([2, 4]);
 }
+
+/// The values of `x` are its `within` groups, and their keys depend on its type, whether or not it is written.
+#[test]
+fn a_dedup_job_is_widened_while_it_signs_and_after_it_was_complete() {
+    const DEDUP: &str = "[[stage]]\nop = 'compute'\noutput = 'text'\nexpression = 'CAST(id AS VARCHAR)'\n\
+                         [[stage]]\nop = 'dedup'\ninput = 'text'\nwithin = 'x'";
+    for output in ["", "columns = ['id']"] {
+        let job = drifting_job();
+        job.pipeline("", DEDUP, output);
+        add(&job, "g", 0..3, "1");
+        // A shard may have ended before another widens the schema, so `sign` can take two rounds.
+        for shard in (0..2).cycle().take(6) {
+            job.run(&format!("--shard {shard}/2 --threads 1")).succeeds();
+        }
+        job.assert_complete(0..15);
+        job.assert_equals_a_run_from_nothing();
+
+        let job = Job::new();
+        job.pipeline("", DEDUP, output);
+        add(&job, "a", 0..3, "1");
+        job.run("").succeeds();
+        add(&job, "b", 1..6, "0.5");
+        job.run("").fails(1).says(&["would have to change for `x`", "was complete"]);
+        job.run("--overwrite").succeeds();
+        job.assert_complete(0..6);
+        job.assert_equals_a_run_from_nothing();
+    }
+}
+
+#[test]
+fn a_value_that_no_schema_can_hold_is_the_same_bad_row_in_each_pass() {
+    let job = Job::new();
+    let stages = "[[stage]]\nop = 'filter'\ncolumn = 'n'\nmin = 0\n[[stage]]\nop = 'dedup'\ninput = 'text'";
+    job.pipeline("on_error = 'skip'", stages, "");
+    let line = |id, more: &str| format!("{{\"id\":{id},\"text\":\"t{id}\",\"n\":1152921504606846977{more}}}\n");
+    job.write("corpus/a.jsonl", line(0, ""));
+    job.write("corpus/b.jsonl", [line(0, &" ".repeat(300_000)), line(1, ",\"n\":0.5"), line(1, "")].concat());
+    job.passes().iter().for_each(|(pass, ..)| _ = job.run(&format!("--pass {pass}")).succeeds());
+    assert_eq!(job.manifest()["rows_dropped"], json!({"dedup": 1, "wrong_type": 1}));
+    job.assert_complete(0..2);
+    job.command("verify", "").succeeds();
+}

@@ -1,6 +1,7 @@
 //! Input and output on a real S3 server, through a proxy that misbehaves. Every client is given a loopback endpoint and
 //! keys, so that none looks for them elsewhere.
 
+mod passes;
 mod proxy;
 mod server;
 mod tables;

@@ -1,0 +1,45 @@
+//! `deploy/submit-kubernetes.sh`, with a script in the place of `kubectl`. No cluster is involved.
+
+use std::fs::{self, File, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::process::Command;
+
+use super::fixture::Job;
+use crate::support::{Outcome, repository};
+
+/// Keeps each Job in `jobs/`, and reports it as complete, unless it has the text in `$FAILING`.
+const KUBECTL: &str = r#"#!/bin/sh
+case $1 in
+create) mkdir -p jobs && job=jobs/$(ls jobs | wc -l) && cat >"$job" && echo "$job" ;;
+get) if grep -q -e "$FAILING" "$2"; then echo FailureTarget Failed; else echo SuccessCriteriaMet Complete; fi ;;
+esac
+"#;
+
+#[test]
+fn each_pass_gets_a_job_until_one_fails() {
+    let job = Job::with_files(1);
+    job.deduplicating(1, "");
+    fs::set_permissions(job.write("bin/kubectl", KUBECTL), Permissions::from_mode(0o755)).unwrap();
+    let passes = job.write("passes", job.rocpipe(&["check", "pipeline.toml", "--list-passes"]).succeeds().stdout);
+    let submit = |failing: &str| {
+        _ = fs::remove_dir_all(job.path("jobs"));
+        let mut command = Command::new(repository("deploy/submit-kubernetes.sh"));
+        command.arg(repository("deploy/kubernetes-job.yaml")).stdin(File::open(&passes).unwrap());
+        command.env("PATH", format!("{}:/usr/bin:/bin", job.path("bin").display())).env("FAILING", failing);
+        Outcome::from(command.current_dir(job.path("")).output().unwrap())
+    };
+
+    submit("no such text").exited(0);
+    let expected = [("sign", 8, true), ("match", 8, false), ("cluster", 1, false), ("write", 8, true)];
+    for (index, (pass, pods, has_gpu)) in expected.into_iter().enumerate() {
+        let yaml = fs::read_to_string(job.path(format!("jobs/{index}"))).unwrap();
+        let lines = [
+            format!("generateName: rocpipe-{pass}-\n"),
+            format!("[run, --pass, {pass}, "),
+            format!("completions: {pods}"),
+        ];
+        assert!(lines.iter().all(|line| yaml.contains(line)) && yaml.contains("amd.com/gpu: 1") == has_gpu, "{yaml}");
+    }
+    submit("--pass, match").exited(1).says(&["the pass match has failed"]);
+    assert_eq!(job.files("jobs").len(), 2);
+}

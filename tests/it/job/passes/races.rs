@@ -1,0 +1,123 @@
+//! Two runs in one folder, with one of them paused in the commit of a task.
+
+use super::done;
+use crate::job::fixture::Job;
+
+const TASK_STEPS: [&str; 3] = ["sealed", "checked", "published"];
+
+/// Two parts, which have five ids in common.
+fn job() -> Job {
+    let job = Job::with_files(1);
+    job.add("f1.parquet", 5..20);
+    job.deduplicating(1, "");
+    job
+}
+
+#[test]
+fn of_two_attempts_at_a_task_the_first_record_wins() {
+    for (earlier, step) in
+        [&[][..], &["sign"], &["sign", "match"]].into_iter().flat_map(|it| TASK_STEPS.map(|step| (it, step)))
+    {
+        let job = job();
+        earlier.iter().for_each(|pass| _ = job.run(&format!("--pass {pass}")).succeeds());
+        let slow = job.paused_at(step, "--threads 1");
+        job.run("").succeeds();
+        let (scratch, written) = (job.contents("out/_rocpipe/passes"), job.snapshot());
+        slow.resume().exited(0);
+        assert!(job.contents("out/_rocpipe/passes") == scratch, "{earlier:?} {step}");
+        assert!(job.snapshot() == written, "{earlier:?} {step}");
+        job.assert_complete(0..20);
+    }
+}
+
+#[test]
+fn a_run_whose_links_another_has_used_up_goes_on() {
+    let job = job();
+    ["sign", "match"].iter().for_each(|pass| _ = job.run(&format!("--pass {pass}")).succeeds());
+    let slow = job.paused_at("claimed", "");
+    job.run("--pass cluster").succeeds();
+    assert_eq!(done(&slow.resume().exited(0).json()), [0, 0, 0, 2]);
+    job.assert_complete(0..20);
+}
+
+#[test]
+fn a_run_whose_verdicts_another_has_replaced_stops_and_says_so() {
+    let job = job();
+    job.deduplicating(1, "on_error = 'skip'");
+    ["sign", "match", "cluster"].iter().for_each(|pass| _ = job.run(&format!("--pass {pass}")).succeeds());
+    let slow = job.paused_at("claimed", "");
+    job.add("a.parquet", 15..25);
+    job.run("").succeeds();
+    slow.resume().exited(1).says(&["passes/cluster/", "another run", "run again"]);
+    job.assert_complete(0..25);
+}
+
+#[test]
+fn a_slow_commit_with_old_verdicts_is_noticed() {
+    let job = job();
+    job.run("").succeeds();
+    job.remove("out/data/f1.parquet");
+    let slow = job.paused_at("sealed", "");
+    job.add("a.parquet", 15..25);
+    job.run("").succeeds();
+    slow.resume().exited(0).says(&["duplicates changed during the run", "f1.parquet"]);
+    assert_eq!(job.manifest()["complete"], false);
+    assert_eq!(done(&job.run("").succeeds().json()), [0, 0, 0, 1]);
+    job.assert_complete(0..25);
+}
+
+#[test]
+fn a_slow_run_keeps_the_keys_of_a_file_that_it_has_not_listed() {
+    let job = job();
+    job.run("").succeeds();
+    let slow = job.paused_at("manifest", "");
+    job.add("late.parquet", 15..25);
+    job.run("--pass sign").succeeds();
+    slow.resume().exited(0);
+    assert_eq!(done(&job.run("").succeeds().json())[0], 0);
+    job.assert_complete(0..25);
+}
+
+#[test]
+fn overwriting_removes_the_scratch_files_of_the_other_pipeline() {
+    let job = job();
+    job.change_pipeline();
+    job.run("").succeeds();
+    for stages in [2, 1, 0] {
+        if stages == 0 {
+            job.change_pipeline()
+        } else {
+            job.deduplicating(stages, "")
+        }
+        job.run("").fails(2).says(&["different pipeline"]);
+        job.run("--overwrite").succeeds();
+        job.assert_equals_a_run_from_nothing();
+    }
+    assert_eq!(job.files("out/_rocpipe/passes"), [""; 0]);
+}
+
+#[test]
+fn keys_are_not_given_up_without_overwrite() {
+    let job = job();
+    job.run("--pass sign").succeeds();
+    job.change_pipeline();
+    job.run("").fails(2).says(&["different pipeline"]);
+}
+
+#[test]
+fn a_pipeline_that_was_overwritten_in_a_pass_leaves_nothing() {
+    let pipelines: [fn(&Job); 2] = [Job::change_pipeline, |job| job.deduplicating(2, "")];
+    for (write_pipeline, step) in pipelines.into_iter().flat_map(|it| TASK_STEPS.map(|step| (it, step))) {
+        let job = job();
+        let old = job.paused_at(step, "--threads 1");
+        write_pipeline(&job);
+        job.run("--overwrite").succeeds();
+        let written = job.modified("out/data");
+        old.resume().exited(1).says(&["took over"]);
+        assert_eq!(job.manifest()["complete"], true, "{step}");
+        // The task that was past its check has left a result, which no one uses and the next run removes.
+        job.run("").succeeds();
+        assert_eq!(job.modified("out/data"), written, "{step}");
+        job.assert_equals_a_run_from_nothing();
+    }
+}
