@@ -125,10 +125,11 @@ fn a_chain_of_arrays_finishes_after_one_task_is_killed_and_requeued() {
     let (job, slurm) = (Job::with_files(12), Slurm::start());
     job.add("g.parquet", 60..150);
     job.deduplicating(1, "");
-    // The first attempt of task 1 of `sign` dies by kill -9. The task itself stays, as if its node hung, because one that
-    // has failed would cancel the chain.
+    // The first attempt of task 1 of `sign` dies by kill -9. The task itself stays, as if its node hung, because one
+    // that has failed would cancel the chain.
     let wrapper = format!(
-        "#!/bin/sh\n[ \"$SLURM_JOB_NAME/$SLURM_ARRAY_TASK_ID/$SLURM_RESTART_COUNT\" = rocpipe-sign/1/ ] || exec '{0}' \"$@\"\n\
+        "#!/bin/sh\n\
+         [ \"$SLURM_JOB_NAME/$SLURM_ARRAY_TASK_ID/$SLURM_RESTART_COUNT\" = rocpipe-sign/1/ ] || exec '{0}' \"$@\"\n\
          ROCPIPE_FAULT=published:kill:2 '{0}' \"$@\" || echo \"$SLURM_ARRAY_JOB_ID\"_1 >killed\nexec sleep 100\n",
         crate::support::binary()
     );
