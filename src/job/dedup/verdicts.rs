@@ -142,7 +142,8 @@ impl<'a> PartVerdicts<'a> {
 
     /// Makes `reader` give the part's rows as they are after the `dedup` stage, but for the large columns.
     pub fn recall(self, reader: Box<dyn Reader>) -> Result<Box<dyn Reader>> {
-        self.apply(self.dedup.stored.recall(reader, self.signed().file.section(ROWS_SECTION)?))
+        let SignedPart { file, facts, .. } = self.signed();
+        self.apply(self.dedup.stored.recall(reader, file.section(ROWS_SECTION)?, other_rows(&facts.input)))
     }
 
     /// Makes `reader` drop or flag the duplicates, and add the `cluster` columns.

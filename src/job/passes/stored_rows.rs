@@ -65,9 +65,10 @@ impl StoredColumns {
         write_stream(columns).map_err(|error| Error::internal("cannot store the rows of a pass").caused_by(error))
     }
 
-    /// Makes `reader` drop the rows that the pass dropped, and add the columns that it stored.
-    pub fn recall(&self, reader: Box<dyn Reader>, frames: Frames) -> Box<dyn Reader> {
-        let (columns, mut rows) = (self.clone(), StoredRows { frames, rest: None });
+    /// Makes `reader` drop the rows that the pass dropped, and add the columns that it stored. It fails with
+    /// `too_many_rows` if it has more rows than were stored, as an input can that has just been replaced.
+    pub fn recall(&self, reader: Box<dyn Reader>, frames: Frames, too_many_rows: Error) -> Box<dyn Reader> {
+        let (columns, mut rows) = (self.clone(), StoredRows { frames, rest: None, too_many_rows });
         source::amend(reader, 2 * Frames::BUFFER_BYTES, move |range| {
             let (columns, rows) = (columns.clone(), rows.take((range.end - range.start) as usize)?);
             Ok(Box::new(move |batch| columns.put(&rows, batch)))
@@ -139,6 +140,7 @@ struct StoredRows {
     frames: Frames,
     /// What is left of the last frame.
     rest: Option<RecordBatch>,
+    too_many_rows: Error,
 }
 
 impl StoredRows {
@@ -155,8 +157,8 @@ impl StoredRows {
     }
 
     fn next_frame(&mut self) -> Result<RecordBatch> {
-        let frame = self.frames.next().transpose()?;
-        let rows = frame.and_then(|frame| StreamReader::try_new(&frame[..], None).ok()?.next()?.ok());
+        let frame = self.frames.next().ok_or_else(|| self.too_many_rows.clone())??;
+        let rows = StreamReader::try_new(&frame[..], None).ok().and_then(|mut stream| stream.next()?.ok());
         rows.ok_or_else(|| self.frames.file().damaged())
     }
 }

@@ -53,6 +53,20 @@ fn a_run_whose_verdicts_another_has_replaced_stops_and_says_so() {
 }
 
 #[test]
+fn an_input_that_gains_rows_after_it_was_signed_is_not_taken_for_a_damaged_scratch_file() {
+    let (job, line) = (Job::new(), |id| format!("{{\"id\":{id},\"text\":\"{id}\"}}\n"));
+    job.deduplicating(1, "");
+    // Both versions have one size, so that reading the second as the first gives whole rows.
+    job.write("corpus/a.jsonl", " ".repeat(line(1).len()) + &line(0));
+    job.run("--pass sign").succeeds();
+    let slow = job.paused_at("recorded", "");
+    job.write("corpus/a.jsonl", line(0) + &line(1));
+    slow.resume().exited(1).says(&["a.jsonl", "changed while it was read"]);
+    job.run("").succeeds();
+    job.assert_complete(0..2);
+}
+
+#[test]
 fn a_slow_commit_with_old_verdicts_is_noticed() {
     let job = job();
     job.run("").succeeds();
