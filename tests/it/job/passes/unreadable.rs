@@ -10,6 +10,8 @@ use crate::job::fixture::Job;
 
 const NAME: &str = "corpus/b.parquet";
 
+type Spoil = fn(&Job);
+
 fn cut_footer(job: &Job) {
     job.write(NAME, &fs::read(job.path(NAME)).unwrap()[..500]);
 }
@@ -57,7 +59,7 @@ fn under_fail_nothing_is_written_until_the_input_is_repaired() {
 #[test]
 fn under_skip_no_shard_waits_for_what_cannot_be_read() {
     let others = || (0..10).chain(60..70).chain(120..130).collect();
-    let cases: [(fn(&Job), _, Vec<_>); 4] = [
+    let cases: [(Spoil, usize, Vec<i64>); 4] = [
         (cut_footer, 2, others()),
         (dangle, 2, others()),
         (damage_the_middle, 1, (0..50).chain(60..70).chain(100..130).collect()),
