@@ -63,7 +63,7 @@ def folder_bytes(folder: Path) -> int:
 def print_passes(result: Result, rows: int) -> None:
     for done in result.get("passes", []):
         print(
-            f"  {done['name']} | {done['seconds']:.2f} s | {done['parts_done']} parts, {done['parts_skipped']} skipped"
+            f"  {done['name']} | {done['seconds']:.2f} s | {done['tasks_done']} tasks, {done['tasks_skipped']} skipped"
             f" | reads {done['bytes_read'] / rows:.1f} and writes {done['bytes_written'] / rows:.1f} bytes a row"
         )
     if left := result.get("scratch_left"):

@@ -70,7 +70,7 @@ fn render(report: &VerifyReport) -> Vec<String> {
     lines.push(match report.problems.len() {
         0 => "The output is complete, current and undamaged.".to_owned(),
         count => format!(
-            "{}. `rocpipe run` redoes what is missing, damaged or outdated; what a different pipeline made needs --overwrite.",
+            "{}. `rocpipe run` redoes what is missing, damaged or outdated; an output whose input is gone needs --prune, and what a different pipeline made needs --overwrite.",
             plural(count as u64, "problem")
         ),
     });

@@ -9,6 +9,7 @@ use super::checksum::SealedFile;
 use super::claim::Claim;
 use super::damage_mark::DamageMark;
 use super::data_file::DataFile;
+use super::dedup::PartVerdicts;
 use super::folder::OutputFolder;
 use super::record::{Counts, Producer, Record, RecordedInput};
 use super::status::DatasetStatus;
@@ -19,12 +20,12 @@ use crate::interned::Interned;
 use crate::store::{Identity, IfPresent};
 
 /// A part whose files are written and durable, but not yet visible.
-pub struct SealedPart {
+pub struct SealedPart<'a> {
     pub files: Vec<SealedFile>,
     pub bad_rows: Option<SealedFile>,
     pub counts: Counts,
-    /// As in a record.
-    pub verdicts: Option<String>,
+    /// Those that it was written with, if the job has a `dedup` stage.
+    pub verdicts: Option<PartVerdicts<'a>>,
 }
 
 /// Commits the parts of one run, from any number of threads.
@@ -68,6 +69,8 @@ impl<'a> Committer<'a> {
         // A process that takes over the folder stores its claim and then lists the records. So either we see its claim
         // here, or it sees our record and revokes our temporary files.
         self.claim.check_in_force(self.folder)?;
+        // Likewise, a run that has found newer verdicts removes ours before it writes the manifest.
+        part.verdicts.map_or(Ok(()), PartVerdicts::check_in_force)?;
         failpoint::reached("checked")?;
 
         let existing = record.files.iter().map(|file| self.existing_output(&file.name));
@@ -115,7 +118,7 @@ impl<'a> Committer<'a> {
             fingerprint: Interned::new(&self.claim.fingerprint),
             input,
             part: item.part.clone(),
-            verdicts: part.verdicts.clone(),
+            verdicts: part.verdicts.map(|verdicts| verdicts.digest().to_owned()),
             files: part.files.iter().map(|file| file.recorded.clone()).collect(),
             counts: part.counts.clone(),
             made_by: self.producer.clone(),

@@ -37,7 +37,8 @@ pub fn with_job_needs(mut needs: OutputNeeds, files: usize, state: &JobState, re
 fn fixed_bytes(state: &JobState, resources: &Resources) -> usize {
     let (status, dedups) = (&state.status, Dedup::all(&state.planned.checked.plan).len());
     let old_records = status.inventory.records.intact.len() - status.current().count();
-    let signed_parts = status.inputs.files.len() * dedups + state.earlier.parts();
+    let parts = status.passes.dedups.first().map_or(0, |first| first.parts.len()).max(status.inputs.files.len());
+    let signed_parts = parts * dedups + state.earlier.parts();
     status.inputs.files.len() * BYTES_PER_INPUT
         + old_records * BYTES_PER_OLD_RECORD
         + signed_parts * BYTES_PER_SIGNED_PART

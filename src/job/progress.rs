@@ -31,12 +31,11 @@ pub struct Progress {
     pub failed_audits: BTreeMap<String, Error>,
 }
 
-/// The parts of a pass are its tasks.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct PassProgress {
-    pub parts_done: usize,
+    pub tasks_done: usize,
     /// Those of this shard that were up to date.
-    pub parts_skipped: usize,
+    pub tasks_skipped: usize,
     pub seconds: f64,
     pub bytes_read: u64,
     pub bytes_written: u64,
@@ -50,7 +49,7 @@ impl Progress {
     pub fn add_task(&mut self, pass: Pass, bytes_read: u64, bytes_written: u64) {
         self.has_changed_passes = true;
         let pass = self.pass(pass);
-        pass.parts_done += 1;
+        pass.tasks_done += 1;
         pass.bytes_read += bytes_read;
         pass.bytes_written += bytes_written;
     }
@@ -58,7 +57,7 @@ impl Progress {
     /// `up_to_date` includes the tasks that this run did before it had to plan again.
     pub fn skip_tasks(&mut self, pass: Pass, up_to_date: usize) {
         let pass = self.pass(pass);
-        pass.parts_skipped = up_to_date.saturating_sub(pass.parts_done);
+        pass.tasks_skipped = up_to_date.saturating_sub(pass.tasks_done);
     }
 
     pub fn note_device(&mut self, device: String) {

@@ -86,8 +86,8 @@ impl Report {
         Self {
             device: progress.device.clone().unwrap_or_else(|| "none".to_owned()),
             shard: None,
-            files_done: written.parts_done,
-            files_skipped: written.parts_skipped,
+            files_done: written.tasks_done,
+            files_skipped: written.tasks_skipped,
             files_pruned: 0,
             rows_in,
             rows_out,

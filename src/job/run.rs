@@ -106,10 +106,11 @@ impl<'a> Run<'a> {
     pub(super) fn plan(state: JobState<'a>, options: &'a Options) -> Result<Self> {
         let JobState { planned, status, .. } = &state;
         status.inventory.check_readable()?;
-        options.pass.as_deref().map(|name| Pass::named(name, &planned.checked.plan)).transpose()?;
+        let pass = options.pass.as_deref().map(|name| Pass::named(name, &planned.checked.plan)).transpose()?;
         check_same_pipeline(&state, options)?;
         let to_prune = if options.prune { gc::prunable(status, options.force)? } else { Vec::new() };
-        let work_list = list_work(&state, options)?;
+        let work_list =
+            if pass.is_none_or(Pass::reads_inputs) { list_work(&state, options)? } else { WorkList::default() };
         let (to_do, up_to_date) = (work_list.items.len(), work_list.up_to_date);
         tracing::info!(
             inputs = status.inputs.files.len(),
@@ -186,7 +187,8 @@ impl<'a> Run<'a> {
         runner.audit_marks = AuditMarks::list(self.state.folder)?;
         let outcome = self.do_passes(engine, runner);
         let worked = Instant::now();
-        let is_whole_job = runner.shard() == Shard::WHOLE && runner.wants(Pass::Write);
+        let does_all_passes = Pass::all(&self.state.planned.checked.plan).into_iter().all(|pass| runner.wants(pass));
+        let is_whole_job = runner.shard() == Shard::WHOLE && does_all_passes;
         let Runner { progress, audit_marks, observer, began, .. } = runner;
         let progress = progress.get_mut();
         // These are written only now, because a failure interrupts all work in the folder until every thread has stopped.
@@ -223,9 +225,10 @@ impl<'a> Run<'a> {
             if removed_any || has_worked {
                 self.state.refresh()?;
             }
+            // Old verdicts go first, so that a slow run cannot commit by them once the manifest says complete.
+            passes::gc::remove_unwanted(&self.state)?;
             self.state.publish_manifest(observer, &mut update_report)?;
-            gc::compact_metadata(self.state.folder, &self.state.status)?;
-            passes::gc::remove_unwanted(&self.state)
+            gc::compact_metadata(self.state.folder, &self.state.status)
         })();
         let is_status_known = concluded.is_ok();
         if let Err(mut error) = outcome.and(concluded) {

@@ -134,7 +134,7 @@ impl PartOutput<EncodedRows> for PartFiles<'_> {
 
     fn finish(self: Box<Self>) -> Result<()> {
         let Self { parts, item, verdicts, writer, rejected, files, bad_rows, mut counts } = *self;
-        verdicts.map_or(Ok(()), |verdicts| verdicts.complete(&mut counts))?;
+        verdicts.map_or(Ok(()), |verdicts| verdicts.fill_funnel(&mut counts))?;
         let written = writer.finish()?;
         rejected.map(PartWriter::finish).transpose()?;
         counts.rows_out = written.rows;
@@ -146,7 +146,6 @@ impl PartOutput<EncodedRows> for PartFiles<'_> {
         let files: Vec<SealedFile> = files.collect::<Result<_>>()?;
         let hashing: Duration = files.iter().map(|file| file.hashing).sum();
         let bad_rows = bad_rows.map(|list| list.seal(item.part.name.clone())).transpose()?;
-        let verdicts = verdicts.map(|verdicts| verdicts.digest().to_owned());
         let record = parts.committer.commit(item, SealedPart { files, bad_rows, counts, verdicts })?;
 
         let mut progress = parts.runner.progress.lock();

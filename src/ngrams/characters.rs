@@ -4,7 +4,8 @@ use std::sync::LazyLock;
 
 use crate::unicode::characters_of;
 
-const WORD_CHARACTERS: &str = r"[\p{L}\p{M}\p{N}]";
+/// The three marks that are left out belong to emoji. As words, they would make `❤️` and `☠️` the same text.
+const WORD_CHARACTERS: &str = r"[[\p{L}\p{M}\p{N}]--[\uFE0E\uFE0F\u20E3]]";
 
 /// The scripts that are written without spaces. The last line has the signs of kana, such as the prolonged sound mark,
 /// which Unicode puts in no one script.
@@ -57,6 +58,6 @@ mod tests {
     #[test]
     fn the_table_is_that_of_earlier_releases() {
         let bytes: Vec<u8> = table().iter().flat_map(|entry| entry.to_le_bytes()).collect();
-        assert_eq!(twox_hash::XxHash3_64::oneshot(&bytes), 0xe7501a3a638f8d2e);
+        assert_eq!(twox_hash::XxHash3_64::oneshot(&bytes), 0x94e966fecc9f8f6d);
     }
 }

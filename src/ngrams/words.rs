@@ -78,6 +78,7 @@ mod tests {
             ("It's a_b-C 3.5%", "it s a b c 3 5"),
             ("ΟΔΟΣ İSTANBUL Cafe\u{301} x²", "οδος istanbul cafe\u{301} x²"),
             ("GPUサーバー2台、한국어 ไทย", "gpu サ ー バ ー 2 台 한국어 ไ ท ย"),
+            ("I ❤\u{fe0f} 1\u{fe0f}\u{20e3} ☺\u{fe0e}", "i 1"),
             ("a\u{0}b😀c\u{a0}𠮷\u{10ffff}d", "a b c 𠮷 d"),
         ];
         for (text, words) in cases {

@@ -10,7 +10,7 @@ use super::span::SMALL_BATCH_BYTES;
 use crate::batch::Batch;
 use crate::error::Result;
 use crate::plan::Plan;
-use crate::source::{self, AmendedBatch, RawBatch, Reader};
+use crate::source::{self, AddedMemory, AmendedBatch, RawBatch, Reader};
 use crate::stages::Dedup;
 
 pub fn open(sampled: &SampledSpan, plan: &Arc<Plan>) -> Result<Box<dyn Reader>> {
@@ -28,7 +28,7 @@ pub fn open(sampled: &SampledSpan, plan: &Arc<Plan>) -> Result<Box<dyn Reader>> 
 
 /// `dedup` names a cluster by its input's name, where a reader gives the file's whole path.
 fn with_file_name(reader: Box<dyn Reader>, name: Arc<str>) -> Box<dyn Reader> {
-    source::amend(reader, 0, move |_| {
+    source::amend(reader, AddedMemory::default(), move |_| {
         let name = name.clone();
         Ok(Box::new(move |batch| {
             batch.set_file_name(name.clone());
@@ -64,7 +64,7 @@ impl Reader for SampleReader {
                     drop_unsampled(batch, &rows);
                     Ok(())
                 });
-                return Ok(Some(Box::new(AmendedBatch { raw, amendment })));
+                return Ok(Some(Box::new(AmendedBatch { raw, amendment, added_bytes: 0 })));
             }
         }
         Ok(None)

@@ -27,7 +27,7 @@ mod throttle;
 
 use std::sync::Arc;
 
-pub use self::amend::{AmendedBatch, amend};
+pub use self::amend::{AddedMemory, AmendedBatch, amend};
 pub use self::format::{may_be_metadata, output_stem, refusal_by_name};
 pub use self::jsonl::decode_text;
 pub use self::pages::{FirstDecoder, MIN_DEVICE_BYTES, documents, prose, self_test_cases};

@@ -7,7 +7,7 @@ use arrow_array::{ArrayRef, StringArray, UInt32Array};
 use arrow_schema::{DataType, Field, Fields};
 use percent_encoding::percent_decode_str;
 
-use super::amend::amend;
+use super::amend::{AddedMemory, amend};
 use super::reader::Reader;
 use crate::batch::Batch;
 use crate::batch::import::type_name;
@@ -78,7 +78,7 @@ impl Partition {
             return reader;
         }
         let partition = self.clone();
-        amend(reader, 0, move |_| {
+        amend(reader, AddedMemory::default(), move |_| {
             let partition = partition.clone();
             Ok(Box::new(move |batch| partition.put(batch)))
         })

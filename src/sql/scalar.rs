@@ -38,6 +38,16 @@ impl ScalarColumn {
         self.column.id
     }
 
+    pub fn is_float(&self) -> bool {
+        self.data_type().is_floating()
+    }
+
+    /// Its name, and its type as far as that decides which [texts](Self::texts) equal values have.
+    pub fn describe(&self) -> String {
+        let kind = if self.data_type().is_integer() { "INTEGER".to_owned() } else { types::name(self.data_type()) };
+        format!("`{}` as {kind}", self.name)
+    }
+
     fn data_type(&self) -> &DataType {
         let whole = &self.column.data_type;
         types::item_type(whole).filter(|_| self.column.is_list_of_one).unwrap_or(whole)

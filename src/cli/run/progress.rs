@@ -54,9 +54,10 @@ impl Observer for ProgressDisplay {
     }
 
     fn start(&self, device: &str, parts: usize, stored_bytes: u64) {
-        let (pass, parts) = (self.bar.prefix(), plural(parts as u64, "part"));
-        let running = if pass.is_empty() { "Running" } else { "running" };
-        print::message(&format!("{pass}{running} on {device}: {parts}, {}", DecimalBytes(stored_bytes)));
+        let pass = self.bar.prefix();
+        let (running, unit) = if pass.is_empty() { ("Running", "part") } else { ("running", "task") };
+        let (parts, bytes) = (plural(parts as u64, unit), DecimalBytes(stored_bytes));
+        print::message(&format!("{pass}{running} on {device}: {parts}, {bytes}"));
         self.bar.set_length(stored_bytes);
         self.bar.reset();
         if std::io::stderr().is_terminal() {

@@ -48,7 +48,7 @@ fn headline(report: &Report) -> String {
     let (done, skipped) = (plural(report.files_done as u64, "file"), plural(report.files_skipped as u64, "file"));
     let dataset = if report.complete { "" } else { "; the dataset is not complete" };
     match (report.files_done, report.files_skipped) {
-        (0, _) if report.passes.iter().any(|pass| pass.progress.parts_done > 0) => {
+        (0, _) if report.passes.iter().any(|pass| pass.progress.tasks_done > 0) => {
             format!("No data files written: {skipped} up to date{dataset}")
         }
         (0, _) => format!("Nothing written: {skipped} up to date{dataset}"),
@@ -60,12 +60,12 @@ fn headline(report: &Report) -> String {
 /// Empty unless the job has several passes, and the run worked in any.
 fn pass_table(report: &Report) -> Vec<String> {
     let mut lines =
-        Vec::from_iter(report.passes.iter().any(|it| it.progress.parts_done > 0).then(|| "Passes:".to_owned()));
-    let passes = report.passes.iter().filter(|pass| pass.progress.parts_done > 0);
+        Vec::from_iter(report.passes.iter().any(|it| it.progress.tasks_done > 0).then(|| "Passes:".to_owned()));
+    let passes = report.passes.iter().filter(|pass| pass.progress.tasks_done > 0);
     lines.extend(passes.map(|pass| {
-        let (done, seconds) = (plural(pass.progress.parts_done as u64, "part"), pass.progress.seconds);
+        let (done, seconds) = (plural(pass.progress.tasks_done as u64, "task"), pass.progress.seconds);
         let (skipped, written) =
-            (HumanCount(pass.progress.parts_skipped as u64), DecimalBytes(pass.progress.bytes_written));
+            (HumanCount(pass.progress.tasks_skipped as u64), DecimalBytes(pass.progress.bytes_written));
         format!("  {:<10} {seconds:>9.3} s  {done} done, {skipped} up to date, {written} written", pass.name)
     }));
     lines

@@ -1,9 +1,9 @@
 //! Numbers the rows that a `dedup` stage compares. Those of earlier outputs come first, so that they win.
 
+use super::earlier::EarlierOutput;
 use super::signed::SignedPart;
 use super::status::DedupStatus;
 use super::summary::RowName;
-use crate::job::passes::scratch::ScratchFile;
 
 pub struct Corpus<'a> {
     pub parts: Vec<CorpusPart<'a>>,
@@ -17,14 +17,14 @@ pub struct CorpusPart<'a> {
     pub signed: &'a SignedPart,
     /// The number of its first row in the corpus.
     pub start: u64,
-    /// For a part of an earlier output, that output's verdicts and the part's position in them.
-    pub earlier: Option<(&'a ScratchFile, usize)>,
+    /// For a part of an earlier output, that output and the part's position in it.
+    pub earlier: Option<(&'a EarlierOutput, usize)>,
 }
 
 impl<'a> Corpus<'a> {
     pub fn new(dedup: &'a DedupStatus) -> Self {
         let earlier = dedup.earlier.iter().flat_map(|output| {
-            output.parts.iter().enumerate().map(|(position, signed)| (signed, Some((&output.verdicts, position))))
+            output.parts.iter().enumerate().map(move |(position, signed)| (signed, Some((output, position))))
         });
         let mut corpus = Self { parts: Vec::new(), first_own: earlier.clone().count(), rows: 0, keys: 0 };
         for (signed, earlier) in earlier.chain(dedup.parts.iter().map(|signed| (&**signed, None))) {
@@ -47,7 +47,10 @@ impl<'a> Corpus<'a> {
 
     pub fn name_of(&self, row: u64) -> RowName {
         let (part, index) = self.locate(row);
-        let signed = &self.parts[part].signed.facts;
-        RowName { file: signed.input.clone(), row: signed.rows.first_row + u64::from(index) }
+        let CorpusPart { signed: SignedPart { facts, .. }, earlier, .. } = self.parts[part];
+        // Two jobs' inputs often have the same names.
+        let file =
+            earlier.map_or_else(|| facts.input.clone(), |(output, _)| format!("{}/{}", output.name, facts.input));
+        RowName { file, row: facts.rows.first_row + u64::from(index) }
     }
 }

@@ -3,15 +3,17 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use serde_json::json;
+
 use super::signed::{Signed, SignedPart};
-use super::summary::Duplicates;
 use super::verdicts::Clustered;
+use crate::dedup::Method;
 use crate::error::{Error, Result};
 use crate::job::folder::OutputFolder;
 use crate::job::json::Stored;
 use crate::job::manifest::Manifest;
 use crate::job::passes::scratch::ScratchFile;
-use crate::job::passes::store::PassFolder;
+use crate::job::passes::store::{PassFolder, task_key};
 use crate::job::passes::{DedupStep, Pass};
 use crate::plan::Plan;
 use crate::stages::Dedup;
@@ -22,6 +24,10 @@ use crate::store::Location;
 pub struct EarlierOutputs(Vec<Arc<[EarlierOutput]>>);
 
 pub struct EarlierOutput {
+    /// As `against` has it.
+    pub name: String,
+    /// Of its keys and its verdicts.
+    pub digest: String,
     pub parts: Vec<SignedPart>,
     pub verdicts: ScratchFile,
 }
@@ -29,7 +35,7 @@ pub struct EarlierOutput {
 impl EarlierOutputs {
     pub fn read(plan: &Plan, own: &OutputFolder) -> Result<Self> {
         let of_stage = |(_, dedup): (usize, &Dedup)| {
-            let outputs = dedup.against.iter().map(|root| EarlierOutput::read(root, dedup, own));
+            let outputs = dedup.against.iter().map(|folder| EarlierOutput::read(folder, dedup, plan, own));
             let (mut outputs, mut seen) = (outputs.collect::<Result<Vec<_>>>()?, HashSet::new());
             // The rows of an output that is named twice would count twice towards their clusters' sizes.
             outputs.retain(|output| seen.insert(output.verdicts.name().to_owned()));
@@ -48,7 +54,7 @@ impl EarlierOutputs {
 }
 
 impl EarlierOutput {
-    fn read(root: &Location, dedup: &Dedup, own: &OutputFolder) -> Result<Self> {
+    fn read((name, root): &(String, Location), dedup: &Dedup, plan: &Plan, own: &OutputFolder) -> Result<Self> {
         let refuse = |why: &str| Error::usage(format!("`against` names {root}, {why}"));
         // Before the first run there is no folder to compare, only its name.
         let [theirs, ours] = [root, &own.root].map(|folder| std::path::absolute(folder.to_string()).ok());
@@ -62,14 +68,18 @@ impl EarlierOutput {
             Stored::Absent => return Err(refuse("which has no _rocpipe/manifest.json; name a job's output folder")),
             Stored::Damaged(error) => return Err(error.with_line("Run its pipeline again, which writes it anew.")),
         };
-        let is_alike = |theirs: &Duplicates| theirs.method == dedup.method && theirs.has_groups == dedup.has_groups();
-        let Some(nth) = manifest.duplicates.iter().rposition(is_alike) else {
-            let describe = |method, has_groups| format!("{method}{}", if has_groups { ", with `within`" } else { "" });
-            let theirs = manifest.duplicates.iter().map(|theirs| describe(theirs.method, theirs.has_groups));
-            let theirs = theirs.reduce(|a, b| format!("{a}; {b}")).unwrap_or_else(|| "no `dedup` stage".to_owned());
+        // Keys that were made in any other way would match nothing, and nobody would notice.
+        let ours = describe(&plan.column(dedup.input).name, dedup.method, dedup.within().as_deref());
+        let theirs = manifest.duplicates.iter().map(|it| describe(&it.input, it.method, it.within.as_deref()));
+        let theirs: Vec<String> = theirs.collect();
+        let Some(nth) = theirs.iter().rposition(|theirs| *theirs == ours) else {
+            let theirs = if theirs.is_empty() { "no `dedup` stage".to_owned() } else { theirs.join("; ") };
             return Err(refuse("which was not deduplicated with the same settings")
-                .with_line(format!("  This stage:  {}", describe(dedup.method, dedup.has_groups())))
-                .with_line(format!("  That output: {theirs}")));
+                .with_line(format!("  This stage:  {ours}"))
+                .with_line(format!("  That output: {theirs}"))
+                .with_line(
+                    "If only a column's name or type differs, `rename` or `types` under [input] can change it.",
+                ));
         };
 
         let lacks_keys = || refuse("whose keys in _rocpipe/passes/ are not all there; run its pipeline again");
@@ -86,6 +96,11 @@ impl EarlierOutput {
             let signed = by_file.remove(&part.signed_file).ok_or_else(lacks_keys)?;
             Ok(SignedPart { file: read_only(&signed.file), ..signed })
         });
-        Ok(Self { parts: parts.collect::<Result<_>>()?, verdicts: read_only(&clustered.file) })
+        let (parts, verdicts) = (parts.collect::<Result<_>>()?, read_only(&clustered.file));
+        Ok(Self { name: name.clone(), digest: task_key(json!(clustered.facts.parts)), parts, verdicts })
     }
+}
+
+fn describe(input: &str, method: Method, within: Option<&str>) -> String {
+    format!("{method}, on `{input}`{}", within.map_or(String::new(), |column| format!(", within {column}")))
 }

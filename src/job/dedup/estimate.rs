@@ -57,7 +57,7 @@ pub fn estimate(state: &JobState) -> Result<Vec<PassEstimate>> {
             name: pass.to_string(),
             stage,
             sharded: pass.is_sharded(),
-            uses_device: pass.uses_device(),
+            uses_device: pass.reads_inputs(),
             done,
             scratch_bytes,
             scratch_is_kept,

@@ -6,7 +6,6 @@ use std::ops::Range;
 
 use arrow_buffer::bit_util::get_bit;
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::corpus::{Corpus, CorpusPart};
@@ -33,11 +32,6 @@ const MAX_KEYS_PER_TASK: u64 = 1 << 27;
 /// So many parts are opened at once if they are on a server.
 const PARTS_READ_AHEAD: usize = 8;
 
-#[derive(Serialize, Deserialize)]
-pub struct Matched {
-    pub links: u64,
-}
-
 /// One key for each task. Their number depends on the corpus alone, so that all shards agree on it.
 pub fn task_keys(corpus: &Corpus, cluster_key: &str) -> Vec<String> {
     let per_task = (corpus.parts.len() as u64 * MIN_KEYS_PER_READ).clamp(MIN_KEYS_PER_TASK, MAX_KEYS_PER_TASK);
@@ -62,13 +56,10 @@ pub fn run(state: &JobState, dedup: &DedupStatus, runner: &Runner, tasks: &[usiz
         let done = parallel::try_map_on(threads, &to_do, &state.folder.cancel, |&task| {
             let first = FIRST_KEY_SECTION + task * ranges_per_task;
             let matcher = matching.read_keys(first..first + ranges_per_task)?;
-            let (mut task, mut links) = (folder.begin(dedup.matches[task].key.clone(), &upload_limit)?, 0);
-            matcher.finish(|found| {
-                links += found.len() as u64;
-                task.file.write_frame(bytemuck::cast_slice(found))
-            })?;
+            let mut task = folder.begin(dedup.matches[task].key.clone(), &upload_limit)?;
+            matcher.finish(|links| task.file.write_frame(bytemuck::cast_slice(links)))?;
             task.file.end_section();
-            let written = folder.commit(task, Matched { links }, &state.planned.claim)?;
+            let written = folder.commit(task, (), &state.planned.claim)?;
             runner.progress.lock().add_task(pass, bytes_per_task, written);
             Ok(())
         });
@@ -114,7 +105,7 @@ impl Matching<'_> {
 /// For a part of an earlier output, also reads which of its rows that job took for duplicates.
 fn open(part: &CorpusPart, sections: Range<usize>) -> Result<(Frames, Option<Bytes>)> {
     let rows = part.signed.facts.counts.rows_in;
-    let duplicates = part.earlier.map(|(verdicts, position)| read_duplicates(verdicts, position, rows));
+    let duplicates = part.earlier.map(|(output, position)| read_duplicates(&output.verdicts, position, rows));
     Ok((part.signed.file.frames(sections)?, duplicates.transpose()?))
 }
 

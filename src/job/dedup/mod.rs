@@ -12,13 +12,14 @@
 //!
 //! A later part depends on a digest of its own verdicts alone. So a new input is signed, `match` and `cluster` run
 //! again on the stored keys, and only the parts whose verdicts have changed are written again. [`status`] tells how far
-//! all this is, and [`run`] does what is ready.
+//! one stage is, [`pass_status`] how far all are, and [`run`] does what is ready.
 
 mod clustering;
 mod corpus;
 mod earlier;
 mod estimate;
 mod matching;
+mod pass_status;
 mod run;
 mod sign;
 mod signed;
@@ -29,8 +30,9 @@ mod verify;
 
 pub use earlier::EarlierOutputs;
 pub use estimate::{PassEstimate, estimate};
+pub use pass_status::PassStatus;
 pub use run::run_ready_passes;
-pub use status::{DedupStatus, PassStatus};
+pub use status::DedupStatus;
 pub use summary::{ClusterSummary, Duplicates, Example, ExampleInput, RowName, SourceColumn};
 pub use verdicts::PartVerdicts;
 pub use verify::{verify_passes, withdraw_part};

@@ -38,7 +38,7 @@ pub fn run_ready_passes(state: &mut JobState, runner: &Runner) -> Result<()> {
 }
 
 fn run_pass(state: &JobState, dedup: &DedupStatus, step: DedupStep, runner: &Runner, has_worked: bool) -> Result<()> {
-    // A pass of one task is not left for its shard's next run by the shard that has just made it ready.
+    // A shard that has just finished a pass also does the next if that is one task, which saves a round of runs.
     let is_mine = |task: &usize, tasks: usize| runner.shard().has_task(*task) || (tasks == 1 && has_worked);
     let tasks = if step == DedupStep::Match { dedup.matches.len() } else { 1 };
     let mine: Vec<usize> = (0..tasks).filter(|task| is_mine(task, tasks)).collect();

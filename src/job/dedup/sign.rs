@@ -185,7 +185,7 @@ impl PartOutput<EncodedBatch> for OpenPart<'_> {
             return Err(item.entry.changed());
         }
         if let Some(verdicts) = previous.and_then(|previous| previous.verdicts(&item.input, &item.part)) {
-            verdicts.complete(&mut counts)?;
+            verdicts.fill_funnel(&mut counts)?;
         }
         let (input, made_by) = (item.input.clone(), signing.producer.clone());
         let signed =

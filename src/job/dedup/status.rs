@@ -1,4 +1,4 @@
-//! Compares the results of the passes with the input files, to tell which tasks are done.
+//! Compares the results of one `dedup` stage's passes with the input files, to tell which tasks are done.
 
 use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
@@ -6,10 +6,9 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::corpus::Corpus;
-use super::earlier::{EarlierOutput, EarlierOutputs};
-use super::matching::{self, Matched};
+use super::earlier::EarlierOutput;
+use super::matching;
 use super::signed::{Signed, SignedPart};
-use super::summary::Duplicates;
 use super::verdicts::{Clustered, PartVerdicts};
 use crate::dedup::Method;
 use crate::error::Result;
@@ -19,87 +18,10 @@ use crate::job::passes::store::{PassFolder, TaskResult, task_key};
 use crate::job::passes::stored_rows::StoredColumns;
 use crate::job::passes::{DedupStep, Pass};
 use crate::job::planning::PlannedJob;
-use crate::job::record::{Part, Record};
+use crate::job::record::Part;
 use crate::plan::OnError;
 use crate::stages::{Dedup, DedupOutputs};
 use crate::store::Identity;
-
-/// How far the passes before `write` are. It has nothing for a pipeline with no `dedup` stage.
-#[derive(Default)]
-pub struct PassStatus {
-    /// One for each `dedup` stage, up to the first whose passes are not all done.
-    pub dedups: Vec<DedupStatus>,
-}
-
-impl PassStatus {
-    pub fn read(
-        folder: &OutputFolder,
-        planned: &PlannedJob,
-        inputs: &InputFiles,
-        earlier: &EarlierOutputs,
-    ) -> Result<Self> {
-        let mut status = Self::default();
-        for (nth, (index, dedup)) in Dedup::all(&planned.checked.plan).into_iter().enumerate() {
-            let mut next = DedupStatus::new(nth, index, dedup, planned, earlier.of(nth));
-            next.read_signed(folder, inputs, status.dedups.last(), planned.checked.plan.on_error)?;
-            next.read_clusters(folder)?;
-            status.dedups.push(next);
-            if !status.are_done() {
-                break;
-            }
-        }
-        Ok(status)
-    }
-
-    pub fn has_any(&self) -> bool {
-        !self.dedups.is_empty()
-    }
-
-    /// The first pass before `write` that has tasks to do.
-    pub fn waiting_for(&self) -> Option<Pass> {
-        let last = self.dedups.last()?;
-        let step = match last.clustered {
-            Some(_) => return None,
-            None if !last.unsigned.is_empty() => DedupStep::Sign,
-            None if last.matches.iter().any(|task| task.result.is_none()) => DedupStep::Match,
-            None => DedupStep::Cluster,
-        };
-        Some(last.pass(step))
-    }
-
-    pub fn are_done(&self) -> bool {
-        self.waiting_for().is_none()
-    }
-
-    /// The last `dedup` stage, once all are done. The `write` pass follows its verdicts.
-    pub fn last_done(&self) -> Option<&DedupStatus> {
-        self.dedups.last().filter(|_| self.are_done())
-    }
-
-    /// The `dedup` stage before this one.
-    pub fn before(&self, dedup: &DedupStatus) -> Option<&DedupStatus> {
-        self.dedups[..dedup.nth].last()
-    }
-
-    /// Whether the record was made with its part's present verdicts. While those are not known, any record is accepted:
-    /// most will prove right, and the dataset is incomplete meanwhile.
-    pub fn accepts(&self, record: &Record) -> bool {
-        self.last_done().is_none_or(|dedup| {
-            let verdicts = dedup.verdicts(&record.input.name, &record.part);
-            verdicts.is_some_and(|verdicts| Some(verdicts.digest()) == record.verdicts.as_deref())
-        })
-    }
-
-    pub fn duplicates(&self, planned: &PlannedJob) -> Vec<Duplicates> {
-        self.dedups.iter().filter_map(|dedup| Duplicates::new(dedup, &planned.checked.plan)).collect()
-    }
-
-    /// The names of the records and scratch files that a rerun needs, once the passes are done.
-    pub fn wanted_names(&self) -> HashSet<String> {
-        let signed = self.dedups.iter().flat_map(|dedup| &dedup.parts).flat_map(|part| part.names());
-        signed.chain(self.dedups.iter().flat_map(|dedup| &dedup.clustered).flat_map(|done| done.names())).collect()
-    }
-}
 
 /// How far the passes of one `dedup` stage are.
 pub struct DedupStatus {
@@ -124,7 +46,7 @@ pub struct DedupStatus {
 
 pub struct MatchTask {
     pub key: String,
-    pub result: Option<Arc<TaskResult<Matched>>>,
+    pub result: Option<Arc<TaskResult<()>>>,
 }
 
 /// What tells one sign task from another.
@@ -138,7 +60,13 @@ pub struct SignTask<'a> {
 }
 
 impl DedupStatus {
-    fn new(nth: usize, index: usize, dedup: &Dedup, planned: &PlannedJob, earlier: Arc<[EarlierOutput]>) -> Self {
+    pub(super) fn new(
+        nth: usize,
+        index: usize,
+        dedup: &Dedup,
+        planned: &PlannedJob,
+        earlier: Arc<[EarlierOutput]>,
+    ) -> Self {
         let (stored, fingerprint) =
             (StoredColumns::new(&planned.checked.plan, index), planned.claim.fingerprint.clone());
         let (method, outputs) = (dedup.method, dedup.outputs.clone());
@@ -177,7 +105,7 @@ impl DedupStatus {
     /// The key of the cluster task. A scratch file's name is unique, so it stands for its contents.
     pub fn cluster_key(&self) -> String {
         let files = self.parts.iter().map(|part| part.file.name());
-        let earlier = self.earlier.iter().map(|output| output.verdicts.name());
+        let earlier = self.earlier.iter().map(|output| [&output.name, &output.digest]);
         task_key(json!([self.fingerprint, self.index, Vec::from_iter(files), Vec::from_iter(earlier)]))
     }
 
@@ -203,7 +131,7 @@ impl DedupStatus {
         Some(PartVerdicts { dedup: self, clustered, position: self.position_of(input) + part.index })
     }
 
-    fn read_signed(
+    pub(super) fn read_signed(
         &mut self,
         folder: &OutputFolder,
         inputs: &InputFiles,
@@ -235,7 +163,7 @@ impl DedupStatus {
         Ok(())
     }
 
-    fn read_clusters(&mut self, folder: &OutputFolder) -> Result<()> {
+    pub(super) fn read_clusters(&mut self, folder: &OutputFolder) -> Result<()> {
         if !self.unsigned.is_empty() {
             return Ok(());
         }

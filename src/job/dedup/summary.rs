@@ -30,8 +30,8 @@ pub struct Duplicates {
     pub source: Option<SourceColumn>,
     #[serde(flatten)]
     pub method: Method,
-    /// Whether it has `within`.
-    pub has_groups: bool,
+    /// The column of `within` and its type, in words.
+    pub within: Option<String>,
     /// The key of its cluster task, through which `against` finds its keys.
     pub task: String,
     /// The rows that reached it, nulls aside.
@@ -111,7 +111,7 @@ impl Duplicates {
             input: plan.column(dedup.input).name.clone(),
             source: SourceColumn::of(dedup.input, plan),
             method: dedup.method,
-            has_groups: dedup.has_groups(),
+            within: dedup.within(),
             task: clustered.key.clone(),
             rows: status.parts.iter().map(|part| part.facts.rows.rows_with_keys).sum(),
             clusters: clustered.facts.summary.clone(),

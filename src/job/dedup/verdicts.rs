@@ -22,10 +22,12 @@ use crate::job::passes::row_values::{self, RowValues};
 use crate::job::passes::scratch::{Frames, ScratchFile, ScratchWriter};
 use crate::job::passes::store::TaskResult;
 use crate::job::record::{Counts, add_by_name};
-use crate::source::{self, Reader};
+use crate::source::{self, AddedMemory, Reader};
 use crate::stages::RowCluster;
 
 const FRAME_BYTES: usize = 64 << 10;
+/// About what the `cluster` columns take for a row, beside the name of a file.
+const CLUSTER_BYTES: usize = 64;
 
 /// The record of the cluster pass.
 #[derive(Serialize, Deserialize)]
@@ -110,11 +112,11 @@ impl<'a> VerdictWriter<'a> {
             self.file.write_frame(&duplicates)?;
             self.file.end_section();
 
-            let earlier = self.previous.and_then(|previous| previous.verdicts(input, signed_part));
+            let previous = self.previous.and_then(|previous| previous.verdicts(input, signed_part));
             let mut digest = std::mem::take(&mut self.digest);
             digest.write(&duplicates);
             digest.write(rows.drops_digest.as_bytes());
-            digest.write(earlier.map_or("", PartVerdicts::digest).as_bytes());
+            digest.write(previous.map_or("", PartVerdicts::digest).as_bytes());
             let (signed_file, digest) = (part.signed.file.name().to_owned(), format!("{:016x}", digest.finish()));
             self.finished.push(ClusteredPart { signed_file, digest });
         }
@@ -136,6 +138,11 @@ impl<'a> PartVerdicts<'a> {
         &self.clustered.facts.parts[self.position].digest
     }
 
+    /// Fails if another run has replaced the verdicts.
+    pub fn check_in_force(self) -> Result<()> {
+        self.clustered.file.check_present()
+    }
+
     pub fn signed(self) -> &'a SignedPart {
         &self.dedup.parts[self.position]
     }
@@ -154,7 +161,9 @@ impl<'a> PartVerdicts<'a> {
         let duplicates = read_duplicates(&file, self.position, rows_in)?;
         let members = outputs.names_clusters().then(|| RowValues::new(file.section(2 * self.position)?));
         let mut members = members.transpose()?;
-        Ok(source::amend(reader, duplicates.len() + Frames::BUFFER_BYTES, move |rows| {
+        let bytes_per_row = if outputs.names_clusters() { input.len() + CLUSTER_BYTES } else { 0 };
+        let memory = AddedMemory { held_bytes: duplicates.len() + Frames::BUFFER_BYTES, bytes_per_row };
+        Ok(source::amend(reader, memory, move |rows| {
             if rows.start < first_row || rows.end - first_row > rows_in {
                 return Err(other_rows(&input));
             }
@@ -173,7 +182,7 @@ impl<'a> PartVerdicts<'a> {
     }
 
     /// Fills in the funnel of a pass that has [recalled](Self::recall) the part, for the stages that it skipped.
-    pub fn complete(self, counts: &mut Counts) -> Result<()> {
+    pub fn fill_funnel(self, counts: &mut Counts) -> Result<()> {
         let (Signed { input, counts: before, .. }, index) = (&self.signed().facts, self.dedup.index);
         if counts.rows_in != before.rows_in {
             return Err(other_rows(input));

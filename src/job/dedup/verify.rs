@@ -4,8 +4,9 @@ use std::collections::HashSet;
 
 use parking_lot::Mutex;
 
+use super::pass_status::PassStatus;
 use super::signed::{EntryMaker, SignedBatch, SignedPart, SignedRows};
-use super::status::{DedupStatus, PassStatus};
+use super::status::DedupStatus;
 use crate::batch::{BadRow, Batch, BatchCounts};
 use crate::engine::{DeviceChoice, Engine, Observer, Output, PartOutput, PartReaders, Resources, Startup};
 use crate::error::{Error, Result};

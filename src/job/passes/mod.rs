@@ -62,8 +62,8 @@ impl Pass {
         !matches!(self, Self::Dedup(_, DedupStep::Cluster))
     }
 
-    /// False for a pass that runs no stage, and so ignores `--device`.
-    pub fn uses_device(self) -> bool {
+    /// The other passes run no stage, and so ignore `--device`.
+    pub fn reads_inputs(self) -> bool {
         matches!(self, Self::Dedup(_, DedupStep::Sign) | Self::Write)
     }
 }

@@ -7,6 +7,8 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+use arrow_schema::DataType;
+
 use crate::batch::{Batch, ColumnId, DType, TensorType, product};
 use crate::engine::OutputNeeds;
 use crate::error::Result;
@@ -81,10 +83,17 @@ pub fn stored_columns(whole: &Plan, index: usize) -> BTreeSet<ColumnId> {
 
 fn is_small(plan: &Plan, maker: &PlannedStage, id: ColumnId) -> bool {
     match &plan.column(id).kind {
-        ColumnKind::Arrow(_) => true,
+        ColumnKind::Arrow(field) => has_fixed_size(field.data_type()),
         ColumnKind::Text => maker.stage.writes_labels() || maker.stage.verdicts().and_then(Verdicts::flag) == Some(id),
         ColumnKind::Tokens { .. } => false,
         ColumnKind::Tensor(tensor) => fixed_shape(tensor).is_some_and(|shape| product(&shape) <= MAX_STORED_VALUES),
+    }
+}
+
+fn has_fixed_size(data_type: &DataType) -> bool {
+    match data_type {
+        DataType::Struct(fields) => fields.iter().all(|field| has_fixed_size(field.data_type())),
+        other => other.is_primitive() || matches!(other, DataType::Boolean | DataType::Null),
     }
 }
 

@@ -128,13 +128,19 @@ impl ScratchFile {
         !matches!(self.entry.location, Location::Local(_))
     }
 
+    pub fn check_present(&self) -> Result<()> {
+        self.entry.location.lookup()?.map(drop).ok_or_else(|| self.gone())
+    }
+
+    fn gone(&self) -> Error {
+        let cause = "it is gone, as when another run has made the passes anew for other inputs; run again";
+        Error::io("read", &self.entry.location, cause)
+    }
+
     /// The store takes every file that is read for an input, which `on_error = "skip"` would go on without.
     fn unreadable(&self, error: Error) -> Error {
-        const GONE: &str = "it is gone, as when another run has made the passes anew for other inputs; run again";
         match error {
-            Error::Input { file, .. } if matches!(self.entry.location.lookup(), Ok(None)) => {
-                Error::io("read", file, GONE)
-            }
+            Error::Input { .. } if matches!(self.entry.location.lookup(), Ok(None)) => self.gone(),
             Error::Input { file, cause } => Error::Io { action: "read", path: file, cause },
             other => other,
         }

@@ -21,7 +21,7 @@ use crate::batch::{Batch, ColumnId, HostColumn, Layout};
 use crate::error::{Error, Result};
 use crate::interned::Interned;
 use crate::plan::{ColumnKind, Plan};
-use crate::source::{self, Reader};
+use crate::source::{self, AddedMemory, Reader};
 
 /// The columns that come before the stored ones.
 const OWN_COLUMNS: [&str; 2] = ["reason", "cause"];
@@ -69,7 +69,8 @@ impl StoredColumns {
     /// `too_many_rows` if it has more rows than were stored, as an input can that has just been replaced.
     pub fn recall(&self, reader: Box<dyn Reader>, frames: Frames, too_many_rows: Error) -> Box<dyn Reader> {
         let (columns, mut rows) = (self.clone(), StoredRows { frames, rest: None, too_many_rows });
-        source::amend(reader, 2 * Frames::BUFFER_BYTES, move |range| {
+        let memory = AddedMemory { held_bytes: 2 * Frames::BUFFER_BYTES, ..AddedMemory::default() };
+        source::amend(reader, memory, move |range| {
             let (columns, rows) = (columns.clone(), rows.take((range.end - range.start) as usize)?);
             Ok(Box::new(move |batch| columns.put(&rows, batch)))
         })

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use twox_hash::XxHash3_128;
 
-use super::SignedRows;
+use super::MarkedRows;
 use crate::error::Result;
 use crate::gpu::{DeviceBuffer, DeviceSlice, Gpu, Kernel, Slot, args, kernel_struct};
 
@@ -42,10 +42,10 @@ impl ExactKernels {
         })
     }
 
-    pub fn hash(&self, rows: &SignedRows, keys: DeviceSlice<u32>, slot: &mut Slot) -> Result<()> {
+    pub fn hash(&self, rows: &MarkedRows, keys: DeviceSlice<u32>, slot: &mut Slot) -> Result<()> {
         let Self { secret, sum_stripes, scramble_blocks, finish_hashes } = self;
         let first_blocks =
-            rows.first_parts(|bytes| if bytes > MAX_SHORT_BYTES { bytes.div_ceil(BLOCK_BYTES) } else { 0 });
+            rows.first_slices(|bytes| if bytes > MAX_SHORT_BYTES { bytes.div_ceil(BLOCK_BYTES) } else { 0 });
         let text = BlockedText {
             bytes: rows.text.bytes,
             offsets: slot.upload(rows.text.layout.offsets())?,

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::SignedRows;
+use super::MarkedRows;
 use crate::dedup::keys::minhash::coefficients;
 use crate::dedup::{Method, MinHash};
 use crate::error::Result;
@@ -60,7 +60,7 @@ impl MinHashKernels {
 
     pub fn sign(
         &self,
-        rows: &SignedRows,
+        rows: &MarkedRows,
         exact_keys: DeviceSlice<u32>,
         keys: DeviceSlice<u32>,
         slot: &mut Slot,
@@ -71,7 +71,7 @@ impl MinHashKernels {
         let (exact_len, keys_len) = (Method::Exact.key_len(), bands * Method::MinHash(self.settings).key_len());
 
         let words = self.word_kernels.hash(rows.text, rows.marks, slot)?;
-        let first_tiles = rows.first_parts(|bytes| bytes.div_ceil(TILE_BYTES).max(1));
+        let first_tiles = rows.first_slices(|bytes| bytes.div_ceil(TILE_BYTES).max(1));
         let first_tiles_on_device = slot.upload(&first_tiles)?;
         let signatures = slot.alloc::<u32>(rows.count().min(self.rows_per_round) * functions.len())?;
         for start in (0..rows.count()).step_by(self.rows_per_round) {

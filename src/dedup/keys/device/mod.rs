@@ -36,7 +36,7 @@ impl DeviceSigner {
     pub fn sign(&self, text: &DeviceColumn, signed: &[bool], keys: DeviceSlice<u32>, slot: &mut Slot) -> Result<()> {
         slot.scratch(|slot| {
             let on_host: Vec<u32> = marked_rows(signed).map(|row| row as u32).collect();
-            let rows = SignedRows { text, marks: signed, on_device: slot.upload(&on_host)?, on_host };
+            let rows = MarkedRows { text, marks: signed, on_device: slot.upload(&on_host)?, on_host };
             let Some(minhash) = &self.minhash else { return self.exact.hash(&rows, keys, slot) };
             // Hashing every row costs little beside MinHash, and spares the host a wait to learn which have no word.
             let exact_keys = slot.alloc(rows.count() * Method::Exact.key_len())?;
@@ -47,23 +47,23 @@ impl DeviceSigner {
 }
 
 /// The rows of a batch that get keys. Kernels number them from 0, and these lists give each one's row in the batch.
-struct SignedRows<'a> {
+struct MarkedRows<'a> {
     text: &'a DeviceColumn,
     marks: &'a [bool],
     on_host: Vec<u32>,
     on_device: DeviceSlice<u32>,
 }
 
-impl SignedRows<'_> {
+impl MarkedRows<'_> {
     fn count(&self) -> usize {
         self.on_host.len()
     }
 
-    /// Cuts each row into `parts(its bytes)` parts. Returns the index of each row's first, and then their number.
-    fn first_parts(&self, parts: impl Fn(usize) -> usize) -> Vec<u32> {
+    /// Cuts each row into `slices(its bytes)` slices. Returns the index of each row's first, and then their number.
+    fn first_slices(&self, slices: impl Fn(usize) -> usize) -> Vec<u32> {
         let mut total = 0;
         let ends = self.on_host.iter().map(|&row| {
-            total += parts(self.text.layout.range(row as usize).len()) as u32;
+            total += slices(self.text.layout.range(row as usize).len()) as u32;
             total
         });
         std::iter::once(0).chain(ends).collect()

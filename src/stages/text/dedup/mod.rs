@@ -33,13 +33,17 @@ pub struct Dedup {
     /// `None` keeps the first row.
     ranking: Option<Ranking>,
     pub outputs: DedupOutputs,
-    /// The output folders of earlier jobs.
-    pub against: Vec<Location>,
+    /// The output folders of earlier jobs, each after its name as it was written.
+    pub against: Vec<(String, Location)>,
 }
 
 pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
     let keys = ["op", "input", "method", "keep", "within", "cluster", "against"];
-    table.allow(&[&keys[..], &settings::MINHASH_KEYS, &Verdicts::KEYS].concat());
+    table.allow_reported(&[&keys[..], &settings::MINHASH_KEYS, &Verdicts::KEYS].concat(), &["threshold"]);
+    if table.has("threshold") {
+        let hint = "`bands` and `band_size` set it: about (1 / bands)^(1 / band_size), which is 0.72 by default";
+        table.unknown_key("threshold", hint.to_owned());
+    }
     scope.keep_inputs();
     let input = Scope::name(table, "input").and_then(|name| scope.text(&name));
     let method = settings::method(table);
@@ -63,8 +67,9 @@ impl Dedup {
         PlannedStage { op: OP, stage, reads: vec![self.input], writes: vec![keys] }
     }
 
-    pub fn has_groups(&self) -> bool {
-        self.within.is_some()
+    /// The column of `within` and its type. Two jobs' keys can match only if they agree in this.
+    pub fn within(&self) -> Option<String> {
+        self.within.as_ref().map(ScalarColumn::describe)
     }
 
     pub fn has_ranks(&self) -> bool {
@@ -80,7 +85,11 @@ impl Dedup {
     /// two groups have none in common.
     pub fn groups(&self, batch: &Batch) -> Result<Option<Vec<u128>>> {
         let Some(within) = &self.within else { return Ok(None) };
-        let hash = |text: Option<&str>| text.map_or(0, |text| XxHash3_128::oneshot(text.as_bytes()));
+        let hash = |text: Option<&str>| match text {
+            None => 0,
+            Some("-0.0") if within.is_float() => XxHash3_128::oneshot(b"0.0"),
+            Some(text) => XxHash3_128::oneshot(text.as_bytes()),
+        };
         Ok(Some(within.texts(batch)?.as_string_view().iter().map(hash).collect()))
     }
 

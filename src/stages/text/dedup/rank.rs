@@ -18,7 +18,7 @@ use crate::sql::ScalarColumn;
 const VALUE: u8 = 0;
 const NO_VALUE: u8 = 1;
 
-const HINT: &str = r#"use "first", { max = "COLUMN" } or { min = "COLUMN" }"#;
+const HINT: &str = r#"use "first", { max = "COLUMN" } or { min = "COLUMN" }; `compute` can make that column"#;
 
 pub struct Ranking {
     pub column: ScalarColumn,

@@ -43,22 +43,26 @@ pub fn method(table: &Table) -> Option<Method> {
 }
 
 /// These folders are inputs, and no settings: the job follows when they change.
-pub fn against(table: &Table) -> Option<Vec<Location>> {
+pub fn against(table: &Table) -> Option<Vec<(String, Location)>> {
     let items = match table.item("against") {
         None => Vec::new(),
         Some(item) if item.is_list() => item.list()?,
         Some(item) => vec![item],
     };
-    let folder = |item: &Item| match item.unrecorded::<String>()? {
-        url if Location::is_url(&url) => {
-            Location::parse(&url).map_err(|error| item.mistake("this URL cannot be used", error.to_string())).ok()
-        }
-        path if path.is_empty() || table.document().resolve(&path).is_file() => {
-            let what = if path.is_empty() { "has an empty path" } else { "names a file" };
-            item.mistake(format!("`against` {what}"), "name a job's output folder");
-            None
-        }
-        path => Some(Location::Local(table.document().resolve(&path))),
+    Vec::from_iter(items.iter().map(|item| output_folder(item, table))).into_iter().collect()
+}
+
+fn output_folder(item: &Item, table: &Table) -> Option<(String, Location)> {
+    let name: String = item.unrecorded()?;
+    let path = table.document().resolve(&name);
+    let location = if Location::is_url(&name) {
+        Location::parse(&name).map_err(|error| item.mistake("this URL cannot be used", error.to_string())).ok()?
+    } else if name.is_empty() || path.is_file() {
+        let what = if name.is_empty() { "has an empty path" } else { "names a file" };
+        item.mistake(format!("`against` {what}"), "name a job's output folder");
+        return None;
+    } else {
+        Location::Local(path)
     };
-    Vec::from_iter(items.iter().map(folder)).into_iter().collect()
+    Some((name.trim_end_matches('/').to_owned(), location))
 }

@@ -7,7 +7,8 @@ use regex::Regex;
 
 /// Has only the scripts without spaces that the tests use.
 static WORD: LazyLock<Regex> = LazyLock::new(|| {
-    let (any, alone) = (r"[\p{L}\p{M}\p{N}]", r"[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}ー]");
+    let (any, alone) =
+        (r"[[\p{L}\p{M}\p{N}]--[\uFE0E\uFE0F\u20E3]]", r"[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}ー]");
     Regex::new(&format!("[{any}&&{alone}]|[{any}--{alone}]+")).unwrap()
 });
 

@@ -31,7 +31,14 @@ fn earlier(scratch: &Scratch, name: &str, seed: u64, choice: Choice) -> Vec<Valu
     run_earlier(scratch, name, &stages).succeeds();
     fs::remove_dir_all(scratch.path(name)).unwrap();
     rows.retain(|row| row["score"] != 0);
-    plain::kept(&rows, &plain::verdicts(&[], &rows, overlap, choice))
+    kept_by(name, &rows, choice)
+}
+
+/// The rows that pass the `dedup` stage of `NAME-out/`, named as other jobs name them.
+fn kept_by(name: &str, rows: &[Value], choice: Choice) -> Vec<Value> {
+    let mut kept = plain::kept(rows, &plain::verdicts(&[], rows, overlap, choice));
+    kept.iter_mut().for_each(|row| row["id"] = json!(format!("{name}-out/{}", row["id"].as_str().unwrap())));
+    kept
 }
 
 fn run_against(scratch: &Scratch, folders: &str, choice: Choice) -> Rocpipe {
@@ -90,13 +97,40 @@ fn the_last_stage_that_fits_counts() {
 }
 
 #[test]
+fn only_keys_of_the_same_columns_are_compared() {
+    let scratch = Scratch::new();
+    write_rows(&scratch, "x", &["x.jsonl"], vec![json!({"text": "a", "url": "u", "day": 2})]);
+    write_rows(&scratch, "in", &["a.jsonl"], vec![json!({"text": "a", "url": "v", "day": 2.0, "year": 2})]);
+    let by_url = "op = 'dedup', input = 'url', within = 'day'";
+    run_earlier(&scratch, "x", &[&dedup(&["within = 'day'"]), by_url]).succeeds();
+    let run = |within, rest| scratch.run(&pipeline(&[dedup(&[within, "against = 'x-out'"])], rest));
+    run("within = 'day'", "").fails(2).says(&["within `day` as DOUBLE", "within `day` as INTEGER", "`types`"]);
+    run("within = 'year'", "").fails(2).says(&["within `year` as INTEGER", "`rename`"]);
+
+    write_rows(&scratch, "in", &["a.jsonl"], vec![json!({"text": "a", "url": "v", "day": 2})]);
+    assert_eq!(run("within = 'day'", "").succeeds().json()["rows_dropped"], json!({"dedup": 1}));
+}
+
+#[test]
+fn two_outputs_that_name_each_other_come_to_rest() {
+    let scratch = Scratch::new();
+    ["x", "y"].into_iter().zip(1..).for_each(|(name, seed)| _ = links(&scratch, name, seed));
+    run_earlier(&scratch, "x", &[&dedup(&[])]).succeeds();
+    let matches_done = |(name, other): (&str, &str)| {
+        let stage = dedup(&[&format!("against = '{other}-out'")]);
+        run_earlier(&scratch, name, &[&stage]).succeeds().json()["passes"][1]["tasks_done"].clone()
+    };
+    assert_eq!([("y", "x"), ("x", "y"), ("y", "x"), ("x", "y")].map(matches_done), [1, 1, 0, 0]);
+}
+
+#[test]
 fn the_output_follows_an_earlier_one_that_changes() {
     let (scratch, choice) = (Scratch::new(), Choice::FIRST);
     let rows = links(&scratch, "in", 3);
     for seed in [1, 2] {
         let kept = earlier(&scratch, "x", seed, choice);
         let report = run_against(&scratch, "'x-out'", choice).succeeds().json();
-        assert_eq!(report["passes"][0]["parts_done"], if seed == 1 { 2 } else { 0 });
+        assert_eq!(report["passes"][0]["tasks_done"], if seed == 1 { 2 } else { 0 });
         assert_verdicts(&read_rows(&scratch, "out/data"), &plain::verdicts(&kept, &rows, overlap, choice), "changed");
         assert_eq!(run_against(&scratch, "'x-out'", choice).succeeds().json()["files_done"], 0);
     }
@@ -120,7 +154,7 @@ fn a_folder_that_does_not_fit_is_refused() {
         ("against = 'x-out', bands = 13", ["13 bands", theirs]),
         ("against = 'x-out', band_size = 7", ["bands of 7", theirs]),
         ("against = 'x-out', seed = 2", ["seed 2", theirs]),
-        ("against = 'x-out', within = 'group'", ["with `within`", theirs]),
+        ("against = 'x-out', within = 'group'", ["within `group` as BOOLEAN", theirs]),
         ("against = ['x-out', 'plain-out']", ["plain-out", "no `dedup` stage"]),
         ("against = 'half-out'", ["half-out", "finish its job"]),
         ("against = 'keyless-out'", ["keyless-out", "run its pipeline again"]),
@@ -157,7 +191,7 @@ fn a_damaged_file_of_theirs_is_named_and_left_alone() {
         fs::remove_file(path).unwrap();
         run_earlier(&scratch, "x", &[&stage]).succeeds();
         run_against(&scratch, "'x-out'", choice).succeeds();
-        let kept = plain::kept(&theirs, &plain::verdicts(&[], &theirs, overlap, choice));
+        let kept = kept_by("x", &theirs, choice);
         assert_verdicts(&read_rows(&scratch, "out/data"), &plain::verdicts(&kept, &rows, overlap, choice), pass);
     }
 }

@@ -225,3 +225,12 @@ fn a_stage_that_no_row_reaches_finishes() {
         assert_eq!(scratch.read_parquet("out/data/empty.parquet").num_columns(), 9);
     }
 }
+
+#[test]
+fn emoji_are_compared_by_their_bytes_and_both_zeros_are_one_group() {
+    let scratch = Scratch::new();
+    let rows = [("❤\u{fe0f}", 0.0), ("☠\u{fe0f}", 0.0), ("❤\u{fe0f}", -0.0), ("❤\u{fe0f}", 0.5)];
+    write_rows(&scratch, "in", &["a.jsonl"], rows.map(|(text, group)| json!({"text": text, "group": group})).into());
+    scratch.run(&pipeline(&[dedup(&["within = 'group'"])], "")).succeeds();
+    assert_eq!(ids(&read_rows(&scratch, "out/data")), ["a.jsonl:0", "a.jsonl:1", "a.jsonl:3"]);
+}

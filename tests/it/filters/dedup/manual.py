@@ -23,7 +23,7 @@ CASES = [
     {"ngram": 13, "bands": 9, "band_size": 2, "seed": 2**63 - 1, "within": "group"},
     {"method": "exact", "within": "group"},
 ]
-ANY, ALONE = r"[\p{L}\p{M}\p{N}]", r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}ー]"
+ANY, ALONE = r"[[\p{L}\p{M}\p{N}]--[\uFE0E\uFE0F\u20E3]]", r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}ー]"
 WORD = regex.compile(f"[{ANY}&&{ALONE}]|[{ANY}--{ALONE}]+", regex.V1)
 
 manual = {}

@@ -206,6 +206,18 @@ fn writing_runs_an_earlier_stage_only_to_remake_a_large_column() {
     assert_eq!(reports[3], "none none none cpu cpu none none none cpu");
 }
 
+#[test]
+fn a_computed_list_is_made_again_and_not_stored() {
+    let (scratch, _) = pages("parquet");
+    let words = "op = 'compute', output = 'words', expression = \"string_split(text, ' ')\"";
+    let stored_bytes = |stages: &[&str]| {
+        let report = scratch.run(&pipeline(stages, "input.on_error = 'skip'")).afresh().succeeds().json();
+        report["passes"][0]["bytes_written"].clone()
+    };
+    assert_eq!(stored_bytes(&[words, &dedup(&[])]), stored_bytes(&[&dedup(&[])]));
+    compare("parquet", &[words, EXACT], "", on_cpu);
+}
+
 /// A float at a threshold can fall either way on another device. Here the values change behind the job's back.
 #[test]
 fn later_passes_go_by_the_stored_verdicts_and_scores() {

@@ -33,7 +33,7 @@ fn threads_memory_and_tasks_change_nothing() {
     for (threads, memory, keys, tasks) in [("1", "64MiB", "200", 16), ("7", "1GiB", "12", 256)] {
         let run = scratch.run(&pipeline).args(["--threads", threads, "--memory", memory]).batch_bytes(500);
         let report = run.env("ROCPIPE_MATCH_KEYS", keys).afresh().succeeds().json();
-        assert_eq!(json!([report["passes"][4]["name"], report["passes"][4]["parts_done"]]), json!(["match-2", tasks]));
+        assert_eq!(json!([report["passes"][4]["name"], report["passes"][4]["tasks_done"]]), json!(["match-2", tasks]));
         assert_verdicts(&read_rows(&scratch, "out/data"), &expected, memory);
     }
 }

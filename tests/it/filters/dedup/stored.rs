@@ -29,7 +29,7 @@ fn a_frozen_output_serves_for_against() {
         let run = scratch.run(&pipeline(&[dedup(&[SHOW, keys, "against = 'out'"])], ""));
         fs::copy(scratch.path("in/a.jsonl"), scratch.path("new.jsonl")).unwrap();
         run.args(["--input", "new.jsonl", "--output", "new", "--overwrite"]).succeeds();
-        let their_row = |row: &Value| row["cluster"].as_str()?.strip_prefix("a.jsonl:")?.parse::<u64>().ok();
+        let their_row = |row: &Value| row["cluster"].as_str()?.strip_prefix("out/a.jsonl:")?.parse::<u64>().ok();
         assert_eq!(json!(Vec::from_iter(read_rows(&scratch, "new/data").iter().map(their_row))), expected, "{keys}");
     }
 }
@@ -40,7 +40,7 @@ fn a_frozen_output_is_written_again_and_extended_from_its_scratch_files() {
     let run = |output: &str| {
         let report = scratch.rocpipe(&["run", "pipeline.toml", "--json", "--device", "cpu", "--output", output]);
         let passes = report.succeeds().json()["passes"].take();
-        Value::from_iter(passes.as_array().unwrap().iter().map(|pass| pass["parts_done"].clone()))
+        Value::from_iter(passes.as_array().unwrap().iter().map(|pass| pass["tasks_done"].clone()))
     };
     let written = read_rows(&scratch, "out/data");
     scratch.rocpipe(&["verify", "pipeline.toml"]).succeeds();

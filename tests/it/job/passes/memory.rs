@@ -27,3 +27,21 @@ fn millions_of_rows_and_one_huge_cluster_stay_within_the_budget() {
     assert!(peak <= BUDGET, "the peak was {} MiB", peak >> 20);
     job.assert_complete((0..FILES * FILE_ROWS).step_by(2).chain([FILES * FILE_ROWS - 1]));
 }
+
+#[test]
+#[ignore = "needs Python, and an optimised build"]
+fn cluster_names_that_are_far_longer_than_their_rows_stay_within_the_budget() {
+    const BUDGET: usize = 128 << 20;
+    let job = Job::new();
+    job.write_parquet(
+        &format!("corpus/{}.parquet", "x".repeat(200)),
+        &table(vec![("text", strings([Some("a")].repeat(2 << 20)))]),
+    );
+    job.pipeline(
+        "",
+        "[[stage]]\nop = 'dedup'\ninput = 'text'\nmethod = 'exact'\ncluster = 'cluster'\nflag = 'flag'",
+        "",
+    );
+    let peak = job.peak_bytes(&["--memory", &BUDGET.to_string()]);
+    assert!(peak <= BUDGET, "the peak was {} MiB", peak >> 20);
+}

@@ -11,7 +11,7 @@ mod unreadable;
 
 use serde_json::Value;
 
-/// A run's `parts_done` in each pass.
+/// A run's `tasks_done` in each pass.
 fn done(report: &Value) -> Vec<u64> {
-    report["passes"].as_array().unwrap().iter().map(|pass| pass["parts_done"].as_u64().unwrap()).collect()
+    report["passes"].as_array().unwrap().iter().map(|pass| pass["tasks_done"].as_u64().unwrap()).collect()
 }

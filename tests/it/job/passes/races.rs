@@ -67,11 +67,25 @@ fn an_input_that_gains_rows_after_it_was_signed_is_not_taken_for_a_damaged_scrat
 }
 
 #[test]
-fn a_slow_commit_with_old_verdicts_is_noticed() {
+fn a_slow_run_commits_nothing_by_verdicts_that_another_has_replaced() {
     let job = job();
     job.run("").succeeds();
     job.remove("out/data/f1.parquet");
     let slow = job.paused_at("sealed", "");
+    job.add("a.parquet", 15..25);
+    job.run("").succeeds();
+    let written = job.snapshot();
+    slow.resume().exited(1).says(&["another run", "run again"]);
+    assert!(job.snapshot() == written);
+    job.assert_complete(0..25);
+}
+
+#[test]
+fn old_verdicts_that_are_replaced_during_a_commit_are_noticed() {
+    let job = job();
+    job.run("").succeeds();
+    job.remove("out/data/f1.parquet");
+    let slow = job.paused_at("checked", "");
     job.add("a.parquet", 15..25);
     job.run("").succeeds();
     slow.resume().exited(0).says(&["duplicates changed during the run", "f1.parquet"]);

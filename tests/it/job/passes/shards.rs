@@ -80,7 +80,9 @@ fn a_chain_of_passes_finishes_in_one_round() {
 fn a_pass_that_is_not_ready_does_nothing_and_an_unknown_one_is_refused() {
     let job = job(1);
     for pass in ["match", "cluster", "write"] {
-        let report = job.run(&format!("--pass {pass}")).succeeds().json();
+        let outcome = job.run(&format!("--pass {pass}")).succeeds();
+        assert!(!outcome.stderr.contains("warning"), "{}", outcome.stderr);
+        let report = outcome.json();
         assert_eq!((done(&report), &report["waiting_for"]), (vec![0; 4], &json!("sign")));
     }
     job.run("--pass sign-2").fails(2).says(&["no pass `sign-2`", "sign, match, cluster, write"]);
