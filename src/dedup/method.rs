@@ -40,6 +40,10 @@ impl Method {
             Self::MinHash(_) => 3,
         }
     }
+
+    pub fn bytes_per_row(self) -> usize {
+        self.keys_per_row() * self.key_len() * size_of::<u32>()
+    }
 }
 
 impl MinHash {

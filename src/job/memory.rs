@@ -50,7 +50,7 @@ fn fixed_bytes(state: &JobState, resources: &Resources) -> usize {
 pub fn workspaces(state: &JobState, resources: &Resources, tasks: usize, readers: usize) -> Result<(usize, Workspace)> {
     let memory = memory_limit(resources)?;
     // The rest is for what the allocator holds on to.
-    let usable = memory.saturating_sub(PROGRAM_BYTES + fixed_bytes(state, resources)).max(memory / 4) / 4 * 3;
+    let usable = memory.saturating_sub(PROGRAM_BYTES + fixed_bytes(state, resources)).max(memory / 4) / 3 * 2;
     let buffers = readers * Frames::BUFFER_BYTES + state.folder.root.write_buffer_bytes();
     let wanted = resources.threads.unwrap_or_else(cores).min(tasks);
     let threads = wanted.min(usable / (MIN_WORKSPACE_BYTES + buffers)).max(1);

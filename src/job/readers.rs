@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::dedup::{DedupStatus, PartVerdicts};
+use super::record::Part;
 use super::runner::Runner;
 use super::state::JobState;
 use super::work_list::WorkItem;
@@ -10,7 +11,8 @@ use crate::batch::import::Drift;
 use crate::engine::PartReaders;
 use crate::error::{Error, Result};
 use crate::plan::{OnError, Plan};
-use crate::source::{self, Reader};
+use crate::source::{self, AddedMemory, Reader};
+use crate::store::Entry;
 
 pub struct PartInputs<'a> {
     pub items: &'a [WorkItem],
@@ -18,7 +20,29 @@ pub struct PartInputs<'a> {
     plan: &'a Arc<Plan>,
     /// The last `dedup` stage before the pass.
     previous: Option<&'a DedupStatus>,
+    /// The bytes of the keys that the pass makes for a row.
+    pub key_bytes: usize,
     runner: &'a Runner<'a>,
+}
+
+/// Opens a part with what earlier passes know of it. Keys can be far larger than their rows, so batches leave room for
+/// `key_bytes` a row.
+pub fn open_part(
+    input: &Entry,
+    part: &Part,
+    plan: &Arc<Plan>,
+    verdicts: Option<PartVerdicts>,
+    key_bytes: usize,
+) -> Result<Box<dyn Reader>> {
+    let mut reader = source::open(input, &part.extent, plan)?;
+    if let Some(verdicts) = verdicts {
+        reader = verdicts.recall(reader)?;
+    }
+    if key_bytes > 0 {
+        let memory = AddedMemory { held_bytes: 0, bytes_per_row: key_bytes };
+        reader = source::amend(reader, memory, |_| Ok(Box::new(|_| Ok(()))));
+    }
+    Ok(reader)
 }
 
 impl<'a> PartInputs<'a> {
@@ -28,7 +52,7 @@ impl<'a> PartInputs<'a> {
         previous: Option<&'a DedupStatus>,
         runner: &'a Runner,
     ) -> Self {
-        Self { items, plan: &state.planned.checked.plan, previous, runner }
+        Self { items, plan: &state.planned.checked.plan, previous, key_bytes: 0, runner }
     }
 
     /// What the passes before this one found out about the part, if there are any.
@@ -46,11 +70,7 @@ impl PartReaders for PartInputs<'_> {
 
     fn open(&self, part: usize) -> Result<Box<dyn Reader>> {
         let item = &self.items[part];
-        let reader = source::open(&item.entry, &item.part.extent, self.plan)?;
-        match self.verdicts(part)? {
-            Some(verdicts) => verdicts.recall(reader),
-            None => Ok(reader),
-        }
+        open_part(&item.entry, &item.part, self.plan, self.verdicts(part)?, self.key_bytes)
     }
 
     fn unreadable(&self, part: usize, error: Error) -> Result<()> {

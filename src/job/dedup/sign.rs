@@ -44,7 +44,9 @@ pub fn run(state: &JobState, status: &DedupStatus, runner: &Runner) -> Result<()
     let are_done = items.iter().map(|_| AtomicBool::new(false)).collect();
     let producer = Producer::new(Some(&engine));
     let signing = Signing { tasks: &tasks, items: &items, dedup, plan: &plan, workspace, producer, are_done };
-    runner.on_engine(state, pass, &engine, &PartInputs::new(&items, state, tasks.previous, runner), &signing)?;
+    let mut inputs = PartInputs::new(&items, state, tasks.previous, runner);
+    inputs.key_bytes = dedup.method.bytes_per_row();
+    runner.on_engine(state, pass, &engine, &inputs, &signing)?;
 
     // The engine goes on after a part that it cannot read only under `on_error = "skip"`.
     for (item, _) in items.iter().zip(&signing.are_done).filter(|(_, is_done)| !is_done.load(Ordering::Relaxed)) {

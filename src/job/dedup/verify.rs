@@ -15,11 +15,12 @@ use crate::job::passes::plans::{SignPlan, sign_needs};
 use crate::job::passes::scratch::ScratchFile;
 use crate::job::passes::store::PassFolder;
 use crate::job::passes::{DedupStep, Pass};
+use crate::job::readers::open_part;
 use crate::job::record::{Part, Producer};
 use crate::job::state::JobState;
 use crate::job::verify::{ProblemKind, VerifyReport, may_differ_between_devices};
 use crate::job::{memory, parallel};
-use crate::source::{self, Reader};
+use crate::source::Reader;
 use crate::stages::Dedup;
 
 /// Signs the parts again that are named in `sampled`, or whose producer `is_in_doubt`. Returns those that differ, for
@@ -163,12 +164,9 @@ impl PartReaders for SigningAgain<'_> {
 
     fn open(&self, part: usize) -> Result<Box<dyn Reader>> {
         let (signed, JobState { status, planned, .. }) = (&self.parts[part].facts, self.state);
-        let reader =
-            source::open(&status.inputs.files[&signed.input].clone()?, &signed.part.extent, &planned.checked.plan)?;
-        match status.passes.before(self.status).and_then(|previous| previous.verdicts(&signed.input, &signed.part)) {
-            Some(verdicts) => verdicts.recall(reader),
-            None => Ok(reader),
-        }
+        let (input, previous) = (status.inputs.files[&signed.input].clone()?, status.passes.before(self.status));
+        let verdicts = previous.and_then(|previous| previous.verdicts(&signed.input, &signed.part));
+        open_part(&input, &signed.part, &planned.checked.plan, verdicts, self.dedup.method.bytes_per_row())
     }
 
     fn unreadable(&self, part: usize, error: Error) -> Result<()> {

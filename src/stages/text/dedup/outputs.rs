@@ -1,5 +1,7 @@
 //! Puts the verdicts of `dedup` in a batch: it drops or flags the duplicates, and writes the `cluster` columns.
 
+use std::borrow::Cow;
+
 use crate::batch::{Batch, ColumnId, DType, HostColumn, Layout, TensorType};
 use crate::error::Result;
 use crate::plan::{ColumnKind, Located, Scope, Table, Verdicts};
@@ -12,7 +14,6 @@ pub struct DedupOutputs {
 }
 
 /// The cluster that a row is in.
-#[derive(Clone)]
 pub struct RowCluster {
     /// The kept row, as `file:row`.
     pub kept: String,
@@ -44,14 +45,15 @@ impl DedupOutputs {
         cluster_of: impl Fn(usize) -> Option<&'a RowCluster>,
     ) -> Result<()> {
         if let Some((kept, size)) = self.cluster {
-            let alone = |row| RowCluster { kept: format!("{file}:{}", batch.origin().first_row + row as u64), size: 1 };
-            let cluster =
-                |row: usize| batch.keep()[row].then(|| cluster_of(row).cloned().unwrap_or_else(|| alone(row)));
-            let clusters: Vec<Option<RowCluster>> = (0..batch.rows()).map(cluster).collect();
-            let names = HostColumn::from_strings(clusters.iter().map(|cluster| Some(&cluster.as_ref()?.kept)))?;
-            let sizes = clusters.iter().flatten().map(|cluster| cluster.size as i64).collect();
-            batch
-                .put_host(size, HostColumn::from_vec(Layout::uniform(batch.rows(), &[], names.layout.nulls())?, sizes));
+            let name = |row: usize| match cluster_of(row) {
+                Some(cluster) => Cow::from(&cluster.kept),
+                None => format!("{file}:{}", batch.origin().first_row + row as u64).into(),
+            };
+            let rows = || (0..batch.rows()).map(|row| batch.keep()[row].then_some(row));
+            let names = HostColumn::from_strings(rows().map(|row| row.map(name)))?;
+            let sizes = rows().flatten().map(|row| cluster_of(row).map_or(1, |cluster| cluster.size as i64)).collect();
+            let layout = Layout::uniform(batch.rows(), &[], names.layout.nulls())?;
+            batch.put_host(size, HostColumn::from_vec(layout, sizes));
             batch.put_host(kept, names);
         }
         self.verdicts.apply(batch, |row| is_duplicate(row).then_some(0))

@@ -12,9 +12,6 @@ use crate::gpu::{Gpu, Slot};
 use crate::ngrams::WordHasher;
 use crate::plan::{DeviceStage, Stage};
 
-/// The keys count as this many times their size against a batch's limit, since they are copied on their way to a file.
-const KEY_COPIES: usize = 4;
-
 /// Reads the text `input`, and puts `keys`: for each row a list of `I32`, which holds the bits of key after key. It is
 /// null for a row that is null or dropped.
 pub fn stage(method: Method, input: ColumnId, keys: ColumnId) -> Arc<dyn Stage> {
@@ -29,8 +26,7 @@ pub(super) struct Sign {
 }
 
 impl Sign {
-    /// Which rows get keys, and the layout of those. Keys can be far larger than tiny rows, so this may ask for the
-    /// batch to be split.
+    /// Which rows get keys, and the layout of those.
     fn plan(&self, batch: &Batch) -> Result<(Vec<bool>, Layout)> {
         let text = batch.layout(self.input)?;
         let signed: Vec<bool> =
@@ -38,7 +34,6 @@ impl Sign {
         let nulls = signed.contains(&false).then(|| NullBuffer::from(signed.as_slice()));
         let row_len = self.method.keys_per_row() * self.method.key_len();
         let layout = Layout::uniform(batch.rows(), &[row_len], nulls.as_ref())?;
-        batch.check_size(KEY_COPIES * layout.values() * size_of::<u32>())?;
         Ok((signed, layout))
     }
 }
@@ -87,18 +82,13 @@ mod tests {
     use super::super::self_test::{KEYS, TEXT, batch_of};
     use super::*;
     use crate::dedup::MinHash;
-    use crate::error::Error;
     use crate::gpu::HostPool;
 
     #[test]
-    fn only_kept_rows_that_are_not_null_get_keys_and_count_towards_the_limit() {
+    fn only_kept_rows_that_are_not_null_get_keys() {
         for (method, row_len) in [(Method::Exact, 4), (Method::MinHash(MinHash::DEFAULT), 42)] {
             let rows = [Some("a"), None, Some(""), Some("dropped"), Some("a")].map(|text| text.map(str::to_owned));
             let (stage, mut batch) = (stage(method, TEXT, KEYS), batch_of(&rows, &HostPool::new(1 << 20)).unwrap());
-            let needed = KEY_COPIES * 3 * row_len * 4;
-            batch.set_max_array_bytes(needed - 1);
-            assert!(matches!(stage.run(&mut batch), Err(Error::TooLarge { .. })));
-            batch.set_max_array_bytes(needed);
             stage.run(&mut batch).unwrap();
 
             let keys = batch.host(KEYS).unwrap();

@@ -73,12 +73,13 @@ fn a_device_gives_the_same_clusters() {
     }
 }
 
-/// The keys of a batch of such rows are larger than an array may be, so the engine cuts the batch into slices.
+/// Their keys are far larger than they are. So is the last column, for which the engine cuts a batch into slices.
 fn tiny_rows(run_on: impl Fn(&Scratch, &str) -> Rocpipe) {
     let (scratch, mut random) = (Scratch::new(), Rng::with_seed(6));
     let rows = (0..1500).map(|n| json!({ "n": n, "text": format!("{}{}", random.u32(..500), ["", "!"][n % 2]) }));
     let mut rows = write_rows(&scratch, "in", &["a.parquet"], rows.collect());
-    let stages = [FILTER, &dedup(&["method = 'exact'"]), &dedup(&[SHOW, "bands = 400, band_size = 2"])];
+    let large = format!("op = 'compute', output = 'large', expression = \"text || '{}'\"", "x".repeat(20_000));
+    let stages = [FILTER, &dedup(&["method = 'exact'"]), &dedup(&[SHOW, "bands = 400, band_size = 2"]), &large];
     let run = run_on(&scratch, &pipeline(&stages, "")).batch_bytes(100_000);
     run.env("ROCPIPE_LOG", "debug").succeeds().says(&["a batch did not fit"]);
 
