@@ -188,6 +188,7 @@ fn pass_lines(passes: &[PassEstimate]) -> Vec<String> {
         let fate = if pass.scratch_is_kept { "kept" } else { "removed afterwards" };
         notes
             .extend(pass.stage.map(|_| format!("up to about {} of scratch, {fate}", DecimalBytes(pass.scratch_bytes))));
+        notes.extend(pass.spill_bytes.map(|bytes| format!("may spill up to {}", DecimalBytes(bytes))));
         let state = if pass.done { "done" } else { "to do" };
         format!("  {:<10} {state:<6} {}", pass.name, notes.join("; ")).trim_end().to_owned()
     };

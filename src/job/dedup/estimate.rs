@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::signed::{FIRST_KEY_SECTION, KEY_RANGES, entry_bytes};
 use crate::dedup::Link;
 use crate::error::Result;
-use crate::job::passes::{DedupStep, Pass};
+use crate::job::passes::{DedupStep, Pass, plans};
 use crate::job::state::JobState;
 use crate::source;
 use crate::stages::Dedup;
@@ -19,6 +19,8 @@ const SAMPLE_BYTES: usize = 4 << 20;
 const STORED_COLUMN_BYTES: usize = 8;
 const RANK_BYTES: usize = 32;
 const CLUSTER_NAME_BYTES: usize = 64;
+/// What the cluster pass was measured to spill for a row that is not alone.
+const MEMBER_BYTES: usize = 48;
 /// A file of keys has a frame and an entry of the index for each section, and a record.
 const BYTES_PER_FILE: usize = (FIRST_KEY_SECTION + KEY_RANGES) * 32 + (1 << 10);
 
@@ -36,6 +38,9 @@ pub struct PassEstimate {
     pub scratch_bytes: u64,
     /// Whether that stays when the job is complete.
     pub scratch_is_kept: bool,
+    /// For `cluster`, about the most that it spills to temporary files. A task of any other pass spills only its own
+    /// share of the keys.
+    pub spill_bytes: Option<u64>,
 }
 
 pub fn estimate(state: &JobState) -> Result<Vec<PassEstimate>> {
@@ -48,7 +53,7 @@ pub fn estimate(state: &JobState) -> Result<Vec<PassEstimate>> {
             Pass::Write => (None, done && status.pending().next().is_none(), 0),
             Pass::Dedup(nth, step) => {
                 let (index, dedup) = dedups[nth];
-                let stored = crate::job::passes::plans::stored_columns(plan, index).len();
+                let stored = plans::stored_columns(plan, index).len();
                 (Some(index + 1), done, scratch_bytes(dedup, step, stored, rows, files))
             }
         };
@@ -61,6 +66,10 @@ pub fn estimate(state: &JobState) -> Result<Vec<PassEstimate>> {
             done,
             scratch_bytes,
             scratch_is_kept,
+            spill_bytes: match pass {
+                Pass::Dedup(nth, DedupStep::Cluster) => Some(rows * spill_bytes_per_row(dedups[nth].1) as u64),
+                _ => None,
+            },
         }
     };
     Ok(Pass::all(plan).into_iter().map(estimate).collect())
@@ -78,6 +87,12 @@ fn scratch_bytes(dedup: &Dedup, step: DedupStep, stored_columns: usize, rows: u6
             rows.div_ceil(8) + rows * if_so(dedup.outputs.names_clusters(), CLUSTER_NAME_BYTES) as u64
         }
     }
+}
+
+/// The links are spilled first, and the clusters' members once those are gone.
+fn spill_bytes_per_row(dedup: &Dedup) -> usize {
+    let member_bytes = MEMBER_BYTES + if dedup.has_ranks() { RANK_BYTES } else { 0 };
+    member_bytes.max(dedup.method.keys_per_row() * size_of::<Link>())
 }
 
 /// Files that cannot be read are left out of the sample. `check` reports them anyway.

@@ -51,6 +51,8 @@ fn the_scratch_estimate_is_near_the_real_size() {
             job.write("corpus/a.jsonl.zst", Vec::from_iter(frames));
         }
         let (estimates, report) = (field(&job, "scratch_bytes"), job.run("").succeeds().json());
+        let spilled = field(&job, "spill_bytes")[2].as_f64().unwrap() / ROWS as f64;
+        assert!((30.0..70.0).contains(&spilled), "Parquet: {is_parquet}: {spilled} bytes a row");
         for pass in 0..3 {
             let real = report["passes"][pass]["bytes_written"].as_f64().unwrap();
             let ratio = estimates[pass].as_f64().unwrap() / real;
