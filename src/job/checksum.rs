@@ -30,7 +30,7 @@ pub fn of_file(file: &Entry, cancel: &Cancel) -> Result<String> {
     failpoint::reached("opened").map_err(|error| Error::input(&file.location, error))?;
     let mut hasher = XxHash3_64::new();
     object.stream(cancel, |block| hasher.write(block))?;
-    if file.is_unchanged()? { Ok(to_text(&hasher)) } else { Err(file.changed()) }
+    file.check_unchanged().map(|()| to_text(&hasher))
 }
 
 /// Writes a temporary file and computes its checksum on the way.

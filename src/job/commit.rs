@@ -61,9 +61,7 @@ impl<'a> Committer<'a> {
 
     pub fn commit(&self, item: &WorkItem, mut part: SealedPart) -> Result<Arc<Record>> {
         failpoint::reached("sealed")?;
-        if !item.entry.is_unchanged()? {
-            return Err(item.entry.changed());
-        }
+        item.entry.check_unchanged()?;
         let record = self.folder.records.publish(self.new_record(item, &part))?;
         failpoint::reached("recorded")?;
         // A process that takes over the folder stores its claim and then lists the records. So either we see its claim

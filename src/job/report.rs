@@ -114,11 +114,16 @@ impl Report {
 }
 
 impl Unreadable {
-    pub(super) fn all(errors: &BTreeMap<String, Error>) -> Vec<Self> {
-        let describe = |(name, error): (&String, &Error)| match error.clone() {
-            Error::Input { file, cause } => Self { file, cause: cause.to_string(), error: error.clone() },
-            other => Self { file: name.clone(), cause: other.to_string(), error: other },
+    /// `name` is the input's, for an error that names no file.
+    pub(super) fn new(name: &str, error: &Error) -> Self {
+        let (file, cause) = match error {
+            Error::Input { file, cause } => (file.clone(), cause.to_string()),
+            other => (name.to_owned(), other.to_string()),
         };
-        errors.iter().map(describe).collect()
+        Self { file, cause, error: error.clone() }
+    }
+
+    pub(super) fn all(errors: &BTreeMap<String, Error>) -> Vec<Self> {
+        errors.iter().map(|(name, error)| Self::new(name, error)).collect()
     }
 }

@@ -54,6 +54,10 @@ impl Entry {
         Ok(self.location.lookup()?.is_some_and(|now| now.identity == self.identity))
     }
 
+    pub fn check_unchanged(&self) -> Result<()> {
+        if self.is_unchanged()? { Ok(()) } else { Err(self.changed()) }
+    }
+
     /// The error for a file that has changed since it was listed.
     pub fn changed(&self) -> Error {
         Error::input(&self.location, "it changed while it was read; run again once it is complete")

@@ -10,22 +10,22 @@ use crate::error::{Error, Result};
 use crate::job::inputs::stem;
 use crate::job::memory;
 use crate::job::passes::DedupStep;
-use crate::job::passes::plans::{SignPlan, sign_needs};
+use crate::job::passes::plans::SignPlan;
 use crate::job::passes::store::{OpenTask, PassFolder};
 use crate::job::pending::PendingReason;
 use crate::job::readers::PartInputs;
 use crate::job::record::{Counts, Part, Producer};
+use crate::job::report::Unreadable;
 use crate::job::runner::Runner;
 use crate::job::state::JobState;
 use crate::job::work_list::{WorkItem, split_input};
 use crate::memory::{Buckets, Workspace};
 use crate::plan::OnError;
-use crate::stages::Dedup;
 use crate::store::UploadLimit;
 
 /// Signs this shard's parts that are not signed yet, and those that could not be read before.
 pub fn run(state: &JobState, status: &DedupStatus, runner: &Runner) -> Result<()> {
-    let (whole, pass) = (&state.planned.checked.plan, status.pass(DedupStep::Sign));
+    let pass = status.pass(DedupStep::Sign);
     let (folder, upload_limit) = (PassFolder::new(state.folder, pass), memory::upload_limit(state, runner.resources()));
     let tasks = SignTasks { state, status, runner, previous: state.status.passes.before(status), folder, upload_limit };
     let items = tasks.list()?;
@@ -36,16 +36,15 @@ pub fn run(state: &JobState, status: &DedupStatus, runner: &Runner) -> Result<()
         return Ok(());
     }
 
-    let (_, dedup) = Dedup::all(whole)[status.nth];
-    let plan = SignPlan::new(whole, status.index, dedup);
-    let needs = memory::with_job_needs(sign_needs(whole, status.index, dedup, plan.keys), 1, state, runner.resources());
+    let plan = SignPlan::new(&state.planned.checked.plan, status.nth);
+    let needs = memory::with_job_needs(plan.needs.clone(), 1, state, runner.resources());
     let engine = runner.start_engine(&plan.plan, &needs)?;
     let workspace = memory::workspace(state, engine.output_memory().part_bytes / 4 * 3);
     let are_done = items.iter().map(|_| AtomicBool::new(false)).collect();
     let producer = Producer::new(Some(&engine));
-    let signing = Signing { tasks: &tasks, items: &items, dedup, plan: &plan, workspace, producer, are_done };
+    let signing = Signing { tasks: &tasks, items: &items, plan: &plan, workspace, producer, are_done };
     let mut inputs = PartInputs::new(&items, state, tasks.previous, runner);
-    inputs.key_bytes = dedup.method.bytes_per_row();
+    inputs.key_bytes = status.method.bytes_per_row();
     runner.on_engine(state, pass, &engine, &inputs, &signing)?;
 
     // The engine goes on after a part that it cannot read only under `on_error = "skip"`.
@@ -107,10 +106,7 @@ impl<'a> SignTasks<'a> {
 
     /// Records that a part cannot be read, so that no shard waits for it.
     fn leave_out(&self, task: SignTask, error: &Error) -> Result<()> {
-        let cause = match error {
-            Error::Input { cause, .. } => cause.to_string(),
-            other => other.to_string(),
-        };
+        let Unreadable { cause, .. } = Unreadable::new(task.input, error);
         let (input, part, made_by) = (task.input.to_owned(), task.part.clone(), Producer::new(None));
         let (rows, counts) = (SignedRows::default(), Counts::default());
         let open = self.folder.begin(self.status.sign_key(task, true), &self.upload_limit)?;
@@ -124,8 +120,7 @@ impl<'a> SignTasks<'a> {
 struct Signing<'a> {
     tasks: &'a SignTasks<'a>,
     items: &'a [WorkItem],
-    dedup: &'a Dedup,
-    plan: &'a SignPlan,
+    plan: &'a SignPlan<'a>,
     /// For each open part.
     workspace: Workspace,
     producer: Producer,
@@ -146,7 +141,7 @@ impl Output for Signing<'_> {
     }
 
     fn encode(&self, _part: usize, batch: Batch) -> Result<EncodedBatch> {
-        Ok((SignedBatch::new(&batch, self.dedup, self.plan)?, self.tasks.status.stored.encode(&batch)?))
+        Ok((SignedBatch::new(&batch, self.plan)?, self.tasks.status.stored.encode(&batch)?))
     }
 
     fn encoded_bytes(&self, (signed, rows): &EncodedBatch) -> usize {
@@ -183,9 +178,7 @@ impl PartOutput<EncodedBatch> for OpenPart<'_> {
             task.file.end_section();
         }
         drop(sections);
-        if !item.entry.is_unchanged()? {
-            return Err(item.entry.changed());
-        }
+        item.entry.check_unchanged()?;
         if let Some(verdicts) = previous.and_then(|previous| previous.verdicts(&item.input, &item.part)) {
             verdicts.fill_funnel(&mut counts)?;
         }

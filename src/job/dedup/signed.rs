@@ -17,7 +17,6 @@ use crate::job::passes::plans::SignPlan;
 use crate::job::passes::row_values;
 use crate::job::passes::store::TaskResult;
 use crate::job::record::{Counts, Part, Producer};
-use crate::stages::Dedup;
 
 pub const ROWS_SECTION: usize = 0;
 pub const RANKS_SECTION: usize = 1;
@@ -67,14 +66,14 @@ pub struct SignedBatch {
 }
 
 impl SignedBatch {
-    pub fn new(batch: &Batch, dedup: &Dedup, plan: &SignPlan) -> Result<Self> {
+    pub fn new(batch: &Batch, plan: &SignPlan) -> Result<Self> {
         Ok(Self {
             file: batch.origin().file.clone(),
             first_row: batch.origin().first_row,
             drop_reasons: batch.drop_reasons(),
             keys: batch.host(plan.keys)?,
-            groups: dedup.groups(batch)?,
-            ranks: dedup.ranks(batch)?,
+            groups: plan.dedup.groups(batch)?,
+            ranks: plan.dedup.ranks(batch)?,
         })
     }
 

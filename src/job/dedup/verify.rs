@@ -1,6 +1,7 @@
 //! `verify` for the passes before `write`: every scratch file's checksums, and the keys of a sample of parts.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use parking_lot::Mutex;
 
@@ -11,7 +12,7 @@ use crate::batch::{BadRow, Batch, BatchCounts};
 use crate::engine::{DeviceChoice, Engine, Observer, Output, PartOutput, PartReaders, Resources, Startup};
 use crate::error::{Error, Result};
 use crate::job::name_list::abbreviated;
-use crate::job::passes::plans::{SignPlan, sign_needs};
+use crate::job::passes::plans::SignPlan;
 use crate::job::passes::scratch::ScratchFile;
 use crate::job::passes::store::PassFolder;
 use crate::job::passes::{DedupStep, Pass};
@@ -21,7 +22,6 @@ use crate::job::state::JobState;
 use crate::job::verify::{ProblemKind, VerifyReport, may_differ_between_devices};
 use crate::job::{memory, parallel};
 use crate::source::Reader;
-use crate::stages::Dedup;
 
 /// Signs the parts again that are named in `sampled`, or whose producer `is_in_doubt`. Returns those that differ, for
 /// [`withdraw_part`]. The record of a damaged file is withdrawn here, so that the next run does its task again.
@@ -38,8 +38,8 @@ pub fn verify_passes<'a>(
     for dedup in &passes.dedups {
         // This stage's parts are read with the results of those before it.
         let are_earlier_stages_right = report.problems.len() == problems_before;
-        let parts: Vec<&SignedPart> = dedup.parts.iter().map(|part| &**part).collect();
-        let mut parts: Vec<&SignedPart> = parts.into_iter().filter(|part| part.facts.unreadable.is_none()).collect();
+        let mut parts =
+            Vec::from_iter(dedup.parts.iter().map(Arc::as_ref).filter(|part| part.facts.unreadable.is_none()));
         let files = parts.iter().map(|part| &part.file).collect();
         let mut are_intact = check_files(state, dedup.pass(DedupStep::Sign), files, report)?.into_iter();
         let verdicts = dedup.clustered.iter().map(|done| &done.file).collect();
@@ -109,11 +109,10 @@ fn sign_again<'a>(
     }
     let (whole, resources) =
         (&state.planned.checked.plan, Resources { device: DeviceChoice::Cpu, ..resources.clone() });
-    let (_, dedup) = Dedup::all(whole)[status.nth];
-    let plan = SignPlan::new(whole, status.index, dedup);
-    let needs = memory::with_job_needs(sign_needs(whole, status.index, dedup, plan.keys), 0, state, &resources);
+    let plan = SignPlan::new(whole, status.nth);
+    let needs = memory::with_job_needs(plan.needs.clone(), 0, state, &resources);
     let engine = Engine::new(&mut Startup::begin(&resources), &plan.plan, &needs)?;
-    let again = SigningAgain { state, status, dedup, plan: &plan, parts, outcomes: Mutex::default() };
+    let again = SigningAgain { state, status, plan: &plan, parts, outcomes: Mutex::default() };
     engine.run(&again, &again, observer, &state.folder.cancel)?;
 
     let (pass, mut wrong) = (status.pass(DedupStep::Sign), Vec::new());
@@ -150,8 +149,7 @@ fn sign_again<'a>(
 struct SigningAgain<'a> {
     state: &'a JobState<'a>,
     status: &'a DedupStatus,
-    dedup: &'a Dedup,
-    plan: &'a SignPlan,
+    plan: &'a SignPlan<'a>,
     parts: &'a [&'a SignedPart],
     /// An error is that of an input that could not be read.
     outcomes: Mutex<Vec<(usize, Result<SignedRows>)>>,
@@ -166,7 +164,7 @@ impl PartReaders for SigningAgain<'_> {
         let (signed, JobState { status, planned, .. }) = (&self.parts[part].facts, self.state);
         let (input, previous) = (status.inputs.files[&signed.input].clone()?, status.passes.before(self.status));
         let verdicts = previous.and_then(|previous| previous.verdicts(&signed.input, &signed.part));
-        open_part(&input, &signed.part, &planned.checked.plan, verdicts, self.dedup.method.bytes_per_row())
+        open_part(&input, &signed.part, &planned.checked.plan, verdicts, self.status.method.bytes_per_row())
     }
 
     fn unreadable(&self, part: usize, error: Error) -> Result<()> {
@@ -179,11 +177,11 @@ impl Output for SigningAgain<'_> {
     type Encoded = SignedBatch;
 
     fn create(&self, part: usize) -> Result<Box<dyn PartOutput<SignedBatch> + '_>> {
-        Ok(Box::new(PartAgain { again: self, part, entries: EntryMaker::new(self.dedup.method) }))
+        Ok(Box::new(PartAgain { again: self, part, entries: EntryMaker::new(self.status.method) }))
     }
 
     fn encode(&self, _part: usize, batch: Batch) -> Result<SignedBatch> {
-        SignedBatch::new(&batch, self.dedup, self.plan)
+        SignedBatch::new(&batch, self.plan)
     }
 
     fn encoded_bytes(&self, encoded: &SignedBatch) -> usize {
@@ -204,9 +202,7 @@ impl PartOutput<SignedBatch> for PartAgain<'_> {
 
     fn finish(self: Box<Self>) -> Result<()> {
         let input = self.again.state.status.inputs.files[&self.again.parts[self.part].facts.input].clone()?;
-        if !input.is_unchanged()? {
-            return Err(input.changed());
-        }
+        input.check_unchanged()?;
         self.again.outcomes.lock().push((self.part, Ok(self.entries.finish())));
         Ok(())
     }

@@ -19,21 +19,27 @@ use crate::stages::Dedup;
 const MAX_STORED_VALUES: usize = 16;
 
 /// The plan of a pass that ends with the keys of a `dedup` stage.
-pub struct SignPlan {
+pub struct SignPlan<'a> {
+    pub dedup: &'a Dedup,
     pub plan: Arc<Plan>,
     pub keys: ColumnId,
+    /// What the pass's output reads.
+    pub needs: OutputNeeds,
 }
 
-impl SignPlan {
-    /// For the `dedup` stage at `index`.
-    pub fn new(whole: &Plan, index: usize, dedup: &Dedup) -> Self {
-        let mut plan = whole.clone();
+impl<'a> SignPlan<'a> {
+    /// For the pipeline's nth `dedup` stage.
+    pub fn new(whole: &'a Plan, nth: usize) -> Self {
+        let dedups = Dedup::all(whole);
+        let (index, dedup) = dedups[nth];
+        let (mut plan, stored) = (whole.clone(), stored_columns(whole, index));
         plan.stages.truncate(index + 1);
-        if let Some(&(previous, _)) = Dedup::all(whole).iter().rfind(|(other, _)| *other < index) {
-            skip_through(&mut plan, previous, whole, stored_columns(whole, index));
+        if let Some(&(previous, _)) = dedups[..nth].last() {
+            skip_through(&mut plan, previous, whole, stored.clone());
         }
         let keys = put_signer(&mut plan, index, dedup);
-        Self { plan: Arc::new(plan), keys }
+        let columns = stored.into_iter().chain(dedup.compared_columns()).chain([keys]).collect();
+        Self { dedup, plan: Arc::new(plan), keys, needs: OutputNeeds { columns, ..OutputNeeds::default() } }
     }
 }
 
@@ -59,12 +65,6 @@ pub fn for_checking(whole: &Plan) -> Arc<Plan> {
     let mut plan = whole.clone();
     Dedup::all(whole).into_iter().for_each(|(index, dedup)| _ = put_signer(&mut plan, index, dedup));
     Arc::new(plan)
-}
-
-/// What the output of a sign pass reads.
-pub fn sign_needs(whole: &Plan, index: usize, dedup: &Dedup, keys: ColumnId) -> OutputNeeds {
-    let columns = stored_columns(whole, index).into_iter().chain(dedup.compared_columns()).chain([keys]);
-    OutputNeeds { columns: columns.collect(), ..OutputNeeds::default() }
 }
 
 /// The columns that the sign pass of the `dedup` stage at `index` stores for later passes.

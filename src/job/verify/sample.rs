@@ -132,9 +132,7 @@ impl PartOutput<Encoded> for Recomputed<'_> {
         writer.finish()?;
         let (record, status) = (&recomputation.records[part], &recomputation.state.status);
         let input = status.inputs.files[&record.input.name].clone()?;
-        if !input.is_unchanged()? {
-            return Err(input.changed());
-        }
+        input.check_unchanged()?;
         let mut outcome = Comparison::Agrees;
         for (recorded, file) in record.dataset_files().zip(&files) {
             if outcome == Comparison::Agrees {
