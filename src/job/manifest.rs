@@ -79,7 +79,11 @@ pub struct ManifestFile {
     pub name: String,
     pub bytes: u64,
     pub checksum: String,
+    /// The input that it was made from. It is empty after a global shuffle.
     pub input: String,
+    /// With `split`, the folder that its name starts with.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub split: Option<String>,
     /// If a part has several files, its rows and tokens are counted for the first.
     pub rows: u64,
     pub tokens: u64,
@@ -192,14 +196,22 @@ impl ManifestFile {
         record.dataset_files().enumerate().map(|(index, file)| {
             let (rows, tokens) = if index == 0 { (record.counts.rows_out, record.counts.tokens) } else { (0, 0) };
             let (name, checksum, input) = (file.name.clone(), file.checksum.clone(), record.input.name.clone());
-            Self { name, bytes: file.bytes, checksum, input, rows, tokens }
+            Self { name, bytes: file.bytes, checksum, input, split: None, rows, tokens }
         })
     }
 
     fn rejected(record: &Record) -> Option<Self> {
         let RecordedFile { name, bytes, checksum, .. } = record.rejected_file()?.clone();
         let (name, input) = (name.strip_prefix(REJECTED)?.to_owned(), record.input.name.clone());
-        Some(Self { name, bytes, checksum, input, rows: record.counts.rows_dropped.values().sum(), tokens: 0 })
+        Some(Self {
+            name,
+            bytes,
+            checksum,
+            input,
+            split: None,
+            rows: record.counts.rows_dropped.values().sum(),
+            tokens: 0,
+        })
     }
 }
 

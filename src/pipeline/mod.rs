@@ -21,7 +21,9 @@ use crate::batch::ColumnId;
 use crate::error::{Error, Result};
 use crate::gpu::SelfTestCase;
 use crate::memory::{measure_growth, return_freed_memory};
-use crate::plan::{ColumnKind, InputRules, OnError, Pins, Plan, Renames, Scope, ScopeColumns, Table, TomlDocument};
+use crate::plan::{
+    ColumnKind, InputRules, InputTables, OnError, Pins, Plan, Renames, Scope, ScopeColumns, Table, TomlDocument,
+};
 use crate::sink::{self, Sink};
 use crate::source;
 use crate::store::Location;
@@ -208,12 +210,13 @@ fn build<'a>(document: &'a TomlDocument<'a>, mut schema: Option<InputSchema>, pi
     };
     input::declare_tensors(&input, &mut scope);
     let on_error = input::on_error(&input);
+    let input_tables = InputTables::unnamed(on_error);
 
     let stages = stages::build_all(document, &mut scope);
 
     let output = section(document, "output");
     output.allow(&[&["path"], sink::KEYS].concat());
-    let sink = Sink::build(&output, &mut scope)?;
+    let sink = Sink::build(&output, &mut scope, &input_tables)?;
     let (outputs, _) = scope.take_uses();
     let sink = sink.with_rejected(&output, &mut scope)?;
     let (rejected, _) = scope.take_uses();
@@ -244,6 +247,7 @@ fn build<'a>(document: &'a TomlDocument<'a>, mut schema: Option<InputSchema>, pi
         inputs,
         partitions,
         input_rules,
+        input_tables,
         stages,
         outputs,
         written_text,

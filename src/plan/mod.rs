@@ -8,6 +8,7 @@ mod column;
 mod document;
 mod files;
 mod input_rules;
+mod input_tables;
 mod scope;
 mod stage;
 mod table;
@@ -22,6 +23,7 @@ use arrow_schema::FieldRef;
 pub use column::{ColumnInfo, ColumnKind, InputColumn};
 pub use document::{EquivalentSettings, Located, Settings, TomlDocument, content_hash, expand_home, suggestion};
 pub use input_rules::{InputRules, Renames};
+pub use input_tables::InputTables;
 pub use scope::{Pins, Scope, ScopeColumns, find_spelling};
 pub use stage::{Build, DeviceStage, Disagreement, Placement, Sensitivity, Stage};
 pub use table::{Item, Table};
@@ -42,6 +44,7 @@ pub struct Plan {
     /// The columns that come from the names of the inputs' folders.
     pub partitions: Vec<(ColumnId, FieldRef)>,
     pub input_rules: InputRules,
+    pub input_tables: InputTables,
     pub stages: Vec<PlannedStage>,
     /// The columns that the sink reads.
     pub outputs: Vec<ColumnId>,
@@ -70,6 +73,7 @@ impl Plan {
             inputs,
             partitions: Vec::new(),
             input_rules,
+            input_tables: InputTables::unnamed(OnError::Skip),
             stages: Vec::new(),
             written_text: BTreeSet::new(),
             only_rejected: BTreeSet::new(),

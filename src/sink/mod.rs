@@ -37,7 +37,7 @@ pub use writer::{Encoded, PartWriter};
 use crate::batch::{Batch, ColumnId, import};
 use crate::engine::{OutputMemory, OutputNeeds};
 use crate::error::{Error, Result};
-use crate::plan::{ColumnKind, Plan, Scope, Table};
+use crate::plan::{ColumnKind, InputTables, Plan, Scope, Table};
 use gather::{ColumnSource, SelectedRows};
 use options::{Content, Options};
 use row_group::{Codec, RowGroupEncoder};
@@ -56,7 +56,7 @@ pub struct Sink {
 
 impl Sink {
     /// Returns `None` only after it has reported a mistake.
-    pub fn build(table: &Table, scope: &mut Scope) -> Option<Sink> {
+    pub fn build(table: &Table, scope: &mut Scope, _inputs: &InputTables) -> Option<Sink> {
         let options = Options::read(table, scope)?;
         let refuse = |error: Error| table.mistake("columns", error.to_string(), "leave out what cannot be written");
         Self::new(options, scope).map_err(refuse).ok()
