@@ -66,6 +66,11 @@ impl HostColumn {
         if self.bytes.is_empty() { &[] } else { bytemuck::cast_slice(&self.bytes) }
     }
 
+    pub fn row_bytes(&self, row: usize) -> &[u8] {
+        let (range, size) = (self.layout.range(row), self.dtype.size());
+        &self.bytes[range.start * size..range.end * size]
+    }
+
     /// One row's values; empty for a null row.
     pub fn row<T: Element>(&self, row: usize) -> &[T] {
         &self.values()[self.layout.range(row)]

@@ -186,8 +186,8 @@ fn pass_lines(passes: &[PassEstimate]) -> Vec<String> {
         let mut notes = Vec::from_iter(pass.stage.map(|stage| format!("for stage {stage}")));
         notes.extend((!pass.sharded).then(|| "one task".to_owned()));
         let fate = if pass.scratch_is_kept { "kept" } else { "removed afterwards" };
-        notes
-            .extend(pass.stage.map(|_| format!("up to about {} of scratch, {fate}", DecimalBytes(pass.scratch_bytes))));
+        let scratch = (pass.stage.is_some() || pass.scratch_bytes > 0).then_some(DecimalBytes(pass.scratch_bytes));
+        notes.extend(scratch.map(|bytes| format!("up to about {bytes} of scratch, {fate}")));
         notes.extend(pass.spill_bytes.map(|bytes| format!("may spill up to {}", DecimalBytes(bytes))));
         let state = if pass.done { "done" } else { "to do" };
         format!("  {:<10} {state:<6} {}", pass.name, notes.join("; ")).trim_end().to_owned()

@@ -176,6 +176,11 @@ impl HostBuf {
         unsafe { Buffer::from_custom_allocation(start, used_bytes, Arc::new(AssertUnwindSafe(self))) }
     }
 
+    /// The memory that it keeps out of the pool.
+    pub fn capacity(&self) -> usize {
+        self.block().capacity
+    }
+
     pub(super) fn region(&self) -> &Region {
         &self.block().region
     }

@@ -69,7 +69,14 @@ impl ChecksumWriter {
         self.flush()?;
         let identity = self.file.seal()?;
         let temporary = self.file.name().to_owned();
-        let recorded = RecordedFile { name, bytes: self.bytes, checksum: to_text(&self.hasher), identity, temporary };
+        let recorded = RecordedFile {
+            name,
+            bytes: self.bytes,
+            checksum: to_text(&self.hasher),
+            identity,
+            temporary,
+            contents: None,
+        };
         Ok(SealedFile { temp: self.file, recorded, hashing: self.hashing })
     }
 

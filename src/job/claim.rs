@@ -13,6 +13,7 @@ use super::schema_source::{SchemaSource, StoredSchema};
 use crate::error::{Error, Result};
 use crate::pipeline::CheckedPipeline;
 use crate::plan::{Pins, Settings, content_hash};
+use crate::sink::Mix;
 use crate::store::{IfPresent, Location};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -21,6 +22,9 @@ pub struct Claim {
     number: u64,
     /// A hash of `settings` and of the output's columns. Every record that is written under this claim repeats it.
     pub fingerprint: String,
+    /// The same without a mix's weights and total, if it has any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    scan_fingerprint: Option<String>,
     pub settings: Settings,
     pub pins: Pins,
     /// Whether the user asked for other pipelines' output to be removed. Any later run may finish that removal.
@@ -46,8 +50,28 @@ impl Claim {
         let number = previous.map_or(1, |previous| previous.number + 1);
         let (settings, pins) = (checked.plan.settings.clone(), checked.plan.pins.clone());
         let output_schema = StoredSchema(checked.sink.schema());
-        let fingerprint = content_hash(serde_json::json!([settings, output_schema.columns()]).to_string().as_bytes());
-        Self { number, fingerprint, settings, pins, overwrite, continues: false, output_schema, schema_source }
+        let hash =
+            |settings| content_hash(serde_json::json!([settings, output_schema.columns()]).to_string().as_bytes());
+        let before_draws =
+            Settings::from_iter(settings.clone().into_iter().filter(|(key, _)| !Mix::is_about_draws(key)));
+        let (fingerprint, scan_fingerprint) =
+            (hash(&settings), (before_draws != settings).then(|| hash(&before_draws)));
+        Self {
+            number,
+            fingerprint,
+            scan_fingerprint,
+            settings,
+            pins,
+            overwrite,
+            continues: false,
+            output_schema,
+            schema_source,
+        }
+    }
+
+    /// What the keys of the passes before `mix` have in place of the fingerprint, so that another mix can use their results.
+    pub fn scan_fingerprint(&self) -> &str {
+        self.scan_fingerprint.as_ref().unwrap_or(&self.fingerprint)
     }
 
     /// A copy of this stored claim that continues it under the next number.

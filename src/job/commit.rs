@@ -9,9 +9,11 @@ use super::checksum::SealedFile;
 use super::claim::Claim;
 use super::damage_mark::DamageMark;
 use super::data_file::DataFile;
-use super::dedup::PartVerdicts;
 use super::folder::OutputFolder;
-use super::record::{Counts, Producer, Record, RecordedInput};
+use super::passes::verdicts::PartVerdicts;
+use super::record::{Counts, Part, Producer, Record, RecordedInput};
+use super::shuffle::Gathered;
+use super::shuffle::scattered::Scattered;
 use super::status::DatasetStatus;
 use super::work_list::WorkItem;
 use super::{failpoint, gc};
@@ -22,10 +24,13 @@ use crate::store::{Identity, IfPresent};
 /// A part whose files are written and durable, but not yet visible.
 pub struct SealedPart<'a> {
     pub files: Vec<SealedFile>,
+    /// Under a global shuffle, the file that has its rows.
+    pub scattered: Option<(Scattered, SealedFile)>,
     pub bad_rows: Option<SealedFile>,
     pub counts: Counts,
-    /// Those that it was written with, if the job has a `dedup` stage.
+    /// Those that it was written with, if the job has a `dedup` stage or a mix.
     pub verdicts: Option<PartVerdicts<'a>>,
+    pub shuffles_packed_rows: bool,
 }
 
 /// Commits the parts of one run, from any number of threads.
@@ -44,7 +49,7 @@ impl<'a> Committer<'a> {
         let mut old_outputs: HashMap<&str, Mutex<Vec<String>>> = HashMap::new();
         for file in status.inventory.files.values() {
             for record in file.origins().filter(|record| status.is_this_pipeline(record)) {
-                if !status.is_done(&record.input.name) {
+                if record.gathered.is_none() && !status.is_done(&record.input.name) {
                     old_outputs.entry(&record.input.name).or_default().get_mut().push(file.name.clone());
                 }
             }
@@ -59,68 +64,125 @@ impl<'a> Committer<'a> {
         }
     }
 
-    pub fn commit(&self, item: &WorkItem, mut part: SealedPart) -> Result<Arc<Record>> {
+    pub fn commit(&self, item: &WorkItem, part: SealedPart) -> Result<Arc<Record>> {
+        let SealedPart { mut files, scattered, mut bad_rows, counts, verdicts, shuffles_packed_rows } = part;
         failpoint::reached("sealed")?;
         item.entry.check_unchanged()?;
-        let record = self.folder.records.publish(self.new_record(item, &part))?;
-        failpoint::reached("recorded")?;
-        // A process that takes over the folder stores its claim and then lists the records. So either we see its claim
-        // here, or it sees our record and revokes our temporary files.
-        self.claim.check_in_force(self.folder)?;
-        // Likewise, a run that has found newer verdicts removes ours before it writes the manifest.
-        part.verdicts.map_or(Ok(()), PartVerdicts::check_in_force)?;
-        failpoint::reached("checked")?;
+        let mut record = self.new_record(item.part.clone(), &files, counts);
+        (record.input.name, record.input.identity) = (item.input.clone(), item.entry.identity.clone());
+        (record.verdicts, record.shuffles_packed_rows) = (verdicts.map(PartVerdicts::digest), shuffles_packed_rows);
+        if let Some((scattered, mut file)) = scattered {
+            // Such a record may have no files, and then commits the part by itself. So all else is published before it.
+            self.claim.check_in_force(self.folder)?;
+            self.publish_bad_rows(&item.part, bad_rows.take())?;
+            file.temp.publish(IfPresent::Replace)?;
+            failpoint::reached("published")?;
+            record.scattered = Some(Box::new(scattered));
+        }
+        let (record, existing) =
+            self.publish_record(record, || verdicts.map_or(Ok(()), PartVerdicts::check_in_force))?;
 
-        let existing = record.files.iter().map(|file| self.existing_output(&file.name));
-        let existing: Vec<Option<DataFile>> = existing.collect::<Result<_>>()?;
         // The first of an input's parts to get here holds this lock until none of the outdated files is left, by removal
         // or by replacement. Its other parts wait, and then find the list empty.
         let old_outputs = self.old_outputs.get(item.input.as_str()).map(Mutex::lock).filter(|names| !names.is_empty());
         if let Some(names) = &old_outputs {
             self.remove_outdated_parts(names, &record)?;
         }
-        match &mut part.bad_rows {
-            Some(list) => _ = list.temp.publish(IfPresent::Replace)?,
-            None => self.folder.bad_rows(&record.part.name).remove()?,
+        if record.scattered.is_none() {
+            self.publish_bad_rows(&item.part, bad_rows)?;
         }
+        let identities = self.publish_files(&record, &mut files, existing)?;
+        if let Some(mut names) = old_outputs {
+            *names = Vec::new();
+        }
+        self.record_identities(record, identities)
+    }
+
+    /// Commits one data file of a global shuffle. `check_in_force` fails if the rows that it was made from are outdated.
+    pub fn commit_gathered(
+        &self,
+        part: Part,
+        gathered: Gathered,
+        mut files: Vec<SealedFile>,
+        counts: Counts,
+        check_in_force: impl FnOnce() -> Result<()>,
+    ) -> Result<Arc<Record>> {
+        failpoint::reached("sealed")?;
+        let record = Record { gathered: Some(Box::new(gathered)), ..self.new_record(part, &files, counts) };
+        let (record, existing) = self.publish_record(record, check_in_force)?;
+        let identities = self.publish_files(&record, &mut files, existing)?;
+        self.record_identities(record, identities)
+    }
+
+    /// It names no input yet.
+    fn new_record(&self, part: Part, files: &[SealedFile], counts: Counts) -> Record {
+        let (root, paths) = (Interned::new(&self.status.inputs.root), self.paths_digest);
+        Record {
+            id: String::new(),
+            fingerprint: Interned::new(&self.claim.fingerprint),
+            input: RecordedInput { name: String::new(), identity: Identity::default(), root, paths },
+            part,
+            verdicts: None,
+            scattered: None,
+            gathered: None,
+            shuffles_packed_rows: false,
+            files: files.iter().map(|file| file.recorded.clone()).collect(),
+            counts,
+            made_by: self.producer.clone(),
+        }
+    }
+
+    /// Also returns the files that have the names of the record's now.
+    fn publish_record(
+        &self,
+        record: Record,
+        check_in_force: impl FnOnce() -> Result<()>,
+    ) -> Result<(Arc<Record>, Vec<Option<DataFile>>)> {
+        let record = self.folder.records.publish(record)?;
+        failpoint::reached("recorded")?;
+        // A process that takes over the folder stores its claim and then lists the records. So either we see its claim
+        // here, or it sees our record and revokes our temporary files.
+        self.claim.check_in_force(self.folder)?;
+        // Likewise, a run that has found newer verdicts removes ours before it writes the manifest.
+        check_in_force()?;
+        failpoint::reached("checked")?;
+        let existing = record.files.iter().map(|file| self.existing_output(&file.name)).collect::<Result<_>>()?;
+        Ok((record, existing))
+    }
+
+    fn publish_bad_rows(&self, part: &Part, list: Option<SealedFile>) -> Result<()> {
+        match list {
+            Some(mut list) => list.temp.publish(IfPresent::Replace).map(drop),
+            None => self.folder.bad_rows(&part.name).remove(),
+        }
+    }
+
+    /// Returns the files' identities in `data/`.
+    fn publish_files(
+        &self,
+        record: &Record,
+        files: &mut [SealedFile],
+        existing: Vec<Option<DataFile>>,
+    ) -> Result<Vec<Identity>> {
         // Megatron's old index must go before new data arrives, or a reader could pair the two.
-        if let [Some(data), Some(index)] = &existing[..record.dataset_files().count()]
-            && !data.matches(&record)
-        {
-            self.folder.temp.remove_if_unchanged(&index.entry)?;
+        for pair in existing.windows(2) {
+            if let [Some(data), Some(index)] = pair
+                && index.name.ends_with(".idx")
+                && !data.matches(record)
+            {
+                self.folder.temp.remove_if_unchanged(&index.entry)?;
+            }
         }
         failpoint::reached("cleared")?;
 
         let mut identities = Vec::new();
-        for (file, existing) in part.files.iter_mut().zip(existing) {
-            identities.push(self.publish(&record, file, existing)?);
+        for (file, existing) in files.iter_mut().zip(existing) {
+            identities.push(self.publish(record, file, existing)?);
             failpoint::reached("published")?;
-        }
-        if let Some(mut names) = old_outputs {
-            *names = Vec::new();
         }
         let (rows, bytes) = (record.counts.rows_out, record.bytes());
         tracing::info!(part = ?record.part.name, rows, bytes, "committed a part");
-        self.record_identities(record, identities)
-    }
-
-    fn new_record(&self, item: &WorkItem, part: &SealedPart) -> Record {
-        let input = RecordedInput {
-            name: item.input.clone(),
-            identity: item.entry.identity.clone(),
-            root: Interned::new(&self.status.inputs.root),
-            paths: self.paths_digest,
-        };
-        Record {
-            id: String::new(),
-            fingerprint: Interned::new(&self.claim.fingerprint),
-            input,
-            part: item.part.clone(),
-            verdicts: part.verdicts.map(|verdicts| verdicts.digest().to_owned()),
-            files: part.files.iter().map(|file| file.recorded.clone()).collect(),
-            counts: part.counts.clone(),
-            made_by: self.producer.clone(),
-        }
+        Ok(identities)
     }
 
     /// The file that has this name now, if any. Fails if it is not ours to replace.

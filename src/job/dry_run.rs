@@ -3,23 +3,26 @@
 use std::sync::Arc;
 
 use super::claim::Claim;
-use super::dedup::{self, PassEstimate};
 use super::folder::OutputFolder;
 use super::input_pool::InputPool;
 use super::memory;
 use super::options::Options;
+use super::passes::estimate::{PassEstimate, estimate};
 use super::passes::plans;
 use super::pending::PendingReason;
 use super::report::Unreadable;
 use super::run::{Run, permanently_stale};
+use super::shuffle::ShuffleStatus;
 use super::state::JobState;
 use super::widening::Widening;
+use super::work_list::WorkItem;
 use crate::batch::import::Drift;
 use crate::cancel::Cancel;
 use crate::engine::OutputNeeds;
 use crate::error::Result;
 use crate::pipeline::{CheckedPipeline, PipelineFile};
 use crate::plan::Plan;
+use crate::sink::TRAIN;
 use crate::source::Depth;
 
 /// What a run would do.
@@ -31,7 +34,7 @@ pub struct DryRun {
     /// The number of input files.
     pub files: usize,
     pub stored_bytes: u64,
-    /// The parts to do, each named by its first data file.
+    /// The parts to do, each named by its first data file. A global shuffle has its inputs, and its data files once they are known.
     pub to_do: Vec<(String, PendingReason)>,
     pub up_to_date: usize,
     pub stale: Vec<String>,
@@ -56,20 +59,29 @@ pub fn dry_run(pipeline: &PipelineFile, options: &Options) -> Result<DryRun> {
         }
     };
     let output_needs = memory::output_needs(&state, &options.resources);
-    let passes = dedup::estimate(&state)?;
+    let passes = estimate(&state, &options.resources)?;
     let JobState { planned, status, .. } = state;
-    let suffix = planned.checked.sink.suffixes()[0];
+    let sink = &planned.checked.sink;
+    let first_file = |split, part: &str| sink.file_names(split, part).next().unwrap_or_default();
+    let name = |item: &WorkItem| {
+        if status.shuffle.is_some() { item.input.clone() } else { first_file(TRAIN, &item.part.name) }
+    };
+    let mut to_do = Vec::from_iter(work_list.items.iter().map(|item| (name(item), item.reason)));
+    let shuffled = status.shuffle.iter().flat_map(ShuffleStatus::pending);
+    to_do.extend(
+        shuffled.map(|file| (first_file(file.split, &ShuffleStatus::stem(file)), PendingReason::OutputMissing)),
+    );
     Ok(DryRun {
         files: status.inputs.files.len(),
         stored_bytes: status.inputs.bytes(),
-        to_do: work_list.items.iter().map(|item| (format!("{}{suffix}", item.part.name), item.reason)).collect(),
-        up_to_date: work_list.up_to_date,
+        to_do,
+        up_to_date: status.shuffle.as_ref().map_or(work_list.up_to_date, |shuffle| shuffle.done.len()),
         stale: permanently_stale(&status, &work_list.unreadable),
         unreadable: Unreadable::all(&work_list.unreadable),
         engine_plan: plans::for_checking(&planned.checked.plan),
         passes,
+        warnings: planned.warnings.into_iter().chain(sink.warning.clone()).collect(),
         checked: planned.checked,
-        warnings: planned.warnings,
         output_needs,
     })
 }

@@ -70,14 +70,17 @@ impl AuditMarks {
 
     /// Whether such kernels worked on this part, in any pass.
     pub fn cast_doubt_on(&self, record: &Record, status: &DatasetStatus) -> bool {
-        let signed = status.passes.dedups.iter().filter_map(|dedup| dedup.verdicts(&record.input.name, &record.part));
-        let mut producers = signed.map(|verdicts| &verdicts.signed().facts.made_by).chain([&record.made_by]);
+        let scans = status.passes.verdicts_on(record).map(|verdicts| &verdicts.scanned().facts.made_by);
+        let mut producers = scans.chain([&record.made_by]);
         !self.0.is_empty() && producers.any(|producer| self.distrust(producer))
     }
 
     pub fn files_in_doubt(&self, status: &DatasetStatus) -> Vec<String> {
-        let records = status.current().filter(|record| self.cast_doubt_on(record, status));
-        records.flat_map(|record| &record.files).map(|file| file.name.clone()).collect()
+        let mut records = Vec::from_iter(status.current().filter(|record| self.cast_doubt_on(record, status)));
+        // A global shuffle spreads a part over all data files.
+        let shuffle = status.shuffle.as_ref().filter(|_| !records.is_empty());
+        records.extend(shuffle.iter().flat_map(|shuffle| shuffle.done.values()));
+        records.into_iter().flat_map(|record| &record.files).map(|file| file.name.clone()).collect()
     }
 
     /// Call this once every part in doubt has been recomputed, and the wrong ones are marked as damaged. A mark stays

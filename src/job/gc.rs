@@ -25,8 +25,8 @@ pub fn remove_output(
     let Some(file) = inventory.recheck(folder, name)?.filter(|file| file.is_unwanted(keep)) else { return Ok(()) };
     failpoint::reached("removing")?;
     folder.temp.remove_if_unchanged(&file.entry)?;
-    if file.origins().any(|record| record.counts.bad_rows > 0) {
-        folder.bad_rows(part_of(name)).remove()?;
+    if let Some(record) = file.origins().find(|record| record.counts.bad_rows > 0) {
+        folder.bad_rows(&record.part.name).remove()?;
     }
     tracing::debug!(?name, "removed a data file");
     failpoint::reached("removed")
@@ -66,40 +66,58 @@ pub fn remove_other_pipelines(folder: &OutputFolder, inventory: &Inventory, clai
     remove_outputs(folder, inventory, &names, |record| !ids.contains(record.id.as_str()))
 }
 
-/// The outputs that `--prune` would remove. Without `force`, it fails if removing them looks like a mistake.
+/// The outputs that `--prune` would remove, or under a global shuffle the inputs whose rows it would. Without `force`, it
+/// fails if removing them looks like a mistake.
 pub fn prunable(status: &DatasetStatus, force: bool) -> Result<Vec<String>> {
-    let orphans: Vec<&DataFile> = status.orphans().collect();
-    let names: Vec<String> = orphans.iter().map(|file| file.name.clone()).collect();
-    let refuse = |why: String| {
-        let (count, names) = (names.len(), abbreviated(&names));
-        let refusal = format!("--prune would remove {count} of the output's files ({names}), but {why}.");
-        Err(Error::usage(refusal).with_line("If that is meant, add --force."))
+    let (inventory, paths) = (&status.inventory, status.inputs.paths_digest());
+    let has_other_paths = |record: &&Arc<Record>| *record.input.paths != paths;
+    let (names, what, all, from_other_paths) = if status.shuffle.is_some() {
+        let gone = status.gone_inputs();
+        let is_gone =
+            |record: &&Arc<Record>| status.is_this_pipeline(record) && gone.binary_search(&record.input.name).is_ok();
+        let all = gone.len() + status.inputs.files.len();
+        (
+            gone.to_vec(),
+            "the shuffle's inputs",
+            all,
+            inventory.records.intact.iter().filter(is_gone).find(has_other_paths),
+        )
+    } else {
+        let is_this_pipeline = |file: &&DataFile| file.origins().any(|record| status.is_this_pipeline(record));
+        let from_other_paths = status.orphans().find(|file| file.origins().all(|record| has_other_paths(&record)));
+        let names = status.orphans().map(|file| file.name.clone()).collect();
+        let all = inventory.files.values().filter(is_this_pipeline).count();
+        (names, "the output's files", all, from_other_paths.and_then(|file| file.origins().next()))
     };
-    let paths = status.inputs.paths_digest();
-    let from_other_paths = orphans.iter().find(|file| file.origins().all(|record| *record.input.paths != paths));
-    let is_this_pipeline = |file: &&DataFile| file.origins().any(|record| status.is_this_pipeline(record));
-    let all = status.inventory.files.values().filter(is_this_pipeline).count();
-    match from_other_paths.and_then(|file| file.origins().next()) {
-        _ if force => Ok(names),
-        Some(record) => refuse(format!(
+    let why = match from_other_paths {
+        _ if force => return Ok(names),
+        Some(record) => format!(
             "the input paths differ from the recorded ones: they were under {}, and are now {}",
             record.input.root,
             abbreviated(&status.inputs.paths)
-        )),
-        None if names.len() * 2 > all => refuse(format!("that is more than half of the {all}")),
-        None => Ok(names),
-    }
+        ),
+        None if names.len() * 2 > all => format!("that is more than half of the {all}"),
+        None => return Ok(names),
+    };
+    let refusal = format!("--prune would remove {} of {what} ({}), but {why}.", names.len(), abbreviated(&names));
+    Err(Error::usage(refusal).with_line("If that is meant, add --force."))
 }
 
-/// Removes the files that [`prunable`] gave.
-pub fn prune(folder: &OutputFolder, status: &DatasetStatus, names: &[String]) -> Result<()> {
+/// Removes the files whose inputs are gone.
+pub fn prune(folder: &OutputFolder, status: &DatasetStatus) -> Result<()> {
     let keep = |record: &Record| !status.is_this_pipeline(record) || status.has_input(record);
-    remove_outputs(folder, &status.inventory, names, keep)
+    remove_outputs(folder, &status.inventory, &Vec::from_iter(status.orphans().map(|file| &file.name)), keep)
 }
 
 /// Old parts of an input whose new parts are all there. A slow duplicate of an earlier run can leave one behind.
+/// Also the old data files of a global shuffle, once the new ones can be made.
 pub fn superseded(status: &DatasetStatus) -> Vec<String> {
-    let is_superseded = |file: &&DataFile| file.origins().all(|record| status.is_done(&record.input.name));
+    let is_shuffled = status.shuffle.as_ref().is_some_and(|it| it.has_scattered_files || it.is_written());
+    let is_replaced = |record: &Arc<Record>| match record.gathered {
+        Some(_) => is_shuffled && status.is_this_pipeline(record),
+        None => status.is_done(&record.input.name),
+    };
+    let is_superseded = |file: &&DataFile| file.origins().all(is_replaced);
     status.stale().filter(is_superseded).map(|file| file.name.clone()).collect()
 }
 
@@ -129,18 +147,22 @@ fn record_new_identities(folder: &OutputFolder, status: &DatasetStatus) -> Resul
     let files = &status.inventory.files;
     let lacks_identity =
         |record: &&Arc<Record>| record.files.iter().any(|file| !is_identity_recorded(&files[&file.name]));
-    parallel::try_for_each(&Vec::from_iter(status.current().filter(lacks_identity)), &folder.cancel, |record| {
+    parallel::try_for_each(&Vec::from_iter(status.committed().filter(lacks_identity)), &folder.cancel, |record| {
         let identities = record.files.iter().map(|file| files[&file.name].entry.identity.clone());
         folder.records.publish(record.with_identities(identities)).map(drop)
     })
 }
 
 /// A record is removed only if its files can no longer be published, and a check after that shows that they were not.
-fn remove_obsolete_records(folder: &OutputFolder, status: &DatasetStatus) -> Result<()> {
+pub fn remove_obsolete_records(folder: &OutputFolder, status: &DatasetStatus) -> Result<()> {
     let inventory = &status.inventory;
-    let current: HashSet<&str> = status.current().map(|record| record.id.as_str()).collect();
+    let current: HashSet<&str> = status.committed().map(|record| record.id.as_str()).collect();
     let seems_obsolete = |record: &&Arc<Record>| {
+        // Such a record is all that says that the data files of a global shuffle have rows of its input.
+        let is_awaited =
+            record.scattered.is_some() && status.is_this_pipeline(record) && !status.is_done(&record.input.name);
         !current.contains(record.id.as_str())
+            && !is_awaited
             && !record.files.iter().any(|file| depends_on(inventory.files.get(&file.name), record))
     };
     let candidates: Vec<&Arc<Record>> = inventory.records.intact.iter().filter(seems_obsolete).collect();

@@ -3,7 +3,7 @@
 //! Other processes change the folder, so an [`Inventory`] is only a snapshot. Code that replaces or removes a file
 //! first calls [`Inventory::recheck`].
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::damage_mark::{DamageMark, MarkListing};
@@ -12,8 +12,10 @@ use super::folder::OutputFolder;
 use super::json::Stored;
 use super::name_list::abbreviated;
 use super::parallel;
-use super::record::{Record, part_of};
-use super::record_store::{RecordListing, record_folder};
+use super::passes::Pass;
+use super::passes::scratch::ScratchFile;
+use super::record::Record;
+use super::record_store::{RecordListing, record_folders};
 use crate::error::{Error, Result};
 use crate::store::Entry;
 
@@ -23,29 +25,28 @@ pub struct Inventory {
     pub files: BTreeMap<String, DataFile>,
     pub records: RecordListing,
     pub marks: MarkListing,
+    /// The files of the `scatter` pass, by name.
+    pub scattered: HashMap<String, Entry>,
 }
 
 impl Inventory {
     pub fn read(folder: &OutputFolder) -> Result<Self> {
+        // These are removed after the last data file is committed, so listing them first cannot miss both.
+        let scattered = folder.passes().join(&Pass::Scatter.to_string()).list(&folder.cancel)?.into_iter().collect();
         // List the files first. A record is published before its file, so every listed file's record is then found.
         let listed = folder.list_files()?;
         let records = folder.records.list_all()?;
         let marks = DamageMark::list_all(folder)?;
 
         let mut files = identify_all(folder, listed, &records)?;
-        let mut unrecognised: HashMap<String, Vec<DataFile>> = HashMap::new();
-        for file in files.extract_if(.., |file| !file.is_ours()) {
-            unrecognised.entry(record_folder(part_of(&file.name))).or_default().push(file);
-        }
-        let groups = Vec::from_iter(unrecognised.into_values());
-        let confirmed = parallel::try_map(&groups, &folder.cancel, |group| confirm(folder, group.clone()))?;
-        files.extend(confirmed.into_iter().flatten());
+        let unrecognised = files.extract_if(.., |file| !file.is_ours()).collect();
+        files.extend(confirm(folder, unrecognised)?);
         let mut files: BTreeMap<_, _> = files.into_iter().map(|file| (file.name.clone(), file)).collect();
 
         for mark in &marks.intact {
             files.get_mut(&mark.file).into_iter().for_each(|file| mark.apply_to(file));
         }
-        Ok(Self { files, records, marks })
+        Ok(Self { files, records, marks, scattered })
     }
 
     /// One data file as it is now, or `None` if there is none of that name.
@@ -57,7 +58,7 @@ impl Inventory {
         let file = match self.files.get(name) {
             Some(listed) if listed.entry.is_same_version(&entry) => Some(listed.clone()),
             _ => {
-                let records = folder.records.list_folder(&record_folder(part_of(name)))?;
+                let records = folder.records.list_for([name])?;
                 confirm(folder, identify_all(folder, vec![(name.to_owned(), entry)], &records)?)?.pop()
             }
         };
@@ -79,6 +80,11 @@ impl Inventory {
         record.files.iter().all(|file| self.files.get(&file.name).is_some_and(|file| file.matches(record)))
     }
 
+    /// The file in which a global shuffle has stored the record's part, if it is still there.
+    pub fn scattered_file(&self, record: &Record) -> Option<ScratchFile> {
+        record.scattered.as_ref().and_then(|scattered| scattered.open(self.scattered.get(&scattered.file)))
+    }
+
     /// Whether the record lets one of its files be recognised without reading it.
     pub fn has_file_with_identity_in(&self, record: &Record) -> bool {
         record.files.iter().any(|file| self.files.get(&file.name).is_some_and(|file| file.matches_by_identity(record)))
@@ -89,11 +95,20 @@ impl Inventory {
         self.files.values().filter(|file| which(file)).map(|file| file.name.clone()).collect()
     }
 
+    /// Fails if an output of one of these names would replace a file that is not ours.
+    pub fn check_replaceable(&self, folder: &OutputFolder, names: impl Iterator<Item = String>) -> Result<()> {
+        let present = names.filter_map(|name| self.files.get(&name));
+        match present.filter(|file| !file.is_ours()).collect::<Vec<_>>().as_slice() {
+            [] => Ok(()),
+            files => Err(self.refuse_to_replace(folder, files, Error::usage)),
+        }
+    }
+
     /// The error for outputs whose names are taken by `files`, which are not ours. `variant` is an error's constructor.
     pub fn refuse_to_replace(&self, folder: &OutputFolder, files: &[&DataFile], variant: fn(String) -> Error) -> Error {
         let names = abbreviated(&Vec::from_iter(files.iter().map(|file| folder.file(&file.name).to_string())));
         // A file whose record is damaged looks foreign. Its record folder is all that still connects the two.
-        let folders: HashSet<String> = files.iter().map(|file| record_folder(part_of(&file.name))).collect();
+        let folders = record_folders(files.iter().map(|file| file.name.as_str()));
         let damaged =
             self.records.damaged.iter().filter(|id| id.split_once('/').is_some_and(|(at, _)| folders.contains(at)));
         let damaged: Vec<String> = damaged.map(|id| folder.records.location_of(id).to_string()).collect();
@@ -142,17 +157,16 @@ fn identify_all(folder: &OutputFolder, files: Vec<(String, Entry)>, records: &Re
     Ok(files)
 }
 
-/// Checks again those of `files` that do not seem to be ours, and leaves out those that are gone. The files must share
-/// a record folder, which is listed once a round for all of them.
+/// Checks again those of `files` that do not seem to be ours, and leaves out those that are gone. Their record folders
+/// are listed once a round for all of them.
 ///
 /// Another process may have replaced a file, and removed its old record, between our listing of the files and that of
 /// the records. So a file counts as not ours only when two checks in a row agree.
 fn confirm(folder: &OutputFolder, files: Vec<DataFile>) -> Result<Vec<DataFile>> {
     let (mut confirmed, mut doubtful): (Vec<_>, Vec<_>) = files.into_iter().partition(DataFile::is_ours);
-    while let Some(first) = doubtful.first() {
-        let entries = doubtful.iter().map(|file| folder.file(&file.name).lookup());
-        let entries: Vec<Option<Entry>> = entries.collect::<Result<_>>()?;
-        let records = folder.records.list_folder(&record_folder(part_of(&first.name)))?;
+    while !doubtful.is_empty() {
+        let entries = parallel::try_map(&doubtful, &folder.cancel, |file| folder.file(&file.name).lookup())?;
+        let records = folder.records.list_for(doubtful.iter().map(|file| file.name.as_str()))?;
         let records = RecordsByFile::new(&records);
 
         for (before, entry) in std::mem::take(&mut doubtful).into_iter().zip(entries) {

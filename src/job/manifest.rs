@@ -12,8 +12,9 @@ use super::failpoint;
 use super::folder::{OutputFolder, REJECTED};
 use super::json::{self, Stored};
 use super::planning::PlannedJob;
-use super::record::{Counts, Record, RecordedFile};
+use super::record::{Counts, FileContents, Record, RecordedFile};
 use super::status::DatasetStatus;
+use super::training_set::TrainingSet;
 use crate::cancel::Cancel;
 use crate::discovery;
 use crate::engine::Observer;
@@ -56,7 +57,9 @@ pub struct Manifest {
     /// The inputs that the examples in `duplicates` name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub example_inputs: BTreeMap<String, ExampleInput>,
-    /// In the order of the inputs' rows.
+    #[serde(flatten)]
+    pub training_set: TrainingSet,
+    /// In the order of the inputs' rows, or of a global shuffle.
     pub files: Vec<ManifestFile>,
     /// The files in `_rejected/`, named relative to that folder.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -84,7 +87,7 @@ pub struct ManifestFile {
     /// With `split`, the folder that its name starts with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub split: Option<String>,
-    /// If a part has several files, its rows and tokens are counted for the first.
+    /// Of Megatron's pair, the first file has the counts.
     pub rows: u64,
     pub tokens: u64,
 }
@@ -107,7 +110,7 @@ impl Manifest {
         let (inputs, inventory) = (&status.inputs, &status.inventory);
         let Claim { fingerprint, settings, pins, .. } = planned.claim.clone();
         let mut counts = Counts::default();
-        status.current().for_each(|record| counts.add(&record.counts));
+        status.committed().for_each(|record| counts.add(&record.counts));
         // A funnel of only some parts would not add up.
         if status.current().any(|record| record.counts.rows_in > 0 && record.counts.stages.is_empty()) {
             counts.stages.clear();
@@ -122,8 +125,8 @@ impl Manifest {
             complete: status.is_complete(),
             listing: InputListing { paths, files, bytes: inputs.bytes(), digest: inputs.listing_digest() },
             counts,
-            bytes: status.current().map(|record| record.bytes()).sum(),
-            versions: status.current().map(|record| record.made_by.rocpipe.to_string()).collect(),
+            bytes: status.committed().map(|record| record.bytes()).sum(),
+            versions: status.committed().map(|record| record.made_by.rocpipe.to_string()).collect(),
             devices: status.current().map(|record| record.made_by.device.to_string()).collect(),
             fingerprint,
             settings,
@@ -137,7 +140,8 @@ impl Manifest {
             foreign: inventory.names(DataFile::is_foreign),
             example_inputs: ExampleInput::all(&duplicates, inputs),
             duplicates,
-            files: status.current().flat_map(|record| ManifestFile::all(record)).collect(),
+            training_set: TrainingSet::new(status, &planned.checked.sink),
+            files: status.committed().flat_map(|record| ManifestFile::all(record)).collect(),
             rejected_files: status.current().filter_map(|record| ManifestFile::rejected(record)).collect(),
         }
     }
@@ -194,9 +198,13 @@ impl Manifest {
 impl ManifestFile {
     fn all(record: &Record) -> impl Iterator<Item = Self> {
         record.dataset_files().enumerate().map(|(index, file)| {
-            let (rows, tokens) = if index == 0 { (record.counts.rows_out, record.counts.tokens) } else { (0, 0) };
+            let (split, rows, tokens) = match file.contents.as_deref() {
+                Some(FileContents { split, rows, tokens }) => (split.clone(), *rows, *tokens),
+                None if index == 0 => (None, record.counts.rows_out, record.counts.tokens),
+                None => (None, 0, 0),
+            };
             let (name, checksum, input) = (file.name.clone(), file.checksum.clone(), record.input.name.clone());
-            Self { name, bytes: file.bytes, checksum, input, split: None, rows, tokens }
+            Self { name, bytes: file.bytes, checksum, input, split, rows, tokens }
         })
     }
 

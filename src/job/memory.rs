@@ -14,17 +14,18 @@ use crate::store::UploadLimit;
 const BYTES_PER_INPUT: usize = 4 << 10;
 /// What it holds in addition for each commit record that it will replace or remove.
 const BYTES_PER_OLD_RECORD: usize = 2 << 10;
-/// And for each part that a `dedup` stage compares.
+/// And for each part of each scan.
 const BYTES_PER_SIGNED_PART: usize = 3 << 10;
 /// With less than this, a task would mostly spill.
 const MIN_WORKSPACE_BYTES: usize = 16 * MIB;
 /// Sixteen upload parts in flight keep a fast link busy.
 const MAX_UPLOAD_BYTES: usize = 128 * MIB;
 
-/// What the write pass needs.
+/// What the pass that commits the parts needs.
 pub fn output_needs(state: &JobState, resources: &Resources) -> OutputNeeds {
     let CheckedPipeline { plan, sink, .. } = &state.planned.checked;
-    with_job_needs(sink.needs(plan), sink.suffixes().len() + usize::from(sink.rejected().is_some()), state, resources)
+    let files = if sink.global_shuffle().is_some() { 1 } else { sink.splits.count() * sink.suffixes().len() };
+    with_job_needs(sink.needs(plan), files + usize::from(sink.rejected().is_some()), state, resources)
 }
 
 /// Adds the job's own needs to those of an output that writes so many `files` for each part.
@@ -35,26 +36,32 @@ pub fn with_job_needs(mut needs: OutputNeeds, files: usize, state: &JobState, re
 }
 
 fn fixed_bytes(state: &JobState, resources: &Resources) -> usize {
-    let (status, dedups) = (&state.status, Dedup::all(&state.planned.checked.plan).len());
+    let (status, CheckedPipeline { plan, sink, .. }) = (&state.status, &state.planned.checked);
+    let scans = Dedup::all(plan).len() + usize::from(sink.mix.is_some());
     let old_records = status.inventory.records.intact.len() - status.current().count();
-    let parts = status.passes.dedups.first().map_or(0, |first| first.parts.len()).max(status.inputs.files.len());
-    let signed_parts = parts * dedups + state.earlier.parts();
+    let parts =
+        status.passes.sources().next().map_or(0, |first| first.scan().parts.len()).max(status.inputs.files.len());
+    let signed_parts = parts * scans + state.earlier.parts();
     status.inputs.files.len() * BYTES_PER_INPUT
         + old_records * BYTES_PER_OLD_RECORD
         + signed_parts * BYTES_PER_SIGNED_PART
         + upload_bytes(state, resources)
 }
 
-/// For a pass that runs no engine: how many of its `tasks` can run at once, and the workspace of each. A task reads so
-/// many scratch files at a time, and writes one.
-pub fn workspaces(state: &JobState, resources: &Resources, tasks: usize, readers: usize) -> Result<(usize, Workspace)> {
+/// For a pass that runs no engine: how many of its `tasks` can run at once, and the workspace of each. Beside that, a task has
+/// `buffers` for its files.
+pub fn workspaces(state: &JobState, resources: &Resources, tasks: usize, buffers: usize) -> Result<(usize, Workspace)> {
     let memory = memory_limit(resources)?;
     // The rest is for what the allocator holds on to.
     let usable = memory.saturating_sub(PROGRAM_BYTES + fixed_bytes(state, resources)).max(memory / 4) / 3 * 2;
-    let buffers = readers * Frames::BUFFER_BYTES + state.folder.root.write_buffer_bytes();
     let wanted = resources.threads.unwrap_or_else(cores).min(tasks);
     let threads = wanted.min(usable / (MIN_WORKSPACE_BYTES + buffers)).max(1);
     Ok((threads, workspace(state, (usable / threads).saturating_sub(buffers).max(MIN_WORKSPACE_BYTES / 2))))
+}
+
+/// The buffers of a task that reads so many scratch files at a time, and writes one.
+pub fn scratch_buffers(state: &JobState, readers: usize) -> usize {
+    readers * Frames::BUFFER_BYTES + state.folder.root.write_buffer_bytes()
 }
 
 pub fn workspace(state: &JobState, bytes: usize) -> Workspace {

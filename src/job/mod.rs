@@ -7,8 +7,8 @@
 //!    [planned](planning) against the claim. Their comparison is the dataset's [`status`].
 //! 2. It makes the [`work_list`] of the pending parts in its [`shard`], and claims the folder.
 //! 3. [`gc`] removes outputs that were overwritten or pruned.
-//! 4. It does the [`passes`] that [`dedup`] stages need, as far as they are ready.
-//! 5. [`work`] gives each part to the engine, and [`commit`] publishes its files.
+//! 4. It does the [`passes`] that [`dedup`] stages and a [`mix`] need, as far as they are ready.
+//! 5. [`work`] gives each part to the engine, and [`commit`] publishes its files. A global [`shuffle`] then makes the data files.
 //! 6. It writes the [`manifest`], and [`gc`] removes the records that are of no more use.
 //!
 //! If a value does not fit the schema, [`widening`] plans the job anew, and the run goes on from step 2.
@@ -34,7 +34,9 @@ mod inventory;
 mod json;
 mod manifest;
 mod memory;
+mod mix;
 mod name_list;
+mod open_files;
 mod options;
 mod parallel;
 mod passes;
@@ -50,9 +52,11 @@ mod runner;
 mod schema_changes;
 mod schema_source;
 mod shard;
+mod shuffle;
 mod state;
 mod status;
 mod survey;
+mod training_set;
 mod upstream_names;
 mod verify;
 mod warnings;
@@ -60,17 +64,20 @@ mod widening;
 mod work;
 mod work_list;
 
-pub use dedup::{ClusterSummary, Duplicates, Example, ExampleInput, PassEstimate, RowName, SourceColumn};
+pub use dedup::{ClusterSummary, Duplicates, Example, ExampleInput, RowName, SourceColumn};
 pub use dry_run::dry_run;
 pub use input_pool::InputPool;
 pub use inputs::InputFiles;
 pub use manifest::Manifest;
+pub use mix::MixedInput;
 pub use options::Options;
+pub use passes::estimate::PassEstimate;
 pub use planning::plan;
 pub use record::Counts;
 pub use report::Report;
 pub use run::{RunFailure, run};
 pub use shard::Shard;
 pub use survey::schema_of_all;
+pub use training_set::TrainingSet;
 pub use verify::{VerifyReport, verify};
 pub use warnings::stage_warnings;

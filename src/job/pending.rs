@@ -13,6 +13,7 @@ pub enum PendingReason {
     OutputDamaged,
     InputChanged,
     VerdictsChanged,
+    ShuffledAgain,
     OutputMissing,
     OtherPipeline,
     New,
@@ -24,6 +25,7 @@ impl Display for PendingReason {
             Self::OutputDamaged => "its output is marked as damaged",
             Self::InputChanged => "its input changed",
             Self::VerdictsChanged => "its duplicates changed",
+            Self::ShuffledAgain => "the global shuffle needs its rows again",
             Self::OutputMissing => "its output is missing",
             Self::OtherPipeline => "made by a different pipeline",
             Self::New => "new",
@@ -79,6 +81,8 @@ fn output_reason(status: &DatasetStatus, record: &Record) -> PendingReason {
     let mut files = record.files.iter().filter_map(|file| status.inventory.files.get(&file.name));
     if files.any(DataFile::is_marked_damaged) {
         PendingReason::OutputDamaged
+    } else if status.inventory.is_committed(record) && record.scattered.is_some() {
+        PendingReason::ShuffledAgain
     } else if status.inventory.is_committed(record) && !status.passes.accepts(record) {
         PendingReason::VerdictsChanged
     } else {

@@ -6,14 +6,14 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::passes::Pass;
-use super::record::Counts;
+use super::record::{Counts, Record};
 use crate::engine::Timings;
 use crate::error::Error;
 
 #[derive(Default)]
 pub struct Progress {
     pub passes: BTreeMap<Pass, PassProgress>,
-    /// Of the parts that the `write` pass has committed.
+    /// Of the records that the run has committed.
     pub counts: Counts,
     pub hashing: Duration,
     pub committing: Duration,
@@ -52,6 +52,21 @@ impl Progress {
         pass.tasks_done += 1;
         pass.bytes_read += bytes_read;
         pass.bytes_written += bytes_written;
+    }
+
+    /// Adds a task that has a commit record.
+    pub fn add_commit(
+        &mut self,
+        pass: Pass,
+        bytes_read: u64,
+        record: &Record,
+        hashing: Duration,
+        committing: Duration,
+    ) {
+        self.add_task(pass, bytes_read, record.scattered.as_ref().map_or(record.bytes(), |scattered| scattered.bytes));
+        self.counts.add(&record.counts);
+        self.hashing += hashing;
+        self.committing += committing;
     }
 
     /// `up_to_date` includes the tasks that this run did before it had to plan again.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::dedup::{DedupStatus, PartVerdicts};
+use super::passes::verdicts::{PartVerdicts, VerdictSource};
 use super::record::Part;
 use super::runner::Runner;
 use super::state::JobState;
@@ -18,8 +18,8 @@ pub struct PartInputs<'a> {
     pub items: &'a [WorkItem],
     /// That of the whole pipeline.
     plan: &'a Arc<Plan>,
-    /// The last `dedup` stage before the pass.
-    previous: Option<&'a DedupStatus>,
+    /// The last verdicts before the pass.
+    previous: Option<&'a dyn VerdictSource>,
     /// The bytes of the keys that the pass makes for a row.
     pub key_bytes: usize,
     runner: &'a Runner<'a>,
@@ -49,7 +49,7 @@ impl<'a> PartInputs<'a> {
     pub fn new(
         items: &'a [WorkItem],
         state: &'a JobState,
-        previous: Option<&'a DedupStatus>,
+        previous: Option<&'a dyn VerdictSource>,
         runner: &'a Runner,
     ) -> Self {
         Self { items, plan: &state.planned.checked.plan, previous, key_bytes: 0, runner }
@@ -59,7 +59,7 @@ impl<'a> PartInputs<'a> {
     pub fn verdicts(&self, part: usize) -> Result<Option<PartVerdicts<'a>>> {
         let WorkItem { input, part, .. } = &self.items[part];
         let missing = || Error::internal(format!("part {} has no verdicts", part.name));
-        self.previous.map(|dedup| dedup.verdicts(input, part).ok_or_else(missing)).transpose()
+        self.previous.map(|source| source.verdicts(input, part).ok_or_else(missing)).transpose()
     }
 }
 

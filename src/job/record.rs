@@ -9,9 +9,12 @@ use serde::{Deserialize, Serialize};
 
 use super::folder::REJECTED;
 use super::json::digest;
+use super::shuffle::Gathered;
+use super::shuffle::scattered::Scattered;
 use crate::batch::{BatchCounts, StageCounts};
 use crate::engine::Engine;
 use crate::interned::Interned;
+use crate::sink::WrittenCounts;
 use crate::source::Extent;
 use crate::store::Identity;
 
@@ -27,6 +30,15 @@ pub struct Record {
     /// A digest of what earlier passes decided about the part's rows, if the job has any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub verdicts: Option<String>,
+    /// Under a global shuffle, where the part's rows were stored. It then has no data files.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub scattered: Option<Box<Scattered>>,
+    /// Set for a data file of a global shuffle. Its `input` has no name, and its `part` is that file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gathered: Option<Box<Gathered>>,
+    /// Whether its packed rows were shuffled, which version 0.1 did not do.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub shuffles_packed_rows: bool,
     /// In the order in which they are published. The file of rejected rows, if any, is last.
     pub files: Box<[RecordedFile]>,
     #[serde(flatten)]
@@ -69,6 +81,17 @@ pub struct RecordedFile {
     pub identity: Option<Identity>,
     /// Its name in the temporary folder. While that name exists, the file may still be published.
     pub temporary: String,
+    /// Set if the counts of the record are not those of this file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub contents: Option<Box<FileContents>>,
+}
+
+/// Of Megatron's pair, the first has the counts.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct FileContents {
+    pub split: Option<String>,
+    pub rows: u64,
+    pub tokens: u64,
 }
 
 /// Row and token counts, of one part or summed over many.
@@ -160,7 +183,7 @@ impl Part {
     }
 }
 
-/// The name of the part that a data file belongs to, which is the file's name without its suffix.
+/// A data file's name without its suffix. That is the name of its part, after the folder of its split if it has one.
 pub fn part_of(file: &str) -> &str {
     let file = file.strip_prefix(REJECTED).unwrap_or(file);
     file.rsplit_once('.').map_or(file, |(part, _)| part)
@@ -176,6 +199,12 @@ impl Counts {
         add_by_name(&mut self.counters, &other.counters);
         add_by_name(&mut self.rows_flagged, &other.rows_flagged);
         StageCounts::add_all(&mut self.stages, &other.stages);
+    }
+
+    pub fn add_written(&mut self, written: &WrittenCounts) {
+        self.rows_out += written.rows();
+        add_by_name(&mut self.rows_dropped, &written.dropped);
+        add_by_name(&mut self.counters, &written.counters);
     }
 
     pub fn add_batch(&mut self, batch: &BatchCounts) {

@@ -3,14 +3,14 @@
 //! A record is stored as `XX/CHECKSUM.json`. The record folder `XX` comes from a hash of its part's name, so that one
 //! part's records can be found by listing a 256th of all. `CHECKSUM` is the digest of its text, which reveals damage.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use super::json::{self, Stored, digest};
 use super::parallel;
-use super::record::Record;
+use super::record::{Record, part_of};
 use crate::cancel::Cancel;
 use crate::error::Result;
 use crate::store::{IfPresent, Location, TempFolder};
@@ -32,8 +32,14 @@ pub struct RecordListing {
 }
 
 /// The record folder that holds all the records of a part.
-pub fn record_folder(part: &str) -> String {
+fn record_folder(part: &str) -> String {
     digest(part)[..2].to_owned()
+}
+
+/// The record folders that can hold the records of these data files. A name alone does not tell whether it starts with a split.
+pub fn record_folders<'a>(files: impl IntoIterator<Item = &'a str>) -> BTreeSet<String> {
+    let parts = |file| [Some(part_of(file)), part_of(file).split_once('/').map(|(_, in_split)| in_split)];
+    files.into_iter().flat_map(parts).flatten().map(record_folder).collect()
 }
 
 impl RecordStore {
@@ -62,9 +68,15 @@ impl RecordStore {
         self.list_below("")
     }
 
-    /// Lists one [`record_folder`]. The cost grows with the dataset, so calling this for each file takes quadratic time.
-    pub fn list_folder(&self, record_folder: &str) -> Result<RecordListing> {
-        self.list_below(&format!("{record_folder}/"))
+    /// Lists the intact records that these data files may have. The cost grows with the dataset, so calling this for each
+    /// file takes quadratic time.
+    pub fn list_for<'a>(&self, files: impl IntoIterator<Item = &'a str>) -> Result<RecordListing> {
+        let folders = Vec::from_iter(record_folders(files));
+        let listings = parallel::try_map(&folders, &self.cancel, |folder| self.list_below(&format!("{folder}/")))?;
+        Ok(RecordListing {
+            intact: listings.into_iter().flat_map(|listing| listing.intact).collect(),
+            damaged: Vec::new(),
+        })
     }
 
     fn list_below(&self, prefix: &str) -> Result<RecordListing> {

@@ -8,16 +8,18 @@ use super::passes::Pass;
 use super::progress::{PassProgress, Progress};
 use super::record::Counts;
 use super::shard::Shard;
+use super::training_set::TrainingSet;
 use crate::engine::Timings;
 use crate::error::Error;
-use crate::plan::Plan;
+use crate::pipeline::CheckedPipeline;
 
 /// The counts cover only this run and this shard. The manifest has those of the whole dataset.
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {
     pub device: String,
     pub shard: Option<Shard>,
-    /// Parts that were committed. An input is one part, unless it is large enough to be split.
+    /// Parts that were committed. An input is one part, unless it is large enough to be split. Under a global
+    /// shuffle these are data files.
     pub files_done: usize,
     /// Parts that were up to date.
     pub files_skipped: usize,
@@ -37,12 +39,14 @@ pub struct Report {
     pub recheck: Vec<String>,
     /// Whether the whole dataset is complete, whichever shards made it.
     pub complete: bool,
-    /// What this run did in each pass, if the job has several. The other counts are those of `write`.
+    /// What this run did in each pass, if the job has several. The other counts are those of `scatter` and `write`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub passes: Vec<PassReport>,
     /// The first pass before `write` that still has tasks to do, in any shard.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub waiting_for: Option<String>,
+    #[serde(flatten)]
+    pub training_set: TrainingSet,
     pub seconds: f64,
     /// The share of `seconds` spent listing, reading footers and records, and loading the stages' files.
     pub plan_seconds: f64,
@@ -75,11 +79,11 @@ pub struct Unreadable {
 
 impl Report {
     /// The fields that `progress` cannot give are left zero or empty, for the caller to fill in.
-    pub(super) fn new(plan: &Plan, progress: &Progress) -> Self {
+    pub(super) fn new(checked: &CheckedPipeline, progress: &Progress) -> Self {
         let of_pass = |pass: Pass| progress.passes.get(&pass).cloned().unwrap_or_default();
-        let (written, passes) = (of_pass(Pass::Write), Some(Pass::all(plan)).filter(|all| all.len() > 1));
+        let (written, passes) = (of_pass(Pass::Write), Some(Pass::all(checked)).filter(|all| all.len() > 1));
         let passes = passes.into_iter().flatten().map(|it| PassReport { name: it.to_string(), progress: of_pass(it) });
-        let mut timings = Timings::sum(plan, &progress.timings);
+        let mut timings = Timings::sum(&checked.plan, &progress.timings);
         let Counts { rows_in, rows_out, rows_dropped, rows_flagged, tokens, counters, stages, .. } =
             progress.counts.clone();
         timings.stages.iter_mut().zip(stages).for_each(|(stage, counts)| stage.counts = counts);
@@ -94,7 +98,7 @@ impl Report {
             rows_dropped,
             rows_flagged,
             tokens,
-            bytes_read: written.bytes_read,
+            bytes_read: of_pass(Pass::of_parts(checked)).bytes_read,
             bytes_written: written.bytes_written,
             counters,
             unreadable: Unreadable::all(&progress.unreadable),
@@ -103,6 +107,7 @@ impl Report {
             complete: false,
             passes: passes.collect(),
             waiting_for: None,
+            training_set: TrainingSet::default(),
             seconds: 0.0,
             plan_seconds: 0.0,
             manifest_seconds: 0.0,

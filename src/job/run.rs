@@ -13,14 +13,16 @@ use super::options::Options;
 use super::passes::{self, Pass, plans};
 use super::planning::Takeover;
 use super::progress::Progress;
+use super::record::Record;
 use super::report::Report;
 use super::runner::Runner;
 use super::shard::Shard;
 use super::state::JobState;
 use super::status::DatasetStatus;
+use super::training_set::TrainingSet;
 use super::widening::Widening;
 use super::work_list::WorkList;
-use super::{dedup, failed_audit, failpoint, gc, memory, warnings, work};
+use super::{failed_audit, failpoint, gc, memory, shuffle, warnings, work};
 use crate::batch::import::Drift;
 use crate::cancel::Cancel;
 use crate::engine::{Engine, Observer};
@@ -106,11 +108,14 @@ impl<'a> Run<'a> {
     pub(super) fn plan(state: JobState<'a>, options: &'a Options) -> Result<Self> {
         let JobState { planned, status, .. } = &state;
         status.inventory.check_readable()?;
-        let pass = options.pass.as_deref().map(|name| Pass::named(name, &planned.checked.plan)).transpose()?;
+        let pass = options.pass.as_deref().map(|name| Pass::named(name, &planned.checked)).transpose()?;
         check_same_pipeline(&state, options)?;
         let to_prune = if options.prune { gc::prunable(status, options.force)? } else { Vec::new() };
-        let work_list =
-            if pass.is_none_or(Pass::reads_inputs) { list_work(&state, options)? } else { WorkList::default() };
+        let work_list = if pass.is_none_or(|pass| pass.reads_inputs(&planned.checked)) {
+            list_work(&state, options)?
+        } else {
+            WorkList::default()
+        };
         let (to_do, up_to_date) = (work_list.items.len(), work_list.up_to_date);
         tracing::info!(
             inputs = status.inputs.files.len(),
@@ -129,7 +134,7 @@ impl<'a> Run<'a> {
         let plan_seconds = runner.began.elapsed().as_secs_f64();
 
         // An engine starts before the claim is stored, so that a run which cannot start overwrites nothing.
-        let engine = if self.state.status.passes.has_any() {
+        let engine = if self.lists_work_later() {
             let (plan, needs) = (&planned.checked.plan, memory::output_needs(&self.state, runner.resources()));
             let overwrites = planned.has_new_claim && !self.state.status.inventory.files.is_empty();
             overwrites.then(|| runner.start_engine(&plans::for_checking(plan), &needs)).transpose()?;
@@ -143,38 +148,71 @@ impl<'a> Run<'a> {
         }
         failpoint::reached("claimed")?;
         std::mem::take(&mut self.state.planned.warnings).iter().for_each(|warning| runner.observer.warn(warning));
+        self.state.planned.checked.sink.warning.iter().for_each(|warning| runner.observer.warn(warning));
         let outcome = self.execute(engine, runner, plan_seconds);
         self.state.planned.has_new_claim = false;
         outcome.map(Some)
     }
 
-    /// The engine of the `write` pass, if that has any part to do.
+    /// The engine of the pass that commits the parts, if that has any to do.
     fn start_writing(&self, runner: &Runner) -> Result<Option<Engine>> {
         let needs = memory::output_needs(&self.state, runner.resources());
-        let start = || runner.start_engine(&plans::for_writing(&self.state.planned.checked.plan), &needs);
+        let start = || runner.start_engine(&plans::for_writing(&self.state.planned.checked), &needs);
         (!self.work_list.items.is_empty()).then(start).transpose()
     }
 
-    /// Does every pass that is ready. `engine` is there if `write` is the only one.
+    /// Whether the parts to do are known only after the passes before them, or after a global shuffle is pruned.
+    fn lists_work_later(&self) -> bool {
+        self.state.status.passes.has_any() || !self.state.status.gone_inputs().is_empty()
+    }
+
+    /// Does every pass that is ready. `engine` is there if the parts to do are known.
     fn do_passes(&mut self, mut engine: Option<Engine>, runner: &Runner) -> Result<()> {
+        let pass = Pass::of_parts(&self.state.planned.checked);
         runner.progress.lock().unreadable.clear();
-        if self.state.status.passes.has_any() {
-            runner.progress.lock().skip_tasks(Pass::Write, self.work_list.up_to_date);
+        if self.lists_work_later() {
+            runner.progress.lock().skip_tasks(pass, self.work_list.up_to_date);
             self.work_list = WorkList::default();
-            dedup::run_ready_passes(&mut self.state, runner)?;
-            if !self.state.status.passes.are_done() || !runner.wants(Pass::Write) {
+            if !self.state.status.gone_inputs().is_empty() && !self.to_prune.is_empty() {
+                self.state.refresh()?;
+            }
+            if !self.state.status.gone_inputs().is_empty() {
                 return Ok(());
             }
-            // Only now is it known whose verdicts have changed.
-            self.work_list = list_work(&self.state, self.options)?;
-            engine = self.start_writing(runner)?;
+            passes::run::run_ready_passes(&mut self.state, runner)?;
+            if self.state.status.passes.are_done() && runner.wants(pass) {
+                self.work_list = list_work(&self.state, self.options)?;
+                engine = self.start_writing(runner)?;
+            }
         }
-        let WorkList { items, up_to_date, unreadable } = std::mem::take(&mut self.work_list);
+        if self.state.status.passes.are_done() && runner.wants(pass) {
+            self.commit_parts(pass, engine, runner)?;
+        }
+        if pass == Pass::Scatter && runner.wants(Pass::Write) { self.gather(runner) } else { Ok(()) }
+    }
+
+    fn commit_parts(&mut self, pass: Pass, engine: Option<Engine>, runner: &Runner) -> Result<()> {
+        let (state, WorkList { items, up_to_date, unreadable }) = (&self.state, std::mem::take(&mut self.work_list));
         let mut progress = runner.progress.lock();
-        progress.skip_tasks(Pass::Write, up_to_date);
+        progress.skip_tasks(pass, up_to_date);
         unreadable.into_iter().for_each(|(input, error)| _ = progress.unreadable.entry(input).or_insert(error));
         drop(progress);
-        engine.map_or(Ok(()), |engine| work::write_parts(&self.state, &items, &engine, runner))
+        let is_outdated = |record: &Record| state.status.is_this_pipeline(record) && !state.status.is_wanted(record);
+        shuffle::gc::remove_scattered(state, is_outdated)?;
+        engine.map_or(Ok(()), |engine| work::write_parts(state, &items, &engine, runner))?;
+        if pass == Pass::Scatter { shuffle::mark_left_out(state, runner) } else { Ok(()) }
+    }
+
+    /// The `write` pass of a global shuffle.
+    fn gather(&mut self, runner: &Runner) -> Result<()> {
+        if std::mem::take(&mut runner.progress.lock().has_changed_passes) {
+            self.state.refresh()?;
+        }
+        let outcome = shuffle::gather::run(&self.state, runner);
+        // Another run may have finished the same files first, and removed what this one was reading.
+        let is_overtaken =
+            matches!(outcome, Err(Error::Io { .. })) && self.state.refresh().is_ok() && self.state.status.is_complete();
+        if is_overtaken { Ok(()) } else { outcome }
     }
 
     fn execute(
@@ -187,7 +225,7 @@ impl<'a> Run<'a> {
         runner.audit_marks = AuditMarks::list(self.state.folder)?;
         let outcome = self.do_passes(engine, runner);
         let worked = Instant::now();
-        let does_all_passes = Pass::all(&self.state.planned.checked.plan).into_iter().all(|pass| runner.wants(pass));
+        let does_all_passes = Pass::all(&self.state.planned.checked).into_iter().all(|pass| runner.wants(pass));
         let is_whole_job = runner.shard() == Shard::WHOLE && does_all_passes;
         let Runner { progress, audit_marks, observer, began, .. } = runner;
         let progress = progress.get_mut();
@@ -202,7 +240,7 @@ impl<'a> Run<'a> {
         }
         let (shard, files_pruned, has_worked) = (self.options.shard, self.to_prune.len(), progress.device.is_some());
         let mut report =
-            Report { shard, files_pruned, plan_seconds, ..Report::new(&self.state.planned.checked.plan, progress) };
+            Report { shard, files_pruned, plan_seconds, ..Report::new(&self.state.planned.checked, progress) };
         let fail = |error, report| {
             let report = Report { seconds: began.elapsed().as_secs_f64(), ..report };
             Err(RunFailure { error, report: Some(Box::new(report)) })
@@ -215,18 +253,23 @@ impl<'a> Run<'a> {
             report.stale = permanently_stale(&state.status, &progress.unreadable);
             report.recheck = audit_marks.files_in_doubt(&state.status);
             report.complete = state.status.is_complete();
-            report.waiting_for = state.status.passes.waiting_for().map(|pass| pass.to_string());
+            let waiting_for = state.status.waiting_for().filter(|_| state.status.gone_inputs().is_empty());
+            report.waiting_for = waiting_for.map(|pass| pass.to_string());
+            report.training_set = TrainingSet::new(&state.status, &state.planned.checked.sink);
             report.manifest_seconds = worked.elapsed().as_secs_f64();
             report.seconds = began.elapsed().as_secs_f64();
             serde_json::to_value(&report).ok().filter(|_| has_worked)
         };
         // The manifest is written after a failure too, to say what was done. If that also fails, the first error wins.
         let concluded = (|| {
-            if removed_any || has_worked {
+            if removed_any || has_worked || progress.has_changed_passes {
                 self.state.refresh()?;
             }
             // Old verdicts go first, so that a slow run cannot commit by them once the manifest says complete.
             passes::gc::remove_unwanted(&self.state)?;
+            if shuffle::gc::conclude(&self.state)? {
+                self.state.refresh()?;
+            }
             self.state.publish_manifest(observer, &mut update_report)?;
             gc::compact_metadata(self.state.folder, &self.state.status)
         })();
@@ -250,15 +293,20 @@ impl<'a> Run<'a> {
         let has_others = status.inventory.records.intact.iter().any(|record| !status.is_this_pipeline(record));
         let overwrites = (self.options.overwrite || planned.claim.overwrite) && (has_others || planned.has_new_claim);
         let removes = overwrites || !superseded.is_empty() || !self.to_prune.is_empty();
-        if removes || !self.work_list.items.is_empty() || !status.passes.are_done() {
+        let is_reshuffled = status.shuffle.as_ref().is_some_and(|shuffle| !shuffle.is_written());
+        if removes || !self.work_list.items.is_empty() || !status.passes.are_done() || is_reshuffled {
             // The stored manifest may say complete, which must not stand while the dataset changes.
             self.state.manifest().save(folder, None, observer)?;
         }
         if overwrites {
             gc::remove_other_pipelines(folder, &status.inventory, &planned.claim)?;
+            shuffle::gc::remove_scattered(&self.state, |record| !status.is_this_pipeline(record))?;
         }
         gc::remove_superseded(folder, status, &superseded)?;
-        gc::prune(folder, status, &self.to_prune)?;
+        if !self.to_prune.is_empty() {
+            gc::prune(folder, status)?;
+            shuffle::gc::prune(&self.state)?;
+        }
         Ok(removes)
     }
 }
@@ -285,7 +333,10 @@ fn check_same_pipeline(JobState { folder, planned, status, .. }: &JobState, opti
 pub(super) fn permanently_stale(status: &DatasetStatus, unreadable: &BTreeMap<String, Error>) -> Vec<String> {
     let stays = |file: &&DataFile| {
         let mut origins = file.origins().filter(|record| status.is_this_pipeline(record));
-        origins.any(|record| !status.has_input(record) || unreadable.contains_key(&record.input.name))
+        origins.any(|record| match record.gathered {
+            Some(_) => !status.gone_inputs().is_empty() || !unreadable.is_empty(),
+            None => !status.has_input(record) || unreadable.contains_key(&record.input.name),
+        })
     };
     status.stale().filter(stays).map(|file| file.name.clone()).collect()
 }

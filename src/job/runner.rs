@@ -108,7 +108,7 @@ impl<'a> Runner<'a> {
     }
 
     fn announce(&self, state: &JobState, pass: Pass, device: String, parts: usize, bytes: u64) {
-        let all = Pass::all(&state.planned.checked.plan);
+        let all = Pass::all(&state.planned.checked);
         if all.len() > 1 {
             self.observer.begin_pass(&pass.to_string(), all.partition_point(|&other| other <= pass), all.len());
         }

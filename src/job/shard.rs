@@ -25,6 +25,11 @@ impl Shard {
         task as u64 % self.count == self.index
     }
 
+    /// For `tasks` that are best done in consecutive blocks.
+    pub(super) fn has_block_with(self, task: usize, tasks: usize) -> bool {
+        task as u128 * u128::from(self.count) / tasks as u128 == u128::from(self.index)
+    }
+
     fn new(index: u64, count: u64) -> Result<Self, String> {
         match count {
             0 => Err("there must be at least one shard".into()),

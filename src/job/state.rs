@@ -1,14 +1,16 @@
 //! Everything that a command knows about a job: its plan, its inputs and what its output folder holds.
 
 use super::claim::Claim;
-use super::dedup::{EarlierOutputs, PassStatus};
+use super::dedup::EarlierOutputs;
 use super::failpoint;
 use super::folder::OutputFolder;
 use super::input_pool::InputPool;
 use super::inputs::InputFiles;
 use super::inventory::Inventory;
 use super::manifest::Manifest;
+use super::passes::status::PassStatus;
 use super::planning::{PlannedJob, Takeover};
+use super::shuffle::LeftOut;
 use super::status::DatasetStatus;
 use crate::engine::Observer;
 use crate::error::Result;
@@ -37,13 +39,19 @@ impl<'a> JobState<'a> {
         let inventory = Inventory::read(folder)?;
         let pins = claim.as_ref().map(|claim| claim.pins.clone()).unwrap_or_default();
         let inputs = InputFiles::find(pipeline, &pins, &folder.cancel)?;
+        let has_no_output = || Result::<_>::Ok(inventory.records.intact.is_empty() && !folder.temp.is_in_use()?);
         let is_empty = || {
-            Ok(inventory.records.intact.is_empty()
-                && (claim.is_none() || folder.passes().list_names(&folder.cancel)?.is_empty())
-                && !folder.temp.is_in_use()?)
+            Result::<_>::Ok(
+                has_no_output()? && (claim.is_none() || folder.passes().list_names(&folder.cancel)?.is_empty()),
+            )
         };
         let allowed = if takeover == Takeover::IfEmpty && !is_empty()? { Takeover::Never } else { takeover };
-        let planned = PlannedJob::new(pipeline, &inputs, claim.as_ref(), allowed, pool)?;
+        let mut planned = PlannedJob::new(pipeline, &inputs, claim.as_ref(), allowed, pool)?;
+        // A mix that could not be drawn has left only its counts, which are just as good for other weights.
+        let has_same_scans = claim.as_ref().is_some_and(|it| it.scan_fingerprint() == planned.claim.scan_fingerprint());
+        if !planned.conflicts.is_empty() && takeover == Takeover::IfEmpty && has_same_scans && has_no_output()? {
+            planned.conflicts.clear();
+        }
 
         // Another process may have claimed the folder after `claim` was read. If it runs this pipeline written in
         // another way, its records have another fingerprint, and only its claim shows that they are ours too.
@@ -71,14 +79,15 @@ impl<'a> JobState<'a> {
     /// Reads only the results of the passes again. If it fails, `status` is left as it was.
     pub fn refresh_passes(&mut self) -> Result<()> {
         let passes = PassStatus::read(self.folder, &self.planned, &self.status.inputs, &self.earlier)?;
-        let DatasetStatus { inventory, inputs, .. } = std::mem::take(&mut self.status);
-        self.status = DatasetStatus::new(inventory, inputs, passes, &self.planned.claim.fingerprint);
+        let DatasetStatus { inventory, inputs, left_out, .. } = std::mem::take(&mut self.status);
+        self.status = DatasetStatus::new(inventory, inputs, passes, left_out, &self.planned);
         Ok(())
     }
 
     fn set_status(&mut self, inventory: Inventory, inputs: InputFiles) -> Result<()> {
         let passes = PassStatus::read(self.folder, &self.planned, &inputs, &self.earlier)?;
-        self.status = DatasetStatus::new(inventory, inputs, passes, &self.planned.claim.fingerprint);
+        let left_out = LeftOut::read(self.folder, &self.planned, &inputs)?;
+        self.status = DatasetStatus::new(inventory, inputs, passes, left_out, &self.planned);
         Ok(())
     }
 

@@ -4,10 +4,13 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use super::data_file::DataFile;
-use super::dedup::PassStatus;
 use super::inputs::InputFiles;
 use super::inventory::Inventory;
+use super::passes::Pass;
+use super::passes::status::PassStatus;
+use super::planning::PlannedJob;
 use super::record::{Part, Record};
+use super::shuffle::{LeftOut, ShuffleStatus};
 
 /// The records of some parts of one split of one input: one for each part, sorted by the part's index.
 type PartRecords = Vec<Arc<Record>>;
@@ -17,6 +20,9 @@ pub struct DatasetStatus {
     pub inputs: InputFiles,
     pub inventory: Inventory,
     pub passes: PassStatus,
+    pub left_out: LeftOut,
+    /// `None` without a global shuffle.
+    pub shuffle: Option<ShuffleStatus>,
     fingerprint: String,
     /// By input name, its current parts: those that are committed, by this pipeline, from the input as it is now,
     /// and with their present verdicts.
@@ -26,17 +32,38 @@ pub struct DatasetStatus {
 impl DatasetStatus {
     /// Read the inventory before listing the inputs. Otherwise an input that was added, and finished by another shard,
     /// in between would look deleted, and its output stale.
-    pub fn new(inventory: Inventory, inputs: InputFiles, passes: PassStatus, fingerprint: &str) -> Self {
+    pub fn new(
+        inventory: Inventory,
+        inputs: InputFiles,
+        passes: PassStatus,
+        left_out: LeftOut,
+        planned: &PlannedJob,
+    ) -> Self {
+        let (sink, fingerprint) = (&planned.checked.sink, &planned.claim.fingerprint);
+        let mut status =
+            Self { inputs, inventory, passes, left_out, fingerprint: fingerprint.clone(), ..Self::default() };
+        status.current = status.find_current(false);
+        status.shuffle = sink.global_shuffle().map(|shuffle| ShuffleStatus::new(&status, shuffle, sink, fingerprint));
+        if status.shuffle.as_ref().is_some_and(|it| it.needs_scattered_files() && !it.has_scattered_files) {
+            status.current = status.find_current(true);
+        }
+        status
+    }
+
+    fn find_current(&self, needs_scattered_files: bool) -> BTreeMap<String, PartRecords> {
+        let Self { inputs, inventory, passes, .. } = self;
         let is_current = |record: &&Arc<Record>| {
-            *record.fingerprint == *fingerprint
+            self.is_this_pipeline(record)
                 && inputs.has_unchanged(&record.input)
                 && passes.accepts(record)
                 && inventory.is_committed(record)
+                && (!needs_scattered_files || inventory.scattered_file(record).is_some())
         };
         let mut records: Vec<&Arc<Record>> = inventory.records.intact.iter().filter(is_current).collect();
         // Of several records for one part, keep one that has its files' identities, since those save reading the files.
         records.sort_by_cached_key(|&record| {
-            (split_of(record), record.part.index, !inventory.has_file_with_identity_in(record))
+            let lacks = (inventory.scattered_file(record).is_none(), !inventory.has_file_with_identity_in(record));
+            (split_of(record), record.part.index, lacks)
         });
         records.dedup_by_key(|&mut record| (split_of(record), record.part.index));
 
@@ -48,12 +75,33 @@ impl DatasetStatus {
                 current.insert(input.clone(), parts.iter().copied().cloned().collect());
             }
         }
-        Self { inputs, inventory, passes, fingerprint: fingerprint.to_owned(), current }
+        current
     }
 
     /// The records of the parts that make up the dataset, in the order of the inputs' rows.
     pub fn current(&self) -> impl Iterator<Item = &Arc<Record>> {
         self.current.values().flatten()
+    }
+
+    /// The current parts, and then the finished data files of a global shuffle.
+    pub fn committed(&self) -> impl Iterator<Item = &Arc<Record>> {
+        self.current().chain(self.shuffle.iter().flat_map(|shuffle| shuffle.done.values()))
+    }
+
+    /// The first pass before `write` that has tasks to do.
+    pub fn waiting_for(&self) -> Option<Pass> {
+        let is_scattering = |shuffle: &ShuffleStatus| !shuffle.is_written() && !shuffle.has_scattered_files;
+        self.passes.waiting_for().or(self.shuffle.as_ref().is_some_and(is_scattering).then_some(Pass::Scatter))
+    }
+
+    /// The inputs whose absence keeps a global shuffle from going on.
+    pub fn gone_inputs(&self) -> &[String] {
+        self.shuffle.as_ref().map_or(&[], |shuffle| &shuffle.gone)
+    }
+
+    /// Whether an output has rows of an input that is gone.
+    pub fn awaits_pruning(&self) -> bool {
+        !self.gone_inputs().is_empty() || self.orphans().next().is_some()
     }
 
     pub fn is_part_done(&self, input: &str, part: &Part) -> bool {
@@ -69,6 +117,7 @@ impl DatasetStatus {
 
     pub fn is_complete(&self) -> bool {
         self.passes.are_done()
+            && self.shuffle.as_ref().is_none_or(ShuffleStatus::is_written)
             && self.pending().next().is_none()
             && self.stale().next().is_none()
             && !self.inventory.files.values().any(DataFile::is_damaged)
@@ -97,7 +146,7 @@ impl DatasetStatus {
     pub fn orphans(&self) -> impl Iterator<Item = &DataFile> {
         self.inventory.files.values().filter(|file| {
             file.origins().any(|record| self.is_this_pipeline(record))
-                && file.is_unwanted(|record| self.has_input(record))
+                && file.is_unwanted(|record| self.has_input(record) || record.gathered.is_some())
         })
     }
 
@@ -112,6 +161,9 @@ impl DatasetStatus {
 
     /// Whether the record's files belong in the dataset, provided that they are all there and undamaged.
     pub fn is_wanted(&self, record: &Record) -> bool {
+        if record.gathered.is_some() {
+            return self.shuffle.as_ref().is_some_and(|shuffle| shuffle.accepts(record));
+        }
         self.is_this_pipeline(record)
             && self.inputs.has_unchanged(&record.input)
             && self.passes.accepts(record)

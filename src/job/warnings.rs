@@ -28,13 +28,22 @@ pub fn after_run(state: &JobState, report: &Report, progress: &Progress, is_whol
     let inventory = &status.inventory;
     let damaged_records = inventory.records.damaged.iter().map(|id| folder.records.location_of(id).to_string());
     let mut lists = vec![
-        ("stale, so the dataset is incomplete (--prune removes outputs whose input is gone)", report.stale.clone()),
+        match status.gone_inputs() {
+            [] => (
+                "stale, so the dataset is incomplete (--prune removes outputs whose input is gone)",
+                report.stale.clone(),
+            ),
+            gone => (
+                "inputs that are gone, so the dataset is stale and nothing is written (--prune shuffles it again without them)",
+                gone.to_vec(),
+            ),
+        },
         ("changed since rocpipe wrote them, so the dataset is incomplete", inventory.names(DataFile::is_modified)),
         ("among the data files, but not written by rocpipe", inventory.names(DataFile::is_foreign)),
         ("commit records that were cut short or damaged, and have been removed", damaged_records.collect()),
     ];
     // After one shard or pass of several, pending inputs are expected, and so are their outdated outputs.
-    if is_whole_job {
+    if is_whole_job && status.gone_inputs().is_empty() {
         lists.extend(pending_inputs(status, progress));
         lists.push((
             "stale, so the dataset is incomplete (another run removes them)",
@@ -55,6 +64,7 @@ pub fn after_run(state: &JobState, report: &Report, progress: &Progress, is_whol
     warnings.extend(urls_without_host(&planned.checked.plan, &progress.counts));
     warnings.extend(failed_audit::doubt(&report.recheck));
     warnings.extend(sink::warnings(&report.counters));
+    warnings.extend(report.training_set.warnings(report));
     warnings
 }
 
@@ -128,6 +138,9 @@ fn pending_inputs(status: &DatasetStatus, progress: &Progress) -> BTreeMap<&'sta
             PendingReason::VerdictsChanged => {
                 "inputs whose duplicates changed during the run, so the dataset is incomplete (run again)"
             }
+            PendingReason::ShuffledAgain => {
+                "inputs whose rows the global shuffle needs again, so the dataset is incomplete (run again)"
+            }
             PendingReason::OutputMissing => {
                 "inputs whose output was removed or replaced during the run, so the dataset is incomplete (run again)"
             }
@@ -143,8 +156,12 @@ fn pending_inputs(status: &DatasetStatus, progress: &Progress) -> BTreeMap<&'sta
 /// The stale files that neither `report.stale` nor a pending input accounts for. Another process committed them late.
 fn other_stale_files(status: &DatasetStatus, report: &Report) -> Vec<String> {
     let reported: HashSet<&String> = report.stale.iter().collect();
-    let has_pending_input =
-        |file: &DataFile| file.origins().any(|record| status.has_input(record) && !status.is_done(&record.input.name));
+    let has_pending_input = |file: &DataFile| {
+        file.origins().any(|record| match record.gathered {
+            Some(_) => status.pending().next().is_some(),
+            None => status.has_input(record) && !status.is_done(&record.input.name),
+        })
+    };
     let files = status.stale().filter(|file| !reported.contains(&file.name) && !has_pending_input(file));
     files.map(|file| file.name.clone()).collect()
 }

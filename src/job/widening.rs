@@ -108,7 +108,11 @@ impl<'a> Widening<'a> {
                 !FileTypes::read(file, &plan.input_rules, Depth::ShortSample).is_ok_and(|types| types.suits(plan))
             }
         };
-        let lost = status.inventory.names(|file| file.origins().any(|record| is_lost(&record.input)));
+        let mut scattered = status.inventory.records.intact.iter().filter(|record| record.scattered.is_some());
+        let has_lost_rows = scattered.any(|record| status.is_this_pipeline(record) && is_lost(&record.input));
+        let lost = status.inventory.names(|file| {
+            file.origins().any(|record| if record.gathered.is_some() { has_lost_rows } else { is_lost(&record.input) })
+        });
         let why = match lost.is_empty() {
             _ if self.options.overwrite => return Ok(()),
             false => {

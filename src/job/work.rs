@@ -1,30 +1,35 @@
-//! The `write` pass: it writes each part's data files, and commits them.
+//! The pass that commits the parts: `write` writes each one's data files, and `scatter` stores its rows for a global shuffle.
 
-use std::io::Write;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use serde::Serialize;
 
-use super::checksum::{ChecksumWriter, SealedFile, SharedWriter};
+use super::checksum::ChecksumWriter;
 use super::commit::{Committer, SealedPart};
-use super::dedup::PartVerdicts;
+use super::open_files::OpenFiles;
 use super::passes::Pass;
+use super::passes::verdicts::PartVerdicts;
 use super::readers::PartInputs;
-use super::record::{Counts, Producer, add_by_name};
+use super::record::{Counts, Producer};
 use super::runner::Runner;
+use super::shuffle::scattered::Scattered;
 use super::state::JobState;
 use super::work_list::{WorkItem, file_names};
 use super::{json, memory};
 use crate::batch::{BadRow, Batch, BatchCounts};
 use crate::engine::{Engine, Output, OutputMemory, PartOutput};
 use crate::error::Result;
-use crate::sink::{Encoded, PartWriter, Sink, WriterContext};
+use crate::sink::{Encoded, PartWriter, Sink, TRAIN, WriterContext};
 use crate::store::UploadLimit;
+
+/// The counter of the copies of rows that a mix adds.
+const ROWS_REPEATED: &str = "rows_repeated";
 
 pub fn write_parts(state: &JobState, items: &[WorkItem], engine: &Engine, runner: &Runner) -> Result<()> {
     let JobState { folder, planned, status, .. } = state;
     let inputs = &PartInputs::new(items, state, status.passes.last_done(), runner);
     let parts = Parts {
+        pass: Pass::of_parts(&planned.checked),
         inputs,
         sink: &planned.checked.sink,
         memory: engine.output_memory(),
@@ -32,10 +37,11 @@ pub fn write_parts(state: &JobState, items: &[WorkItem], engine: &Engine, runner
         upload_limit: memory::upload_limit(state, runner.resources()),
         runner,
     };
-    runner.on_engine(state, Pass::Write, engine, inputs, &parts)
+    runner.on_engine(state, parts.pass, engine, inputs, &parts)
 }
 
 struct Parts<'a> {
+    pass: Pass,
     inputs: &'a PartInputs<'a>,
     sink: &'a Sink,
     memory: &'a OutputMemory,
@@ -55,20 +61,15 @@ impl Output for Parts<'_> {
 
     fn create(&self, part: usize) -> Result<Box<dyn PartOutput<EncodedRows> + '_>> {
         let (item, folder, sink) = (&self.inputs.items[part], self.committer.folder, self.sink);
-        let mut files = Vec::new();
-        for name in file_names(&item.part, sink) {
-            files.push((SharedWriter::new(folder.temp.create(&folder.file(&name), &self.upload_limit)?), name));
-        }
-        let context = WriterContext {
-            source_file: item.input.clone(),
-            memory: self.memory.clone(),
-            spill_dir: folder.temp.scratch_folder(),
-            cancel: folder.cancel.clone(),
+        let files = OpenFiles::create(folder, file_names(&item.part, sink), &self.upload_limit)?;
+        let context = WriterContext::new(&item.input, self.memory, folder.temp.scratch_folder(), &folder.cancel);
+        let (verdicts, counts, mut lent) = (self.inputs.verdicts(part)?, Counts::default(), files.lend());
+        let writer = match self.pass {
+            Pass::Scatter => sink.sorting_writer(verdicts.and_then(PartVerdicts::draws), &context)?,
+            _ => sink.writer(&mut lent, &context)?,
         };
-        let mut lent = files.iter().map(|(file, _)| Box::new(file.clone()) as Box<dyn Write + Send>);
-        let writer = sink.writer(lent.by_ref().take(sink.suffixes().len()).collect(), context.clone())?;
-        let rejected = sink.rejected().zip(lent.next()).map(|(rows, file)| rows.writer(file, context)).transpose()?;
-        let (verdicts, counts) = (self.inputs.verdicts(part)?, Counts::default());
+        let rejected = sink.rejected().zip(lent.next()).map(|(rows, file)| rows.writer(file, &context)).transpose()?;
+        drop(lent);
         Ok(Box::new(PartFiles { parts: self, item, verdicts, writer, rejected, files, bad_rows: None, counts }))
     }
 
@@ -89,7 +90,7 @@ struct PartFiles<'a> {
     verdicts: Option<PartVerdicts<'a>>,
     writer: PartWriter,
     rejected: Option<PartWriter>,
-    files: Vec<(SharedWriter, String)>,
+    files: OpenFiles,
     /// Made for the first bad row.
     bad_rows: Option<ChecksumWriter>,
     counts: Counts,
@@ -135,24 +136,28 @@ impl PartOutput<EncodedRows> for PartFiles<'_> {
     fn finish(self: Box<Self>) -> Result<()> {
         let Self { parts, item, verdicts, writer, rejected, files, bad_rows, mut counts } = *self;
         verdicts.map_or(Ok(()), |verdicts| verdicts.fill_funnel(&mut counts))?;
-        let written = writer.finish()?;
+        let (sink, folder) = (parts.sink, parts.committer.folder);
+        let (written, scattered) = match parts.pass {
+            Pass::Scatter => {
+                let (shuffle, mut written) = writer.into_shuffle()?;
+                counts.tokens = shuffle.splits.iter().map(|(_, totals)| totals.tokens).sum();
+                written.count(ROWS_REPEATED, shuffle.splits[TRAIN].1.repeats as usize);
+                (written, Some(Scattered::write(shuffle, sink, (folder, &parts.upload_limit), &item.part.name)?))
+            }
+            _ => (writer.finish()?, None),
+        };
         rejected.map(PartWriter::finish).transpose()?;
-        counts.rows_out = written.rows;
-        add_by_name(&mut counts.rows_dropped, &written.dropped);
-        add_by_name(&mut counts.counters, &written.counters);
+        counts.add_written(&written);
 
         let began = Instant::now();
-        let files = files.into_iter().map(|(file, name)| file.into_inner()?.seal(name));
-        let files: Vec<SealedFile> = files.collect::<Result<_>>()?;
-        let hashing: Duration = files.iter().map(|file| file.hashing).sum();
+        let files = files.seal(sink, TRAIN, &written)?;
+        let hashing = files.iter().chain(scattered.iter().map(|(_, file)| file)).map(|file| file.hashing).sum();
         let bad_rows = bad_rows.map(|list| list.seal(item.part.name.clone())).transpose()?;
-        let record = parts.committer.commit(item, SealedPart { files, bad_rows, counts, verdicts })?;
-
-        let mut progress = parts.runner.progress.lock();
-        progress.add_task(Pass::Write, item.part.extent.stored_bytes, record.bytes());
-        progress.counts.add(&record.counts);
-        progress.hashing += hashing;
-        progress.committing += began.elapsed();
+        let shuffles_packed_rows = sink.shuffles_packed_rows();
+        let sealed = SealedPart { files, scattered, bad_rows, counts, verdicts, shuffles_packed_rows };
+        let record = parts.committer.commit(item, sealed)?;
+        let bytes_read = item.part.extent.stored_bytes;
+        parts.runner.progress.lock().add_commit(parts.pass, bytes_read, &record, hashing, began.elapsed());
         Ok(())
     }
 }

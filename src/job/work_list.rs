@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::dedup::DedupStatus;
 use super::folder::{OutputFolder, REJECTED};
 use super::input_pool::InputPool;
 use super::inputs::{self, InputFiles};
+use super::passes::verdicts::VerdictSource;
 use super::pending::{PendingReason, PendingReasons};
 use super::record::Part;
 use super::shard::Shard;
@@ -43,8 +43,8 @@ impl WorkList {
     /// how its input is split.
     pub fn build(JobState { folder, pool, planned, status, .. }: &JobState, shard: Shard) -> Result<Self> {
         let pending: Vec<&String> = status.pending().collect();
-        let dedup = status.passes.last_done();
-        let splits = pool.map(&pending, |name| split_input(&status.inputs, name, dedup))?;
+        let scanned = status.passes.last_done();
+        let splits = pool.map(&pending, |name| split_input(&status.inputs, name, scanned))?;
 
         let mut names = OutputNames { folder, sink: &planned.checked.sink, inputs: HashMap::new() };
         let mut list = Self::default();
@@ -65,7 +65,7 @@ impl WorkList {
             for part in parts.into_iter().filter(|part| shard.contains(&part.name)) {
                 if status.is_part_done(input, &part) {
                     list.up_to_date += 1;
-                } else if let Some(cause) = dedup.and_then(|dedup| dedup.why_left_out(input, &part)) {
+                } else if let Some(cause) = scanned.and_then(|it| it.scan().why_left_out(input, &part)) {
                     list.unreadable.insert(input.clone(), Error::input(&entry.location, cause));
                 } else {
                     let reason = reasons.of_part(input, &part);
@@ -105,24 +105,21 @@ impl WorkList {
         checked: &CheckedPipeline,
         folder: &OutputFolder,
     ) -> Result<()> {
-        let names = self.items.iter().flat_map(|item| file_names(&item.part, &checked.sink));
-        let present = names.filter_map(|name| status.inventory.files.get(&name));
-        match present.filter(|file| !file.is_ours()).collect::<Vec<_>>().as_slice() {
-            [] => Ok(()),
-            files => Err(status.inventory.refuse_to_replace(folder, files, Error::usage)),
-        }
+        status
+            .inventory
+            .check_replaceable(folder, self.items.iter().flat_map(|item| file_names(&item.part, &checked.sink)))
     }
 }
 
-/// An input's parts. After a `dedup` stage they are those that were signed, so its footer is not read again.
+/// An input's parts. After a scan they are those that were scanned, so its footer is not read again.
 pub fn split_input<'a>(
     inputs: &'a InputFiles,
     name: &str,
-    dedup: Option<&DedupStatus>,
+    scanned: Option<&dyn VerdictSource>,
 ) -> Result<(&'a Entry, Vec<Part>)> {
     let entry = inputs.files[name].as_ref().map_err(Error::clone)?;
-    let parts = match dedup {
-        Some(dedup) => dedup.parts_of(name).iter().map(|signed| signed.facts.part.clone()).collect(),
+    let parts = match scanned {
+        Some(source) => source.scan().parts_of(name).iter().map(|scanned| scanned.facts.part.clone()).collect(),
         None => Part::all(inputs::stem(name), source::split(entry)?),
     };
     Ok((entry, parts))
@@ -131,7 +128,8 @@ pub fn split_input<'a>(
 /// The names of a part's data files, relative to `data/`.
 pub fn file_names(part: &Part, sink: &Sink) -> Vec<String> {
     let rejected = sink.rejected().map(|_| format!("{REJECTED}{}.parquet", part.name));
-    sink.suffixes().iter().map(|suffix| format!("{}{suffix}", part.name)).chain(rejected).collect()
+    let splits = if sink.global_shuffle().is_some() { 0 } else { sink.splits.count() };
+    (0..splits).flat_map(|split| sink.file_names(split, &part.name)).chain(rejected).collect()
 }
 
 /// Detects two inputs that would be written to the same name, over the whole dataset.
@@ -144,7 +142,9 @@ struct OutputNames<'a> {
 
 impl<'a> OutputNames<'a> {
     fn reserve(&mut self, part: &Part, input: &'a str) -> Result<()> {
-        for name in file_names(part, self.sink) {
+        // Under a global shuffle a part has no data file, but its name still has to be its own.
+        let own = self.sink.global_shuffle().map(|_| format!("../_rocpipe/bad_rows/{}.jsonl", part.name));
+        for name in file_names(part, self.sink).into_iter().chain(own) {
             if let Some(other) = self.inputs.insert(name.clone(), input) {
                 return Err(self.collision(other, input, &name));
             }

@@ -10,6 +10,6 @@ pub use buckets::{Bucket, Buckets, Workspace};
 pub use budget::{Budget, Reservation};
 pub use host::allowed_bytes;
 pub use resident::{ResidentLimit, measure_growth, return_freed_memory};
-pub use spill::spill_error;
+pub use spill::{spill_error, spill_file};
 
 pub const MIB: usize = 1 << 20;

@@ -16,6 +16,12 @@ pub fn spill_error(folder: &Path) -> impl Fn(io::Error) -> Error {
     move |error| Error::io("use a temporary file in", folder.display(), error)
 }
 
+/// Creates a file with no name, which is gone once it is closed.
+pub fn spill_file(folder: &Path) -> io::Result<File> {
+    fs::create_dir_all(folder)?;
+    tempfile::tempfile_in(folder)
+}
+
 pub(super) const HEADER_BYTES: usize = size_of::<Header>();
 
 /// Ends the list of free pages.
@@ -52,8 +58,7 @@ pub(super) struct SpillFile {
 
 impl SpillFile {
     pub fn create(folder: &Path, page_bytes: usize) -> io::Result<Self> {
-        fs::create_dir_all(folder)?;
-        Ok(Self { file: tempfile::tempfile_in(folder)?, len: 0, first_free: NO_PAGE, page: vec![0; page_bytes] })
+        Ok(Self { file: spill_file(folder)?, len: 0, first_free: NO_PAGE, page: vec![0; page_bytes] })
     }
 
     pub fn new_chain(&mut self) -> io::Result<Chain> {

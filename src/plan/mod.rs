@@ -23,7 +23,7 @@ use arrow_schema::FieldRef;
 pub use column::{ColumnInfo, ColumnKind, InputColumn};
 pub use document::{EquivalentSettings, Located, Settings, TomlDocument, content_hash, expand_home, suggestion};
 pub use input_rules::{InputRules, Renames};
-pub use input_tables::InputTables;
+pub use input_tables::{InputTable, InputTables};
 pub use scope::{Pins, Scope, ScopeColumns, find_spelling};
 pub use stage::{Build, DeviceStage, Disagreement, Placement, Sensitivity, Stage};
 pub use table::{Item, Table};

@@ -77,8 +77,8 @@ struct Contents {
 
 impl OutputSize {
     pub fn new(written: WrittenCounts, file: &CountingWriter) -> Self {
-        let counters = written.counters.into_iter().map(|(name, count)| (name, count as f64)).collect();
-        Self { rows: written.rows as f64, bytes: file.0.lock().len as f64, counters }
+        let counters = written.counters.iter().map(|(&name, &count)| (name, count as f64)).collect();
+        Self { rows: written.rows() as f64, bytes: file.0.lock().len as f64, counters }
     }
 
     fn add(&mut self, more: &Self, times: f64) {
@@ -104,14 +104,8 @@ impl SampledRows {
 
 impl DrySink<'_> {
     pub fn writer(&self, source_file: &str, file: &CountingWriter) -> Result<PartWriter> {
-        let context = WriterContext {
-            source_file: source_file.to_owned(),
-            memory: self.memory.clone(),
-            spill_dir: std::env::temp_dir(),
-            cancel: self.cancel.clone(),
-        };
-        let sink = &self.checked.sink;
-        sink.writer(sink.suffixes().iter().map(|_| Box::new(file.clone()) as _).collect(), context)
+        let context = WriterContext::new(source_file, self.memory, std::env::temp_dir(), self.cancel);
+        self.checked.sink.writer(&mut std::iter::repeat_with(|| Box::new(file.clone()) as _), &context)
     }
 
     /// The whole job's output.

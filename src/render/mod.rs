@@ -15,6 +15,7 @@ mod labels;
 mod page;
 mod plot;
 mod terminal;
+mod training_set;
 
 pub use distribution::{Distribution, round_to_digits};
 pub use excerpt::{Cell, Excerpt, Vocabulary};
@@ -23,3 +24,4 @@ pub use format::{number, number_among, percent, plural};
 pub use funnel::{Funnel, NotEstimated, stage_label};
 pub use labels::Labels;
 pub use page::{Bar, Body, FigureRow, Histogram, Page, Section, Shares, serialize_unreadable};
+pub use training_set::training_set_sections;

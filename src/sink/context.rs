@@ -2,30 +2,77 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
+use super::split::TRAIN;
 use crate::cancel::Cancel;
 use crate::engine::OutputMemory;
+use crate::memory::MIB;
+
+/// What the writer of a held-out split may buffer. It usually gets few rows.
+pub const HELD_OUT_PART_BYTES: usize = 8 * MIB;
 
 #[derive(Clone)]
 pub struct WriterContext {
-    /// The input's relative name.
-    pub source_file: String,
+    /// The input's relative name. For a file of a global shuffle, that file's own.
+    pub name: String,
+    /// The relative names of the inputs that the rows are from.
+    pub source_files: Arc<[String]>,
     pub memory: OutputMemory,
     /// The folder for unnamed temporary files.
     pub spill_dir: PathBuf,
     pub cancel: Cancel,
+    /// Whether to leave `best_fit`'s rows in the order of their packing, as version 0.1 did.
+    pub has_released_order: bool,
+}
+
+impl WriterContext {
+    /// For the rows of one input.
+    pub fn new(source_file: &str, memory: &OutputMemory, spill_dir: PathBuf, cancel: &Cancel) -> Self {
+        let (name, source_files) = (source_file.to_owned(), [source_file.to_owned()].into());
+        Self {
+            name,
+            source_files,
+            memory: memory.clone(),
+            spill_dir,
+            cancel: cancel.clone(),
+            has_released_order: false,
+        }
+    }
+
+    pub(super) fn for_split(&self, split: usize) -> Self {
+        let part_bytes = if split == TRAIN { self.memory.part_bytes } else { HELD_OUT_PART_BYTES };
+        Self { memory: OutputMemory { part_bytes, ..self.memory.clone() }, ..self.clone() }
+    }
 }
 
 #[derive(Default)]
 pub struct WrittenCounts {
-    pub rows: u64,
+    /// One for each split that was written.
+    pub files: Vec<FileCounts>,
     /// Null and empty rows, which an output of tokens cannot hold, by reason.
     pub dropped: BTreeMap<&'static str, u64>,
     pub counters: BTreeMap<&'static str, u64>,
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct FileCounts {
+    pub rows: u64,
+    pub tokens: u64,
+}
+
 impl WrittenCounts {
-    pub(super) fn count(&mut self, counter: &'static str, amount: usize) {
+    pub fn rows(&self) -> u64 {
+        self.files.iter().map(|file| file.rows).sum()
+    }
+
+    pub fn add(&mut self, more: Self) {
+        self.files.extend(more.files);
+        more.dropped.into_iter().for_each(|(reason, rows)| *self.dropped.entry(reason).or_default() += rows);
+        more.counters.into_iter().for_each(|(counter, amount)| self.count(counter, amount as usize));
+    }
+
+    pub fn count(&mut self, counter: &'static str, amount: usize) {
         if amount > 0 {
             *self.counters.entry(counter).or_default() += amount as u64;
         }

@@ -2,31 +2,18 @@
 
 use std::ops::Range;
 
-use arrow_array::Int64Array;
-use arrow_array::cast::AsArray;
 use arrow_buffer::Buffer;
+use smallvec::SmallVec;
 
-use super::context::WrittenCounts;
+use super::mix::NOT_DRAWN;
 use super::rows::{Column, Rows};
-use crate::batch::{HostColumn, Layout};
+use crate::batch::{DType, HostColumn, Layout};
 use crate::error::{Error, Result};
 
 pub const TOKENS_WRITTEN: &str = "tokens_written";
 
-pub struct Documents {
-    ids: HostColumn,
-    source_rows: Int64Array,
-}
-
-/// A document that has tokens.
-pub struct Document {
-    /// Its range in the ids of all documents.
-    pub tokens: Range<usize>,
-    pub source_row: i64,
-}
-
 /// Every reason for which an output drops a row. The funnel tells them from the reader's by this list.
-pub const DROP_REASONS: [&str; 2] = [EMPTY, NULL];
+pub const DROP_REASONS: [&str; 3] = [EMPTY, NULL, NOT_DRAWN];
 const EMPTY: &str = "empty";
 const NULL: &str = "null";
 
@@ -35,30 +22,108 @@ pub fn why_not_a_document(ids: &Layout, row: usize) -> Option<&'static str> {
     ids.range(row).is_empty().then(|| if ids.is_valid(row) { EMPTY } else { NULL })
 }
 
+/// The rows of one batch. None is empty.
+pub struct Documents {
+    /// The ids, and then each column that has a value for every token.
+    columns: Vec<HostColumn>,
+    source_rows: Vec<u64>,
+}
+
+/// A document, or consecutive tokens of one. Serialized, it is its row's number as a little-endian `u64`, and then the
+/// values of one column after another.
+#[derive(Clone)]
+pub struct Sequence {
+    /// The index of its input among those of the file that is being written.
+    pub source: u32,
+    pub source_row: u64,
+    pub tokens: usize,
+    /// The bytes of its values in each column.
+    pub columns: SmallVec<[Buffer; 2]>,
+    /// Whether those lie in memory that the shuffle holds anyway, so that keeping them costs nothing.
+    pub is_held: bool,
+}
+
 impl Documents {
-    /// `rows` has a column of ids and one of source rows. Null and empty rows are counted as dropped.
-    pub fn new(rows: Rows, written: &mut WrittenCounts) -> Result<Self> {
-        let [Column::Flat(ids), Column::Arrow(source_rows)] = rows.columns.as_slice() else {
-            return Err(Error::internal("these rows are not documents"));
+    pub fn new(rows: Rows, source_rows: Vec<u64>) -> Result<Self> {
+        let flat = |column| match column {
+            Column::Flat(values) => Ok(values),
+            _ => Err(Error::internal("these rows are not documents")),
         };
-        for reason in (0..ids.layout.rows()).filter_map(|row| why_not_a_document(&ids.layout, row)) {
-            *written.dropped.entry(reason).or_default() += 1;
-        }
-        Ok(Self { ids: ids.clone(), source_rows: source_rows.as_primitive().clone() })
+        Ok(Self { columns: rows.columns.into_iter().map(flat).collect::<Result<_>>()?, source_rows })
     }
 
     pub fn tokens(&self) -> usize {
-        self.ids.layout.values()
+        self.columns[0].layout.values()
     }
 
-    /// A slice of the ids, without a copy.
-    pub fn ids(&self, tokens: Range<usize>) -> Buffer {
-        let size = self.ids.dtype.size();
-        self.ids.bytes.slice_with_length(tokens.start * size, tokens.len() * size)
+    pub fn bytes(&self) -> usize {
+        self.columns.iter().map(|column| column.bytes.len()).sum::<usize>() + size_of_val(&self.source_rows[..])
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = Document> {
-        let document = |(row, &source_row)| Document { tokens: self.ids.layout.range(row), source_row };
-        self.source_rows.values().iter().enumerate().map(document).filter(|document| !document.tokens.is_empty())
+    pub fn lengths(&self) -> impl Iterator<Item = usize> {
+        (0..self.source_rows.len()).map(|row| self.columns[0].layout.range(row).len())
+    }
+
+    /// Slices of the columns, without a copy.
+    pub fn values(&self, tokens: Range<usize>) -> SmallVec<[Buffer; 2]> {
+        let slice = |column: &HostColumn| {
+            column.bytes.slice_with_length(tokens.start * column.dtype.size(), tokens.len() * column.dtype.size())
+        };
+        self.columns.iter().map(slice).collect()
+    }
+
+    /// What each document has of these tokens.
+    pub fn sequences(&self, tokens: Range<usize>) -> impl Iterator<Item = Sequence> {
+        let layout = &self.columns[0].layout;
+        let first = layout.offsets()[1..].partition_point(|&end| end as usize <= tokens.start);
+        (first..layout.rows()).map_while(move |row| {
+            let within = layout.range(row).start.max(tokens.start)..layout.range(row).end.min(tokens.end);
+            let (source_row, tokens) = (self.source_rows[row], within.len());
+            (tokens > 0).then(|| Sequence {
+                source: 0,
+                source_row,
+                tokens,
+                columns: self.values(within),
+                is_held: false,
+            })
+        })
+    }
+
+    pub fn serialize(&self, row: usize, write: &mut dyn FnMut(&[u8])) {
+        write(&self.source_rows[row].to_le_bytes());
+        self.columns.iter().for_each(|column| write(column.row_bytes(row)));
+    }
+}
+
+impl Sequence {
+    /// Reads a serialized sequence whose columns have these types, without a copy.
+    pub fn parse(source: u32, bytes: &Buffer, dtypes: &[DType], is_held: bool) -> Self {
+        let mut start = size_of::<u64>();
+        let source_row = bytemuck::pod_read_unaligned::<u64>(&bytes[..start]).to_le();
+        let tokens = (bytes.len() - start) / dtypes.iter().map(|dtype| dtype.size()).sum::<usize>();
+        let column = |dtype: &DType| {
+            start += tokens * dtype.size();
+            bytes.slice_with_length(start - tokens * dtype.size(), tokens * dtype.size())
+        };
+        Self { source, source_row, tokens, columns: dtypes.iter().map(column).collect(), is_held }
+    }
+
+    /// Cuts off its first `tokens`, and returns them.
+    pub fn take_front(&mut self, tokens: usize) -> Self {
+        let cut = |column: &mut Buffer| {
+            let front = column.slice_with_length(0, column.len() / self.tokens * tokens);
+            column.advance(front.len());
+            front
+        };
+        let columns = self.columns.iter_mut().map(cut).collect();
+        self.tokens -= tokens;
+        Self { columns, tokens, ..*self }
+    }
+
+    /// Copies its values, because a slice would keep a whole batch's buffer out of its pool.
+    pub fn detach(&mut self) {
+        if !self.is_held {
+            self.columns.iter_mut().for_each(|column| *column = Buffer::from_vec(column.to_vec()));
+        }
     }
 }

@@ -44,9 +44,9 @@ impl<'a> SelectedRows<'a> {
         Self { batch, rows, encoded: Vec::new() }
     }
 
-    pub fn kept(batch: &'a mut Batch) -> Self {
-        let encoded = batch.take_outputs();
-        Self { encoded, ..Self::new(batch, |row| batch.keep()[row]) }
+    /// `encoded` must be for exactly these `rows`.
+    pub fn of(batch: &'a Batch, rows: Vec<u32>, encoded: Vec<(ColumnId, Box<dyn OutputColumn>)>) -> Self {
+        Self { batch, rows, encoded }
     }
 
     /// Each row's index in its input file.
@@ -95,7 +95,7 @@ impl<'a> SelectedRows<'a> {
     fn convert_ids(&self, ids: &HostColumn, to: DType, name: &str) -> Result<HostColumn> {
         match (ids.dtype, to) {
             (DType::I32, DType::U16) => self.convert::<i32, u16>(ids, name),
-            (DType::U8, DType::I32) => self.convert::<u8, i32>(ids, name),
+            (DType::U8 | DType::Bool, DType::I32) => self.convert::<u8, i32>(ids, name),
             (DType::I8, DType::I32) => self.convert::<i8, i32>(ids, name),
             (DType::U16, DType::I32) => self.convert::<u16, i32>(ids, name),
             (DType::I16, DType::I32) => self.convert::<i16, i32>(ids, name),

@@ -1,14 +1,12 @@
 //! Megatron's indexed dataset: a `.bin` of all ids, and an `.idx` that says where each document lies.
 
-use std::io::{BufReader, Read, Seek, Write};
+use std::io::{BufReader, BufWriter, Read, Seek, Write};
 use std::path::PathBuf;
 
 use tempfile::SpooledTempFile;
 
-use super::context::{WriterContext, WrittenCounts};
-use super::documents::{Documents, TOKENS_WRITTEN};
+use super::context::WriterContext;
 use super::output_file::OutputFile;
-use super::rows::Rows;
 use crate::batch::DType;
 use crate::error::Result;
 use crate::memory::spill_error;
@@ -63,29 +61,30 @@ pub struct MegatronFiles {
     idx: OutputFile,
     dtype: DType,
     /// An `i32` for each document. The index starts with the number of documents, so these wait until the end.
-    lengths: SpooledTempFile,
+    lengths: BufWriter<SpooledTempFile>,
     spill_dir: PathBuf,
-    written: WrittenCounts,
+    documents: u64,
 }
 
 impl MegatronFiles {
     pub fn new(bin: OutputFile, idx: OutputFile, dtype: DType, context: &WriterContext) -> Self {
-        let lengths = SpooledTempFile::new_in(context.memory.part_bytes / 16, &context.spill_dir);
-        Self { bin, idx, dtype, lengths, spill_dir: context.spill_dir.clone(), written: WrittenCounts::default() }
+        let lengths = BufWriter::new(SpooledTempFile::new_in(context.memory.part_bytes / 16, &context.spill_dir));
+        Self { bin, idx, dtype, lengths, spill_dir: context.spill_dir.clone(), documents: 0 }
     }
 
-    pub fn push(&mut self, rows: Rows) -> Result<()> {
-        let documents = Documents::new(rows, &mut self.written)?;
-        self.bin.write(&documents.ids(0..documents.tokens()))?;
-        let lengths: Vec<_> = documents.iter().map(|document| (document.tokens.len() as i32).to_le_bytes()).collect();
-        self.lengths.write_all(lengths.as_flattened()).map_err(spill_error(&self.spill_dir))?;
-        self.written.rows += lengths.len() as u64;
-        self.written.count(TOKENS_WRITTEN, documents.tokens());
+    /// Adds documents of these `lengths`, whose ids follow each other.
+    pub fn push(&mut self, ids: &[u8], lengths: impl Iterator<Item = usize>) -> Result<()> {
+        self.bin.write(ids)?;
+        for length in lengths {
+            self.lengths.write_all(&(length as i32).to_le_bytes()).map_err(spill_error(&self.spill_dir))?;
+            self.documents += 1;
+        }
         Ok(())
     }
 
-    pub fn finish(mut self) -> Result<WrittenCounts> {
-        let documents = self.written.rows;
+    /// Returns the number of documents.
+    pub fn finish(mut self) -> Result<u64> {
+        let documents = self.documents;
         self.idx.write(&Header { dtype: self.dtype, sequences: documents }.to_bytes())?;
         self.write_for_each_document(i32::to_le_bytes)?;
         let id_bytes = self.dtype.size() as i64;
@@ -99,14 +98,14 @@ impl MegatronFiles {
 
         self.bin.finish()?;
         self.idx.finish()?;
-        Ok(self.written)
+        Ok(documents)
     }
 
     /// Adds to the index what `entry` makes of each document's length.
     fn write_for_each_document<const N: usize>(&mut self, mut entry: impl FnMut(i32) -> [u8; N]) -> Result<()> {
         self.lengths.rewind().map_err(spill_error(&self.spill_dir))?;
-        let mut lengths = BufReader::new(&mut self.lengths);
-        for _ in 0..self.written.rows {
+        let mut lengths = BufReader::new(self.lengths.get_mut());
+        for _ in 0..self.documents {
             let mut length = [0; 4];
             lengths.read_exact(&mut length).map_err(spill_error(&self.spill_dir))?;
             self.idx.write(&entry(i32::from_le_bytes(length)))?;

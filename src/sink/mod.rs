@@ -2,12 +2,19 @@
 //!
 //! A [`Sink`] is built once from `[output]`. [`Sink::encode`] runs on many batches at once. It gathers the rows that were
 //! kept and, if no shuffle or packer must see them first, encodes them as a row group. A [`PartWriter`] then takes one
-//! part's batches in order. [`RejectedRows`] does the same for the rows that were left out.
+//! part's batches in order, and has a [`FileWriter`] for each [`split`]. [`RejectedRows`] does the same for the rows that
+//! were left out.
+//!
+//! Under a global [`shuffle`] a part's writer only sorts, and repeats rows for a [`mix`]. The job stores them, and later
+//! gives each data file's rows to a [`FileWriter`].
 
 mod context;
 mod documents;
+mod encode;
+mod file_writer;
 mod gather;
 mod megatron;
+mod mix;
 mod options;
 mod output_file;
 mod pack;
@@ -17,57 +24,68 @@ mod row_group;
 mod rows;
 mod schema;
 mod shuffle;
+mod split;
 mod writer;
 
-use std::io::Write;
 use std::sync::Arc;
 
 use arrow_schema::{DataType, Schema, SchemaRef};
 
 pub use context::{WriterContext, WrittenCounts};
 pub use documents::{DROP_REASONS, why_not_a_document};
+pub use file_writer::{FileWriter, Files};
 pub use megatron::Header as MegatronHeader;
+pub use mix::{Draws, Mix, NOT_DRAWN};
 pub use options::KEYS;
 pub use pack::warnings;
 pub use rejected::RejectedRows;
 pub use row_group::self_test_cases;
 pub use schema::{SEQ_LENGTHS, arrow_type, item, list_of};
+pub use shuffle::{ALL_KEYS, Keys, Order, PartShuffle, Shuffle, SortedRow, Sorter, SplitTotals};
+pub use split::{ROWS_WITHOUT_SPLIT_BY, Splits, TRAIN};
 pub use writer::{Encoded, PartWriter};
 
-use crate::batch::{Batch, ColumnId, import};
-use crate::engine::{OutputMemory, OutputNeeds};
+use crate::batch::{ColumnId, DType, import};
+use crate::engine::OutputNeeds;
 use crate::error::{Error, Result};
+use crate::memory::Budget;
 use crate::plan::{ColumnKind, InputTables, Plan, Scope, Table};
-use gather::{ColumnSource, SelectedRows};
+use context::HELD_OUT_PART_BYTES;
+use file_writer::OutputFormat;
+use gather::ColumnSource;
 use options::{Content, Options};
+use pack::PackedFormat;
 use row_group::{Codec, RowGroupEncoder};
-use schema::{OutputField, SOURCE_FILE, SOURCE_ROW, TokenColumn};
-use shuffle::Shuffle;
-use writer::{OutputFormat, Prepared};
+use schema::{OutputField, Representation, SOURCE_FILE, SOURCE_ROW, TokenColumn};
+use shuffle::ColumnFormat;
 
+#[derive(Clone)]
 pub struct Sink {
     /// Where each output field comes from.
     columns: Vec<(ColumnSource, OutputField)>,
+    /// The columns whose values count as the output's tokens.
+    token_columns: Vec<ColumnId>,
     format: OutputFormat,
-    shuffle: Option<Arc<Shuffle>>,
+    shuffle: Option<Shuffle>,
+    pub splits: Splits,
+    pub mix: Option<Mix>,
     codec: Option<Codec>,
     rejected: Option<RejectedRows>,
+    /// What the user is told when a run starts.
+    pub warning: Option<String>,
 }
 
 impl Sink {
     /// Returns `None` only after it has reported a mistake.
-    pub fn build(table: &Table, scope: &mut Scope, _inputs: &InputTables) -> Option<Sink> {
-        let options = Options::read(table, scope)?;
+    pub fn build(table: &Table, scope: &mut Scope, inputs: &InputTables) -> Option<Sink> {
+        let options = Options::read(table, scope, inputs)?;
         let refuse = |error: Error| table.mistake("columns", error.to_string(), "leave out what cannot be written");
         Self::new(options, scope).map_err(refuse).ok()
     }
 
-    fn new(Options { content, codec, seed, provenance }: Options, scope: &Scope) -> Result<Self> {
-        let encoder = |fields: Vec<OutputField>| RowGroupEncoder::new(&fields, codec).map(Arc::new);
-        let row_numbers = (ColumnSource::RowNumber, OutputField::arrow(SOURCE_ROW, DataType::Int64));
-        let ids = |tokens: TokenColumn, dtype| {
-            (ColumnSource::Values(tokens.id), OutputField::ids(&tokens.name, dtype, tokens.vocabulary))
-        };
+    fn new(options: Options, scope: &Scope) -> Result<Self> {
+        let Options { content, codec, shuffle, splits, mix, provenance, warning } = options;
+        let ids = |tokens: &TokenColumn, dtype| OutputField::ids(&tokens.name, dtype, tokens.vocabulary);
         let (columns, format) = match content {
             Content::Columns(named) => {
                 let source = |id| match scope.column(id).kind {
@@ -78,60 +96,92 @@ impl Sink {
                 if provenance {
                     columns.extend([
                         (ColumnSource::FileName, OutputField::arrow(SOURCE_FILE, DataType::Utf8)),
-                        row_numbers,
+                        (ColumnSource::RowNumber, OutputField::arrow(SOURCE_ROW, DataType::Int64)),
                     ]);
                 }
-                let encoder = encoder(columns.iter().map(|(_, field)| field.clone()).collect())?;
-                (columns, OutputFormat::Plain(encoder))
+                let mut fields: Vec<_> = columns.iter().map(|(_, field)| field.clone()).collect();
+                let serialized = shuffle.map(|_| ColumnFormat::new(&fields).map(Arc::new)).transpose()?;
+                if shuffle.is_some_and(|shuffle| shuffle.is_global) {
+                    fields.iter_mut().for_each(OutputField::widen_categories);
+                }
+                (columns, OutputFormat::Plain(Arc::new(RowGroupEncoder::new(&fields, codec)?), serialized))
             }
-            Content::Packed(tokens, pack) => {
+            Content::Packed(tokens, with, pack) => {
                 let dtype = schema::id_type(tokens.vocabulary);
-                let ids = ids(tokens, dtype);
-                let encoder = encoder(pack::fields(ids.1.clone(), provenance))?;
-                (vec![ids, row_numbers], OutputFormat::Packed { encoder, pack, dtype, provenance })
+                let all = || [(tokens.id, ids(&tokens, dtype), dtype)].into_iter().chain(with.iter().cloned());
+                let fields = all().map(|(_, field, dtype)| (field, dtype)).collect();
+                let format = Arc::new(PackedFormat::new(fields, pack, codec, provenance, shuffle)?);
+                (all().map(|(id, field, _)| (ColumnSource::Values(id), field)).collect(), OutputFormat::Packed(format))
             }
             Content::Megatron(tokens) => {
                 let dtype = megatron::id_type(tokens.vocabulary);
-                (vec![ids(tokens, dtype), row_numbers], OutputFormat::Megatron { dtype })
+                (vec![(ColumnSource::Values(tokens.id), ids(&tokens, dtype))], OutputFormat::Megatron(dtype))
             }
         };
-        let shuffle =
-            seed.map(|seed| Shuffle::new(seed, columns.iter().map(|(_, field)| field)).map(Arc::new)).transpose()?;
-        Ok(Self { columns, format, shuffle, codec, rejected: None })
+        let token_columns = scope.token_ids();
+        let mut sink = Self { columns, token_columns, format, shuffle, splits, mix, codec, rejected: None, warning };
+        // An output that holds only tokens accounts for each of them, and a mix for its own, so the run counts just those.
+        let mixed = sink.mix.as_ref().filter(|mix| !mix.has_counts).map(|mix| mix.column);
+        if let Some(id) = sink.only_tokens().or(mixed) {
+            sink.token_columns = vec![id];
+        }
+        Ok(sink)
+    }
+
+    /// Loads all of the input's columns, if `[output]` asks for the rows that are left out.
+    pub fn with_rejected(self, table: &Table, scope: &mut Scope) -> Option<Self> {
+        if !table.or("rejected", false) {
+            return Some(self);
+        }
+        // Megatron's files are never compressed, which says nothing about these.
+        let codec = self.codec.filter(|_| !matches!(self.format, OutputFormat::Megatron(_)));
+        let refuse = |error: Error| table.mistake("rejected", error.to_string(), "pin that column's type with `types`");
+        let rejected = RejectedRows::new(scope, codec, self.only_tokens()).map_err(refuse).ok()?;
+        Some(Self { rejected: Some(rejected), ..self })
     }
 
     pub fn schema(&self) -> SchemaRef {
         match &self.format {
-            OutputFormat::Plain(encoder) | OutputFormat::Packed { encoder, .. } => encoder.schema().clone(),
-            OutputFormat::Megatron { .. } => Arc::new(Schema::new([self.columns[0].1.field.clone()])),
+            OutputFormat::Plain(encoder, _) => encoder.schema().clone(),
+            OutputFormat::Packed(format) => format.encoder.schema().clone(),
+            OutputFormat::Megatron(_) => Arc::new(Schema::new([self.columns[0].1.field.clone()])),
         }
     }
 
     /// Whether the output can hold columns other than tokens.
     pub fn takes_any_column(&self) -> bool {
-        matches!(self.format, OutputFormat::Plain(_))
+        matches!(self.format, OutputFormat::Plain(..))
+    }
+
+    /// The column of an output that holds only tokens.
+    pub fn only_tokens(&self) -> Option<ColumnId> {
+        self.columns[0].0.column().filter(|_| !self.takes_any_column())
     }
 
     /// Whether documents are packed, so that output rows are not input rows.
     pub fn packs(&self) -> bool {
-        matches!(self.format, OutputFormat::Packed { .. })
+        matches!(self.format, OutputFormat::Packed(_))
+    }
+
+    pub fn shuffles_packed_rows(&self) -> bool {
+        matches!(&self.format, OutputFormat::Packed(format) if format.row_seed().is_some())
+    }
+
+    pub fn global_shuffle(&self) -> Option<Shuffle> {
+        self.shuffle.filter(|shuffle| shuffle.is_global)
+    }
+
+    pub fn rejected(&self) -> Option<&RejectedRows> {
+        self.rejected.as_ref()
     }
 
     /// What the engine must know to feed this sink.
     pub fn needs(&self, plan: &Plan) -> OutputNeeds {
-        let is_tokens = |id: &ColumnId| matches!(plan.column(*id).kind, ColumnKind::Tokens { .. });
-        // An output that holds only tokens accounts for each of them, so the run counts just that column.
-        let token_columns = match self.only_tokens() {
-            Some(ids) => vec![ids],
-            None => (0..plan.columns.len()).map(ColumnId).filter(is_tokens).collect(),
-        };
-        let fixed_part_bytes = match &self.format {
-            OutputFormat::Packed { pack, dtype, .. } => pack::held_bytes(pack, *dtype),
-            _ => 0,
-        };
-        let (columns, holds_rows) = (plan.outputs.clone(), self.shuffle.is_some());
-        let device_encoders = match (&self.format, &self.shuffle) {
-            (OutputFormat::Plain(encoder), None) => {
+        let splits = if self.global_shuffle().is_some() { 0 } else { self.splits.count() };
+        let fixed_part_bytes = splits * self.packer_bytes() + (self.splits.count() - 1) * HELD_OUT_PART_BYTES;
+        let device_encoders = match (&self.format, self.splits.count()) {
+            // A device encodes all the kept rows of a batch as one row group.
+            (OutputFormat::Plain(encoder, None), 1) => {
                 let of_field = |(field, (source, _)): (usize, &(ColumnSource, OutputField))| match *source {
                     ColumnSource::Unchanged(id) if plan.written_text.contains(&id) => {
                         Some((id, encoder.device_encoder(field)?))
@@ -143,71 +193,84 @@ impl Sink {
             }
             _ => Vec::new(),
         };
-        let dropped_columns = self.rejected.iter().flat_map(RejectedRows::columns).collect();
         OutputNeeds {
-            columns,
+            columns: plan.outputs.clone(),
             device_encoders,
-            dropped_columns,
-            token_columns,
-            holds_rows,
+            dropped_columns: self.rejected.iter().flat_map(RejectedRows::columns).collect(),
+            token_columns: self.token_columns.clone(),
+            holds_rows: self.shuffle.is_some(),
             fixed_bytes: 0,
             fixed_part_bytes,
         }
     }
 
+    /// What the writer of one file holds whatever its share of memory is.
+    pub fn packer_bytes(&self) -> usize {
+        if let OutputFormat::Packed(format) = &self.format { format.held_bytes() } else { 0 }
+    }
+
     /// The columns of strings that may come as text in one batch and as an Arrow array in the next. A shuffle needs one
-    /// form for all.
+    /// form for all, and so does `split_by`.
     pub fn text_columns(&self) -> impl Iterator<Item = ColumnId> {
         self.columns.iter().filter(|_| self.shuffle.is_none()).filter_map(|(source, output)| match *source {
-            ColumnSource::Unchanged(id) if import::is_plain_string(&output.field) => Some(id),
+            ColumnSource::Unchanged(id) if import::is_plain_string(&output.field) => {
+                Some(id).filter(|&id| self.splits.column() != Some(id))
+            }
             _ => None,
         })
     }
 
-    /// The suffix of each file of a part, in the order in which they are committed.
+    /// The suffix of each file that one [`FileWriter`] writes, in the order in which they are committed.
     pub fn suffixes(&self) -> &'static [&'static str] {
         match self.format {
-            OutputFormat::Megatron { .. } => &[".bin", ".idx"],
+            OutputFormat::Megatron(_) => &[".bin", ".idx"],
             _ => &[".parquet"],
         }
     }
 
-    /// `source_file` is the input's relative name.
-    pub fn encode(&self, mut batch: Batch, source_file: &str, memory: &OutputMemory) -> Result<Encoded> {
-        let mut kept = SelectedRows::kept(&mut batch);
-        let rows = kept.gather(&self.columns, source_file)?;
-        match (&self.shuffle, &self.format) {
-            (Some(shuffle), _) => {
-                Ok(Encoded(Prepared::KeyedRows(shuffle.add_keys(rows, source_file, kept.source_rows())?)))
-            }
-            (None, OutputFormat::Plain(encoder)) => Encoded::plain(rows, encoder, memory),
-            (None, _) => Ok(Encoded(Prepared::Rows(rows))),
+    /// The names of the files of one [`FileWriter`], relative to `data/`.
+    pub fn file_names(&self, split: usize, part: &str) -> impl Iterator<Item = String> {
+        self.suffixes().iter().map(move |suffix| format!("{}{part}{suffix}", self.splits.folder(split)))
+    }
+
+    /// Roughly the size of the data files for each byte of their serialized rows. The ratios are those of English prose.
+    pub fn stored_share(&self) -> f64 {
+        let mut numbers = self.columns.iter().filter_map(|(_, output)| match output.representation {
+            Representation::Flat { dtype, vocabulary, .. } if dtype != DType::U8 => Some((dtype, vocabulary)),
+            _ => schema::is_float_list(&output.field).then_some((DType::F32, None)),
+        });
+        let (uncompressed, by_snappy, by_zstd) = match numbers.next() {
+            _ if matches!(self.format, OutputFormat::Megatron(_)) => return 1.0,
+            Some((dtype, _)) if dtype.is_float() => return 1.0,
+            Some((DType::U16, _)) => (1.0, 0.95, 0.75),
+            Some((_, Some(_))) => (0.55, 0.55, 0.4),
+            Some((_, None)) => (1.0, 0.6, 0.4),
+            None if self.codec.is_none() => return 0.6,
+            None => (1.0, 0.6, 0.35),
+        };
+        match self.codec {
+            None | Some(Codec::None) => uncompressed,
+            Some(Codec::Snappy | Codec::Lz4) => by_snappy,
+            Some(Codec::Zstd) => by_zstd,
         }
     }
 
-    pub fn rejected(&self) -> Option<&RejectedRows> {
-        self.rejected.as_ref()
+    /// Writes one part. `files` has the [names](Self::file_names) of one split after another.
+    pub fn writer(&self, files: Files, context: &WriterContext) -> Result<PartWriter> {
+        PartWriter::new(&self.format, self.part_shuffle(None, context), self.splits.count(), files, context)
     }
 
-    /// Loads all of the input's columns, if `[output]` asks for the rows that are left out.
-    pub fn with_rejected(self, table: &Table, scope: &mut Scope) -> Option<Self> {
-        if !table.or("rejected", false) {
-            return Some(self);
-        }
-        // Megatron's files are never compressed, which says nothing about these.
-        let codec = self.codec.filter(|_| !matches!(self.format, OutputFormat::Megatron { .. }));
-        let refuse = |error: Error| table.mistake("rejected", error.to_string(), "pin that column's type with `types`");
-        let rejected = RejectedRows::new(scope, codec, self.only_tokens()).map_err(refuse).ok()?;
-        Some(Self { rejected: Some(rejected), ..self })
+    /// Sorts one part for a global shuffle.
+    pub fn sorting_writer(&self, draws: Option<Draws>, context: &WriterContext) -> Result<PartWriter> {
+        PartWriter::new(&self.format, self.part_shuffle(draws, context), 0, &mut std::iter::empty(), context)
     }
 
-    /// The column of an output that holds only tokens.
-    pub fn only_tokens(&self) -> Option<ColumnId> {
-        self.columns[0].0.column().filter(|_| !self.takes_any_column())
+    /// Writes one file of a global shuffle. Packed rows that wait for their shuffle may stay in memory within `copies`.
+    pub fn file_writer(&self, files: Files, context: &WriterContext, copies: &Budget) -> Result<FileWriter> {
+        FileWriter::new(&self.format, files, context, copies)
     }
 
-    /// `files` has one for each of [`Sink::suffixes`].
-    pub fn writer(&self, files: Vec<Box<dyn Write + Send>>, context: WriterContext) -> Result<PartWriter> {
-        PartWriter::new(&self.format, self.shuffle.as_ref(), files, context)
+    fn part_shuffle(&self, draws: Option<Draws>, context: &WriterContext) -> Option<PartShuffle> {
+        self.shuffle.map(|shuffle| PartShuffle::new(shuffle, self.splits.count(), draws, context))
     }
 }

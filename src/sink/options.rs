@@ -1,12 +1,16 @@
 //! The keys of `[output]`, checked against the columns that the pipeline has.
 
+use super::mix::Mix;
 use super::pack::{self, PackOptions};
 use super::row_group::Codec;
 use super::schema::{OutputField, SEQ_LENGTHS, SOURCE_FILE, SOURCE_ROW, TokenColumn};
-use crate::batch::{ColumnId, DType};
-use crate::plan::{ColumnKind, Located, Scope, Table};
+use super::shuffle::Shuffle;
+use super::split::Splits;
+use crate::batch::{ColumnId, DType, TensorType};
+use crate::plan::{ColumnInfo, ColumnKind, InputTables, Item, Located, Scope, Table};
 
-pub const KEYS: &[&str] = &["columns", "compression", "format", "pack", "shuffle", "provenance", "rejected"];
+pub const KEYS: &[&str] =
+    &["columns", "compression", "format", "pack", "shuffle", "split", "split_by", "mix", "provenance", "rejected"];
 
 const CODECS: [(&str, Option<Codec>); 5] = [
     ("auto", None),
@@ -20,22 +24,27 @@ pub struct Options {
     pub content: Content,
     /// `None` is `"auto"`.
     pub codec: Option<Codec>,
-    pub seed: Option<u64>,
+    pub shuffle: Option<Shuffle>,
+    pub splits: Splits,
+    pub mix: Option<Mix>,
     pub provenance: bool,
+    pub warning: Option<String>,
 }
 
 pub enum Content {
     Columns(Vec<(ColumnId, OutputField)>),
-    Packed(TokenColumn, PackOptions),
+    /// The ids, and the columns in `with`, each with the type that it is held in.
+    Packed(TokenColumn, Vec<(ColumnId, OutputField, DType)>, PackOptions),
     Megatron(TokenColumn),
 }
 
 impl Options {
-    pub fn read(table: &Table, scope: &mut Scope) -> Option<Self> {
+    pub fn read(table: &Table, scope: &mut Scope, inputs: &InputTables) -> Option<Self> {
         let codec = table.choice("compression", &CODECS);
         let megatron = table.choice("format", &[("parquet", false), ("megatron", true)]);
         let provenance = table.or("provenance", false);
-        let seed = table.item("shuffle").map(|item| read_seed(&item.table()?));
+        let shuffle = table.item("shuffle").map(|item| Shuffle::read(&item.table()?));
+        let lists = scope.integer_lists();
         let mut named = named_columns(table)?;
         if provenance {
             // The provenance columns are added whether or not they are named. If the input has a column of such a name,
@@ -51,19 +60,20 @@ impl Options {
         } else if let Some(item) = table.item("pack") {
             packed_content(&item.table()?, scope, &named, provenance)
         } else {
-            plain_content(table, scope, named, provenance)
+            plain_content(table, scope, named, provenance, &lists)
         };
-        let seed = match seed {
-            Some(seed) => Some(seed?),
-            None => None,
+        // These come after the columns are chosen, since reading one takes it out of the default.
+        let splits = Splits::read(table, scope);
+        let shuffle = shuffle.map_or(Some(None), |shuffle| shuffle.map(Some))?;
+        let written = match &content {
+            Some(Content::Packed(tokens, ..) | Content::Megatron(tokens)) => Some(tokens.name.as_str()),
+            _ => None,
         };
-        Some(Self { content: content?, codec, seed, provenance })
+        let mix = Mix::read(table, scope, inputs, shuffle, written);
+        let content = content?;
+        let warning = lost_lists(table, &content, &lists);
+        Some(Self { content, codec, shuffle, splits: splits?, mix: mix?, provenance, warning })
     }
-}
-
-fn read_seed(table: &Table) -> Option<u64> {
-    table.allow(&["seed"]);
-    table.required("seed")
 }
 
 fn is_provenance(name: &str) -> bool {
@@ -73,12 +83,15 @@ fn is_provenance(name: &str) -> bool {
 /// The entries of `columns`; none if the key is absent.
 fn named_columns(table: &Table) -> Option<Vec<Located<String>>> {
     let Some(item) = table.item("columns") else { return Some(Vec::new()) };
-    let entries = item.list()?;
-    if entries.is_empty() {
+    if item.list()?.is_empty() {
         item.mistake("`columns` is empty", "name at least one column, or leave the key out");
     }
+    listed_columns(&item)
+}
+
+fn listed_columns(item: &Item) -> Option<Vec<Located<String>>> {
     let mut names: Vec<Located<String>> = Vec::new();
-    for entry in entries {
+    for entry in item.list()? {
         let Some(name) = entry.located::<String>() else { continue };
         if names.iter().any(|other| other.value == name.value) {
             entry.mistake(format!("column `{}` is named twice", name.value), "remove this one");
@@ -93,6 +106,7 @@ fn plain_content(
     scope: &mut Scope,
     mut names: Vec<Located<String>>,
     provenance: bool,
+    integer_lists: &[String],
 ) -> Option<Content> {
     if !table.has("columns") {
         names.extend(scope.default_outputs().into_iter().map(|value| Located { value, span: table.span("columns") }));
@@ -108,11 +122,15 @@ fn plain_content(
         let title = format!("there is already a column `{}`", name.value);
         table.mistake("provenance", title, "set `columns` to a list without it, or turn provenance off");
     }
+    let mixed: Option<String> = table.table_or_empty("mix").unrecorded("column");
     let mut column = |name: &Located<String>| {
         if let Some((id, field)) = scope.written_text(name) {
             return Some((id, OutputField::text(&name.value, &field)));
         }
-        let id = scope.any(name)?;
+        // The tokens that a mix counts are loaded as flat values anyway, and those shuffle much faster.
+        let is_mixed = mixed.as_ref() == Some(&name.value) && integer_lists.contains(&name.value);
+        let flat = is_mixed.then(|| scope.tensor(name)).flatten().filter(|(_, tensor)| tensor.dtype.size() >= 4);
+        let id = flat.map(|(id, _)| id).or_else(|| scope.any(name))?;
         let field = OutputField::of(scope.column(id));
         if field.is_none() {
             let title = format!("column `{}` cannot be written", name.value);
@@ -132,18 +150,59 @@ fn packed_content(table: &Table, scope: &mut Scope, named: &[Located<String>], p
     };
     let tokens = name.as_ref().and_then(|name| token_column(table, scope, name));
     let pack = PackOptions::read(table, scope, tokens.as_ref());
-    let tokens = tokens?;
+    let with = table.item("with").map_or(Some(Vec::new()), |item| listed_columns(&item));
+    let (tokens, with) = (tokens?, with?);
     table.record("column", &tokens.name);
     if tokens.name == SEQ_LENGTHS || (provenance && is_provenance(&tokens.name)) {
         let title = format!("`pack` adds a column `{}` of its own", tokens.name);
         table.mistake("column", title, "give the tokens another name");
     }
-    for other in named.iter().filter(|other| other.value != tokens.name && other.value != SEQ_LENGTHS) {
+    let is_own = |name: &str| name == tokens.name || name == SEQ_LENGTHS || (provenance && is_provenance(name));
+    for name in with.iter().filter(|name| is_own(&name.value)) {
+        table.document().mistake(name.span.clone(), format!("`pack` writes `{}` anyway", name.value), "remove this");
+    }
+    let is_carried = |name: &str| name == tokens.name || with.iter().any(|carried| carried.value == name);
+    for other in named.iter().filter(|other| !is_carried(&other.value) && other.value != SEQ_LENGTHS) {
         let title = format!("`pack` leaves out column `{}`", other.value);
-        let hint = "a packed row mixes documents; remove this, and trace rows with `provenance = true`";
+        let hint = "a packed row mixes documents; remove this, and trace rows with `provenance = true`, or add it to `with` \
+                    if it has a value for each token";
         table.document().mistake(other.span.clone(), title, hint);
     }
-    Some(Content::Packed(tokens, pack?))
+    let with: Vec<_> = with.iter().map(|name| carried_column(table, scope, name)).collect();
+    Some(Content::Packed(tokens, with.into_iter().collect::<Option<_>>()?, pack?))
+}
+
+/// A column in `with`. Parquet stores narrow integers in 32 bits, so they are widened.
+fn carried_column(table: &Table, scope: &mut Scope, name: &Located<String>) -> Option<(ColumnId, OutputField, DType)> {
+    let (id, tensor) = scope.tensor(name)?;
+    let dtype = if tensor.dtype.size() < 4 && !tensor.dtype.is_float() { DType::I32 } else { tensor.dtype };
+    let kind = ColumnKind::Tensor(TensorType::vector(dtype, None));
+    let field = OutputField::of(&ColumnInfo { name: name.value.clone(), kind }).filter(|_| tensor.rank() == 1);
+    if field.is_none() {
+        let title = format!("column `{}` does not have a number for each token", name.value);
+        table.document().mistake(name.span.clone(), title, format!("expected lists of numbers, found {tensor}"));
+    }
+    Some((id, field?, dtype))
+}
+
+/// Tells of the `lists` beside an input's ids, such as labels, that the output leaves out although nobody said so.
+fn lost_lists(table: &Table, content: &Content, lists: &[String]) -> Option<String> {
+    let (tokens, with, advice) = match content {
+        Content::Packed(tokens, with, _) => {
+            (tokens, &with[..], "name them in `with = [...]` under `pack` to carry them")
+        }
+        Content::Megatron(tokens) => {
+            (tokens, &[][..], "the Megatron format has no place for them; `pack` has, under `with`")
+        }
+        Content::Columns(_) => return None,
+    };
+    let is_written = |name: &str| name == tokens.name || with.iter().any(|(_, output, _)| output.field.name() == name);
+    let lost = lists.iter().filter(|name| !is_written(name) && *name != SEQ_LENGTHS && !is_provenance(name));
+    let lost: Vec<String> = lost.map(|name| format!("`{name}`")).collect();
+    (lists.contains(&tokens.name) && !lost.is_empty() && !table.has("columns")).then(|| {
+        let (lost, ids) = (lost.join(", "), &tokens.name);
+        format!("the output leaves out lists that may have a value for each token of `{ids}`: {lost}; {advice}, or confirm with `columns`")
+    })
 }
 
 fn megatron_content(table: &Table, scope: &mut Scope, named: &[Located<String>]) -> Option<Content> {

@@ -7,13 +7,14 @@ use std::sync::Arc;
 use arrow_array::StringArray;
 use arrow_schema::DataType;
 
-use super::context::WriterContext;
+use super::context::{WriterContext, WrittenCounts};
 use super::documents::why_not_a_document;
+use super::file_writer::{OutputFormat, Prepared};
 use super::gather::{ColumnSource, SelectedRows};
 use super::row_group::{Codec, RowGroupEncoder};
 use super::rows::Column;
 use super::schema::{OutputField, SOURCE_FILE, SOURCE_ROW};
-use super::writer::{Encoded, OutputFormat, PartWriter};
+use super::writer::{Encoded, EncodedRows, PartWriter};
 use crate::batch::{Batch, ColumnId};
 use crate::engine::OutputMemory;
 use crate::error::Result;
@@ -23,6 +24,7 @@ const REASON: &str = "reason";
 /// The columns that come before the input's.
 const OWN_COLUMNS: [&str; 3] = [SOURCE_FILE, SOURCE_ROW, REASON];
 
+#[derive(Clone)]
 pub struct RejectedRows {
     /// All of the file's columns but the reason.
     columns: Vec<(ColumnSource, OutputField)>,
@@ -68,11 +70,12 @@ impl RejectedRows {
         let mut rows = SelectedRows::new(batch, |row| reasons[row].is_some()).gather(&self.columns, source_file)?;
         let reasons = StringArray::from_iter_values(reasons.into_iter().flatten().collect::<Vec<_>>());
         rows.columns.insert(OWN_COLUMNS.len() - 1, Column::Arrow(Arc::new(reasons)));
-        Encoded::plain(rows, &self.encoder, memory)
+        let rows = EncodedRows::InOrder(vec![(Prepared::plain(rows, &self.encoder, memory)?, 0)]);
+        Ok(Encoded { rows, counts: WrittenCounts::default() })
     }
 
-    pub fn writer(&self, file: Box<dyn Write + Send>, context: WriterContext) -> Result<PartWriter> {
-        PartWriter::new(&OutputFormat::Plain(self.encoder.clone()), None, vec![file], context)
+    pub fn writer(&self, file: Box<dyn Write + Send>, context: &WriterContext) -> Result<PartWriter> {
+        PartWriter::new(&OutputFormat::Plain(self.encoder.clone(), None), None, 1, &mut [file].into_iter(), context)
     }
 }
 

@@ -90,6 +90,6 @@ pub fn row_groups(file: &Entry, plan: &Arc<Plan>) -> Result<Option<RowGroups>> {
         .transpose()
 }
 
-fn whole_file(file: &Entry) -> Extent {
+pub fn whole_file(file: &Entry) -> Extent {
     Extent { row_groups: None, stored_bytes: file.size }
 }

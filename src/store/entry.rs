@@ -11,7 +11,7 @@ use super::location::Location;
 
 /// A cheap stand-in for a file's contents: its size and nanosecond mtime, on S3 its ETag, and on the Hub its
 /// content hash.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct Identity(pub(super) Box<str>);
 

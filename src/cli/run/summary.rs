@@ -6,12 +6,12 @@ use indicatif::{DecimalBytes, HumanCount};
 
 use crate::engine::Timings;
 use crate::job::{Counts, Report};
-use crate::render::{Funnel, Section, plural, stage_label};
+use crate::render::{Funnel, Section, plural, stage_label, training_set_sections};
 
 pub fn render(report: &Report) -> Vec<String> {
     let mut lines = vec![headline(report)];
     let mut fact = |name: &str, value: String| lines.push(format!("  {name:<9} {value}"));
-    if report.files_done > 0 {
+    if report.files_done > 0 || report.rows_in > 0 {
         fact("rows", format!("{} in, {} out", HumanCount(report.rows_in), HumanCount(report.rows_out)));
         if report.tokens > 0 {
             let rate = report.tokens as f64 / report.seconds / 1e6;
@@ -27,6 +27,7 @@ pub fn render(report: &Report) -> Vec<String> {
         lines.extend(time_table(&report.timings));
     }
     lines.extend(pass_table(report));
+    lines.extend(training_set_sections(&report.training_set).iter().flat_map(Section::lines));
     lines.extend(report.waiting_for.as_ref().map(|pass| {
         format!("Waiting for the pass `{pass}`. Run again, with every shard, until the dataset is complete.")
     }));

@@ -1,7 +1,6 @@
 //! The cluster pass: joins all links into clusters, and stores which row each cluster keeps.
 
 use super::corpus::Corpus;
-use super::signed::RANKS_SECTION;
 use super::status::DedupStatus;
 use super::summary::Summarizer;
 use super::verdicts::{Clustered, VerdictWriter};
@@ -11,6 +10,7 @@ use crate::engine::Observer;
 use crate::error::Result;
 use crate::job::memory;
 use crate::job::passes::row_values::RowValues;
+use crate::job::passes::scan::RANKS_SECTION;
 use crate::job::passes::store::PassFolder;
 use crate::job::passes::{DedupStep, gc};
 use crate::job::runner::Runner;
@@ -23,7 +23,7 @@ pub fn run(state: &JobState, dedup: &DedupStatus, runner: &Runner) -> Result<()>
     let matches = || dedup.matches.iter().filter_map(|task| task.result.as_deref());
     let link_bytes = matches().map(|done| done.file.entry.size).sum();
     runner.on_host(state, pass, 1, 0, link_bytes, || {
-        let (_, workspace) = memory::workspaces(state, runner.resources(), 1, 1)?;
+        let (_, workspace) = memory::workspaces(state, runner.resources(), 1, memory::scratch_buffers(state, 1))?;
         let mut clusters = Clusters::new(corpus.rows, &workspace);
         for done in matches() {
             for links in done.file.section(0)? {
@@ -34,7 +34,7 @@ pub fn run(state: &JobState, dedup: &DedupStatus, runner: &Runner) -> Result<()>
 
         let folder = PassFolder::new(state.folder, pass);
         let mut task = folder.begin(dedup.cluster_key(), &memory::upload_limit(state, runner.resources()))?;
-        let mut verdicts = VerdictWriter::new(&mut task.file, &corpus, dedup, state.status.passes.before(dedup));
+        let mut verdicts = VerdictWriter::new(&mut task.file, &corpus, dedup, state.status.passes.before(&dedup.scan));
         let (mut ranks, mut summarizer) = (StoredRanks { corpus: &corpus, open: None }, Summarizer::default());
         let (_, stage) = Dedup::all(&state.planned.checked.plan)[dedup.nth];
         clusters.finish(stage.has_ranks().then_some(&mut ranks), |member| {

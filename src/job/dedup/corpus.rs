@@ -1,9 +1,9 @@
 //! Numbers the rows that a `dedup` stage compares. Those of earlier outputs come first, so that they win.
 
 use super::earlier::EarlierOutput;
-use super::signed::SignedPart;
 use super::status::DedupStatus;
 use super::summary::RowName;
+use crate::job::passes::scan::ScannedPart;
 
 pub struct Corpus<'a> {
     pub parts: Vec<CorpusPart<'a>>,
@@ -14,7 +14,7 @@ pub struct Corpus<'a> {
 }
 
 pub struct CorpusPart<'a> {
-    pub signed: &'a SignedPart,
+    pub signed: &'a ScannedPart,
     /// The number of its first row in the corpus.
     pub start: u64,
     /// For a part of an earlier output, that output and the part's position in it.
@@ -27,7 +27,7 @@ impl<'a> Corpus<'a> {
             output.parts.iter().enumerate().map(move |(position, signed)| (signed, Some((output, position))))
         });
         let mut corpus = Self { parts: Vec::new(), first_own: earlier.clone().count(), rows: 0, keys: 0 };
-        for (signed, earlier) in earlier.chain(dedup.parts.iter().map(|signed| (&**signed, None))) {
+        for (signed, earlier) in earlier.chain(dedup.scan.parts.iter().map(|signed| (&**signed, None))) {
             corpus.parts.push(CorpusPart { signed, start: corpus.rows, earlier });
             corpus.rows += signed.facts.counts.rows_in;
             corpus.keys += signed.facts.rows.rows_with_keys * dedup.method.keys_per_row() as u64;
@@ -47,7 +47,7 @@ impl<'a> Corpus<'a> {
 
     pub fn name_of(&self, row: u64) -> RowName {
         let (part, index) = self.locate(row);
-        let CorpusPart { signed: SignedPart { facts, .. }, earlier, .. } = self.parts[part];
+        let CorpusPart { signed: ScannedPart { facts, .. }, earlier, .. } = self.parts[part];
         // Two jobs' inputs often have the same names.
         let file =
             earlier.map_or_else(|| facts.input.clone(), |(output, _)| format!("{}/{}", output.name, facts.input));

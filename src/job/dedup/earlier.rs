@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::signed::{Signed, SignedPart};
 use super::verdicts::Clustered;
 use crate::dedup::Method;
 use crate::error::{Error, Result};
 use crate::job::folder::OutputFolder;
 use crate::job::json::Stored;
 use crate::job::manifest::Manifest;
+use crate::job::passes::scan::{Scanned, ScannedPart};
 use crate::job::passes::scratch::ScratchFile;
 use crate::job::passes::store::{PassFolder, task_key};
 use crate::job::passes::{DedupStep, Pass};
@@ -28,7 +28,7 @@ pub struct EarlierOutput {
     pub name: String,
     /// Of its keys and its verdicts.
     pub digest: String,
-    pub parts: Vec<SignedPart>,
+    pub parts: Vec<ScannedPart>,
     pub verdicts: ScratchFile,
 }
 
@@ -86,7 +86,7 @@ impl EarlierOutput {
         let pass = |step| PassFolder::new(&folder, Pass::Dedup(nth, step));
         let clustered = pass(DedupStep::Cluster).result::<Clustered>(&manifest.duplicates[nth].task)?;
         let clustered = clustered.ok_or_else(lacks_keys)?;
-        let signed = pass(DedupStep::Sign).results::<Signed>(|_| true)?;
+        let signed = pass(DedupStep::Sign).results::<Scanned>(|_| true)?;
         // The folder's cache shares the results.
         drop(folder);
         let signed = signed.into_iter().filter_map(Arc::into_inner);
@@ -94,7 +94,7 @@ impl EarlierOutput {
         let read_only = |file: &ScratchFile| ScratchFile { record: None, ..file.clone() };
         let parts = clustered.facts.parts.iter().map(|part| {
             let signed = by_file.remove(&part.signed_file).ok_or_else(lacks_keys)?;
-            Ok(SignedPart { file: read_only(&signed.file), ..signed })
+            Ok(ScannedPart { file: read_only(&signed.file), ..signed })
         });
         let (parts, verdicts) = (parts.collect::<Result<_>>()?, read_only(&clustered.file));
         Ok(Self { name: name.clone(), digest: task_key(json!(clustered.facts.parts)), parts, verdicts })

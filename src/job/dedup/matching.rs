@@ -9,7 +9,6 @@ use bytes::Bytes;
 use serde_json::json;
 
 use super::corpus::{Corpus, CorpusPart};
-use super::signed::{FIRST_KEY_SECTION, KEY_RANGES, entry_bytes};
 use super::status::DedupStatus;
 use super::verdicts::read_duplicates;
 use crate::batch::BatchCounts;
@@ -17,6 +16,7 @@ use crate::dedup::Matcher;
 use crate::engine::Observer;
 use crate::error::Result;
 use crate::job::passes::DedupStep;
+use crate::job::passes::scan::{FIRST_KEY_SECTION, KEY_RANGES, KeyShape};
 use crate::job::passes::scratch::Frames;
 use crate::job::passes::store::{PassFolder, task_key};
 use crate::job::runner::Runner;
@@ -45,11 +45,13 @@ pub fn run(state: &JobState, dedup: &DedupStatus, runner: &Runner, tasks: &[usiz
     let (corpus, pass) = (Corpus::new(dedup), dedup.pass(DedupStep::Match));
     let to_do: Vec<usize> = tasks.iter().copied().filter(|&task| dedup.matches[task].result.is_none()).collect();
     let ranges_per_task = KEY_RANGES / dedup.matches.len();
-    let bytes_per_task = corpus.keys * entry_bytes(dedup.method) as u64 / dedup.matches.len() as u64;
+    let bytes_per_task =
+        corpus.keys * KeyShape::of_dedup(dedup.method).entry_bytes() as u64 / dedup.matches.len() as u64;
     runner.on_host(state, pass, to_do.len(), tasks.len() - to_do.len(), bytes_per_task * to_do.len() as u64, || {
         let is_remote = corpus.parts.iter().any(|part| part.signed.file.is_remote());
         let read_ahead = if is_remote { PARTS_READ_AHEAD } else { 1 };
-        let (threads, workspace) = memory::workspaces(state, runner.resources(), to_do.len(), read_ahead)?;
+        let (threads, workspace) =
+            memory::workspaces(state, runner.resources(), to_do.len(), memory::scratch_buffers(state, read_ahead))?;
         let (folder, upload_limit) =
             (PassFolder::new(state.folder, pass), memory::upload_limit(state, runner.resources()));
         let matching = Matching { dedup, corpus: &corpus, runner, workspace, read_ahead };
@@ -89,9 +91,8 @@ impl Matching<'_> {
                     let entries = entries?;
                     bytes += entries.len() as u64;
                     match &duplicates {
-                        Some(duplicates) => {
-                            matcher.add(part.start, &kept(&entries, entry_bytes(method), duplicates))?
-                        }
+                        Some(duplicates) => matcher
+                            .add(part.start, &kept(&entries, KeyShape::of_dedup(method).entry_bytes(), duplicates))?,
                         None => matcher.add(part.start, &entries)?,
                     }
                 }

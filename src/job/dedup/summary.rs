@@ -103,17 +103,17 @@ impl Display for RowName {
 
 impl Duplicates {
     /// `None` until the clusters are known.
-    pub(super) fn new(status: &DedupStatus, plan: &Plan) -> Option<Self> {
+    pub(in crate::job) fn new(status: &DedupStatus, plan: &Plan) -> Option<Self> {
         let (clustered, (_, dedup)) = (status.clustered.as_ref()?, Dedup::all(plan)[status.nth]);
         Some(Self {
-            stage: status.index + 1,
+            stage: status.scan.index + 1,
             name: Interned::new(dedup.outputs.verdicts.name()),
             input: plan.column(dedup.input).name.clone(),
             source: SourceColumn::of(dedup.input, plan),
             method: dedup.method,
             within: dedup.within(),
             task: clustered.key.clone(),
-            rows: status.parts.iter().map(|part| part.facts.rows.rows_with_keys).sum(),
+            rows: status.scan.parts.iter().map(|part| part.facts.rows.rows_with_keys).sum(),
             clusters: clustered.facts.summary.clone(),
         })
     }

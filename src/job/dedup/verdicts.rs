@@ -12,16 +12,14 @@ use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_64;
 
 use super::corpus::Corpus;
-use super::signed::{ROWS_SECTION, Signed, SignedPart};
 use super::status::DedupStatus;
 use super::summary::ClusterSummary;
-use crate::batch::StageCounts;
 use crate::dedup::Member;
 use crate::error::{Error, Result};
 use crate::job::passes::row_values::{self, RowValues};
+use crate::job::passes::scan::{ScanStatus, Scanned};
 use crate::job::passes::scratch::{Frames, ScratchFile, ScratchWriter};
-use crate::job::passes::store::TaskResult;
-use crate::job::record::{Counts, add_by_name};
+use crate::job::passes::verdicts::{PartVerdicts, VerdictSource, other_rows};
 use crate::source::{self, AddedMemory, Reader};
 use crate::stages::RowCluster;
 
@@ -55,7 +53,7 @@ pub fn read_duplicates(verdicts: &ScratchFile, position: usize, rows: u64) -> Re
 pub struct VerdictWriter<'a> {
     file: &'a mut ScratchWriter,
     corpus: &'a Corpus<'a>,
-    previous: Option<&'a DedupStatus>,
+    previous: Option<&'a dyn VerdictSource>,
     names_clusters: bool,
     finished: Vec<ClusteredPart>,
     // These three are of the part after the finished ones.
@@ -69,7 +67,7 @@ impl<'a> VerdictWriter<'a> {
         file: &'a mut ScratchWriter,
         corpus: &'a Corpus,
         dedup: &DedupStatus,
-        previous: Option<&'a DedupStatus>,
+        previous: Option<&'a dyn VerdictSource>,
     ) -> Self {
         let (finished, duplicates, members, digest) = Default::default();
         let names_clusters = dedup.outputs.names_clusters();
@@ -104,7 +102,7 @@ impl<'a> VerdictWriter<'a> {
 
     fn finish_parts_before(&mut self, end: usize) -> Result<()> {
         for part in &self.corpus.parts[self.corpus.first_own + self.finished.len()..end] {
-            let Signed { input, part: signed_part, rows, counts, .. } = &part.signed.facts;
+            let Scanned { input, part: signed_part, rows, counts, .. } = &part.signed.facts;
             self.write_members()?;
             self.file.end_section();
             let mut duplicates = std::mem::take(&mut self.duplicates);
@@ -116,7 +114,7 @@ impl<'a> VerdictWriter<'a> {
             let mut digest = std::mem::take(&mut self.digest);
             digest.write(&duplicates);
             digest.write(rows.drops_digest.as_bytes());
-            digest.write(previous.map_or("", PartVerdicts::digest).as_bytes());
+            digest.write(previous.map(PartVerdicts::digest).unwrap_or_default().as_bytes());
             let (signed_file, digest) = (part.signed.file.name().to_owned(), format!("{:016x}", digest.finish()));
             self.finished.push(ClusteredPart { signed_file, digest });
         }
@@ -124,42 +122,27 @@ impl<'a> VerdictWriter<'a> {
     }
 }
 
-/// All that the passes of one `dedup` stage have found out about one part.
-#[derive(Clone, Copy)]
-pub struct PartVerdicts<'a> {
-    pub(super) dedup: &'a DedupStatus,
-    pub(super) clustered: &'a TaskResult<Clustered>,
-    pub(super) position: usize,
-}
-
-impl<'a> PartVerdicts<'a> {
-    /// What is made from the part stays current for as long as this stays the same.
-    pub fn digest(self) -> &'a str {
-        &self.clustered.facts.parts[self.position].digest
+impl VerdictSource for DedupStatus {
+    fn scan(&self) -> &ScanStatus {
+        &self.scan
     }
 
-    /// Fails if another run has replaced the verdicts.
-    pub fn check_in_force(self) -> Result<()> {
-        self.clustered.file.check_present()
+    fn file(&self) -> Option<&ScratchFile> {
+        self.clustered.as_ref().map(|clustered| &clustered.file)
     }
 
-    pub fn signed(self) -> &'a SignedPart {
-        &self.dedup.parts[self.position]
+    fn digest(&self, position: usize) -> String {
+        self.clustered.iter().map(|clustered| clustered.facts.parts[position].digest.as_str()).collect()
     }
 
-    /// Makes `reader` give the part's rows as they are after the `dedup` stage, but for the large columns.
-    pub fn recall(self, reader: Box<dyn Reader>) -> Result<Box<dyn Reader>> {
-        let SignedPart { file, facts, .. } = self.signed();
-        self.apply(self.dedup.stored.recall(reader, file.section(ROWS_SECTION)?, other_rows(&facts.input)))
-    }
-
-    /// Makes `reader` drop or flag the duplicates, and add the `cluster` columns.
-    pub fn apply(self, reader: Box<dyn Reader>) -> Result<Box<dyn Reader>> {
-        let (file, outputs) = (self.clustered.file.clone(), self.dedup.outputs.clone());
-        let Signed { input, rows: signed, counts, .. } = &self.signed().facts;
+    /// Also adds the `cluster` columns.
+    fn apply(&self, position: usize, reader: Box<dyn Reader>) -> Result<Box<dyn Reader>> {
+        let file = self.file().cloned().ok_or_else(|| Error::internal("the clusters are not known"))?;
+        let (Scanned { input, rows: signed, counts, .. }, outputs) =
+            (&self.scan.parts[position].facts, self.outputs.clone());
         let (input, first_row, rows_in) = (input.clone(), signed.first_row, counts.rows_in);
-        let duplicates = read_duplicates(&file, self.position, rows_in)?;
-        let members = outputs.names_clusters().then(|| RowValues::new(file.section(2 * self.position)?));
+        let duplicates = read_duplicates(&file, position, rows_in)?;
+        let members = outputs.names_clusters().then(|| RowValues::new(file.section(2 * position)?));
         let mut members = members.transpose()?;
         let bytes_per_row = if outputs.names_clusters() { input.len() + CLUSTER_BYTES } else { 0 };
         let memory = AddedMemory { held_bytes: duplicates.len() + Frames::BUFFER_BYTES, bytes_per_row };
@@ -180,42 +163,9 @@ impl<'a> PartVerdicts<'a> {
             Ok(Box::new(move |batch| outputs.put(batch, &input, &is_duplicate, |row| clusters[row].as_ref())))
         }))
     }
-
-    /// Fills in the funnel of a pass that has [recalled](Self::recall) the part, for the stages that it skipped.
-    pub fn fill_funnel(self, counts: &mut Counts) -> Result<()> {
-        let (Signed { input, counts: before, .. }, index) = (&self.signed().facts, self.dedup.index);
-        if counts.rows_in != before.rows_in {
-            return Err(other_rows(input));
-        }
-        if let (Some(signed), Some(kept)) = (before.stages.get(index), counts.stages.get_mut(index)) {
-            let rows_dropped = signed.rows_in.saturating_sub(kept.rows_in);
-            *kept = StageCounts {
-                rows_in: signed.rows_in,
-                rows_null: signed.rows_null,
-                rows_dropped,
-                bytes_in: signed.bytes_in,
-                bytes_dropped: signed.bytes_in.saturating_sub(kept.bytes_out),
-                dropped_by_reason: (rows_dropped > 0).then_some((kept.name, rows_dropped)).into_iter().collect(),
-                ..std::mem::take(kept)
-            };
-            counts.stages[..index].clone_from_slice(&before.stages[..index]);
-        }
-        counts.rows_flagged.clear();
-        counts.stages.iter().for_each(|stage| add_by_name(&mut counts.rows_flagged, &stage.flagged_by_reason));
-        // Readers and some stages work in both passes, so a sum would count their rows twice. Such a stage has seen all
-        // of its rows only in the first.
-        for (counter, &count) in &before.counters {
-            counts.counters.entry(counter.clone()).and_modify(|later| *later = count.max(*later)).or_insert(count);
-        }
-        Ok(())
-    }
 }
 
 fn row_cluster(value: &Bytes) -> Option<RowCluster> {
     let (size, kept) = value.split_first_chunk()?;
     Some(RowCluster { kept: str::from_utf8(kept).ok()?.to_owned(), size: u64::from_le_bytes(*size) })
-}
-
-fn other_rows(input: &str) -> Error {
-    Error::input(input, "it has other rows than when it was signed; give it a new modification time, and run again")
 }

@@ -1,8 +1,10 @@
 //! Removes the scratch files that no rerun needs, with their records.
 
+use super::Pass;
+use super::status::PassStatus;
 use super::store::TaskResult;
 use crate::error::Result;
-use crate::job::dedup::{EarlierOutputs, PassStatus};
+use crate::job::dedup::EarlierOutputs;
 use crate::job::folder::OutputFolder;
 use crate::job::inputs::InputFiles;
 use crate::job::state::JobState;
@@ -14,10 +16,12 @@ pub fn remove_unwanted(state: &JobState) -> Result<()> {
     let JobState { folder, planned, status, .. } = state;
     let may_have_any = status.passes.has_any() || planned.claim.overwrite;
     // An input that is gone but not pruned may come back, as after a missing mount, and then its keys are of use.
-    if !may_have_any || !status.passes.are_done() || status.orphans().next().is_some() {
+    if !may_have_any || !status.passes.are_done() || status.awaits_pruning() {
         return Ok(());
     }
     let mut names = folder.passes().list_names(&folder.cancel)?;
+    // A global shuffle removes its own.
+    names.retain(|name| status.shuffle.is_none() || !name.starts_with(&format!("{}/", Pass::Scatter)));
     keep_unwanted(&mut names, &status.passes);
     if names.is_empty() {
         return Ok(());
@@ -40,14 +44,15 @@ fn keep_unwanted(names: &mut Vec<String>, passes: &PassStatus) {
 /// Removes results of one pass that the next has used up.
 pub fn remove_results<'a, T: 'a>(
     folder: &OutputFolder,
-    pass: super::Pass,
+    pass: Pass,
     results: impl Iterator<Item = &'a TaskResult<T>>,
 ) -> Result<()> {
     let names = results.flat_map(TaskResult::names).map(|name| format!("{pass}/{name}"));
     remove_all(folder, &Vec::from_iter(names))
 }
 
-fn remove_all(folder: &OutputFolder, names: &[String]) -> Result<()> {
+/// `names` are relative to `_rocpipe/passes/`.
+pub fn remove_all(folder: &OutputFolder, names: &[String]) -> Result<()> {
     parallel::try_for_each(names, &folder.cancel, |name| {
         failpoint::reached("removing")?;
         folder.passes().join(name).remove()?;

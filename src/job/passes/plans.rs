@@ -10,44 +10,39 @@ use std::sync::Arc;
 use arrow_schema::DataType;
 
 use crate::batch::{Batch, ColumnId, DType, TensorType, product};
-use crate::engine::OutputNeeds;
 use crate::error::Result;
+use crate::pipeline::CheckedPipeline;
 use crate::plan::{ColumnInfo, ColumnKind, Placement, Plan, PlannedStage, Stage, Verdicts};
 use crate::stages::Dedup;
 
 /// A tensor of more values than this is computed again, instead of being stored.
 const MAX_STORED_VALUES: usize = 16;
 
-/// The plan of a pass that ends with the keys of a `dedup` stage.
-pub struct SignPlan<'a> {
-    pub dedup: &'a Dedup,
-    pub plan: Arc<Plan>,
-    pub keys: ColumnId,
-    /// What the pass's output reads.
-    pub needs: OutputNeeds,
-}
-
-impl<'a> SignPlan<'a> {
-    /// For the pipeline's nth `dedup` stage.
-    pub fn new(whole: &'a Plan, nth: usize) -> Self {
-        let dedups = Dedup::all(whole);
-        let (index, dedup) = dedups[nth];
-        let (mut plan, stored) = (whole.clone(), stored_columns(whole, index));
-        plan.stages.truncate(index + 1);
-        if let Some(&(previous, _)) = dedups[..nth].last() {
-            skip_through(&mut plan, previous, whole, stored.clone());
-        }
-        let keys = put_signer(&mut plan, index, dedup);
-        let columns = stored.into_iter().chain(dedup.compared_columns()).chain([keys]).collect();
-        Self { dedup, plan: Arc::new(plan), keys, needs: OutputNeeds { columns, ..OutputNeeds::default() } }
+/// The plan of the pass that ends with the keys of the pipeline's nth `dedup` stage, and the column of those keys.
+pub fn for_signing(whole: &Plan, nth: usize) -> (Arc<Plan>, ColumnId) {
+    let dedups = Dedup::all(whole);
+    let ((index, dedup), mut plan) = (dedups[nth], whole.clone());
+    plan.stages.truncate(index + 1);
+    if let Some(&(previous, _)) = dedups[..nth].last() {
+        skip_through(&mut plan, previous, whole, stored_columns(whole, index));
     }
+    let keys = put_signer(&mut plan, index, dedup);
+    (Arc::new(plan), keys)
 }
 
-/// The plan of the `write` pass.
-pub fn for_writing(whole: &Arc<Plan>) -> Arc<Plan> {
-    let Some(&(last, _)) = Dedup::all(whole).last() else { return whole.clone() };
-    let mut plan = Plan::clone(whole);
-    skip_through(&mut plan, last, whole, read_by_output(whole));
+/// The plan of the first pass after all `dedup` stages.
+pub fn after_dedup(whole: &Arc<Plan>) -> Arc<Plan> {
+    Dedup::all(whole).last().map_or_else(|| whole.clone(), |&(last, _)| after(whole, last))
+}
+
+/// The plan of the pass that commits the parts. A mix has run every stage before it, to count the tokens.
+pub fn for_writing(CheckedPipeline { plan, sink, .. }: &CheckedPipeline) -> Arc<Plan> {
+    if sink.mix.is_some() { after(plan, plan.stages.len()) } else { after_dedup(plan) }
+}
+
+fn after(whole: &Plan, index: usize) -> Arc<Plan> {
+    let mut plan = whole.clone();
+    skip_through(&mut plan, index, whole, read_by_output(whole));
     Arc::new(plan)
 }
 
@@ -67,7 +62,7 @@ pub fn for_checking(whole: &Plan) -> Arc<Plan> {
     Arc::new(plan)
 }
 
-/// The columns that the sign pass of the `dedup` stage at `index` stores for later passes.
+/// The columns that a scan stores for later passes. `index` is that of its `dedup` stage, or else the number of stages.
 pub fn stored_columns(whole: &Plan, index: usize) -> BTreeSet<ColumnId> {
     let mut needed = needed_after(whole, index, read_by_output(whole));
     let mut stored = BTreeSet::new();
@@ -109,18 +104,20 @@ fn read_by_output(whole: &Plan) -> BTreeSet<ColumnId> {
 
 /// `needed`, with the columns that the stages after `index` read, and the edited inputs that their funnel measures.
 fn needed_after(plan: &Plan, index: usize, mut needed: BTreeSet<ColumnId>) -> BTreeSet<ColumnId> {
-    let (earlier, later) = plan.stages.split_at(index + 1);
+    let (earlier, later) = plan.stages.split_at(plan.stages.len().min(index + 1));
     needed.extend(later.iter().flat_map(|planned| &planned.reads));
     let edited = |input: ColumnId| earlier.iter().fold(input, |old, planned| plan.replacement(planned, old));
     needed.extend(plan.inputs.iter().map(|input| edited(input.id)));
     needed
 }
 
-/// Skips the `dedup` stage at `index`, and each stage before it that need not run again to give the later ones and
+/// Skips the `dedup` stage at `index`, if any, and each stage before it that need not run again to give the later ones and
 /// `outputs` their columns.
 fn skip_through(plan: &mut Plan, index: usize, whole: &Plan, outputs: BTreeSet<ColumnId>) {
     let (mut needed, stored) = (needed_after(plan, index, outputs), stored_columns(whole, index));
-    plan.stages[index] = skipped(&whole.stages[index], whole.stages[index].writes.clone(), true);
+    if let Some(dedup) = whole.stages.get(index) {
+        plan.stages[index] = skipped(dedup, dedup.writes.clone(), true);
+    }
     for planned in plan.stages[..index].iter_mut().rev() {
         let (recalled, others): (Vec<_>, Vec<_>) = planned.writes.iter().partition(|id| stored.contains(id));
         match others.iter().any(|id| needed.contains(id)) {

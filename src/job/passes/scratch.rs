@@ -51,7 +51,7 @@ impl ScratchWriter {
     }
 
     /// Call this after the end of the last section. Also returns the number of sections.
-    pub(super) fn seal(mut self, name: String) -> Result<(SealedFile, usize)> {
+    pub fn seal(mut self, name: String) -> Result<(SealedFile, usize)> {
         let starts = std::mem::take(&mut self.starts);
         starts.iter().try_for_each(|&start| self.write_header(&start.to_le_bytes(), start))?;
         Ok((self.file.seal(name)?, starts.len() - 1))
@@ -69,7 +69,7 @@ impl ScratchWriter {
 pub struct ScratchFile {
     pub entry: Entry,
     pub sections: usize,
-    /// `None` for a file of another job, which this one must leave alone.
+    /// What has to be removed for its task to be done again. `None` for a file of another job, which this one must leave alone.
     pub record: Option<Location>,
 }
 
@@ -80,6 +80,10 @@ impl ScratchFile {
 
     /// Starts to read the frames of consecutive sections.
     pub fn frames(&self, sections: Range<usize>) -> Result<Frames> {
+        self.frames_in_reads_of(sections, if self.is_remote() { REMOTE_READ_BYTES } else { LOCAL_READ_BYTES })
+    }
+
+    pub fn frames_in_reads_of(&self, sections: Range<usize>, read_bytes: u64) -> Result<Frames> {
         let object = self.entry.open().map_err(|error| self.unreadable(error))?;
         let index_bytes = (self.sections as u64 + 1) * HEADER_BYTES;
         let index = self.entry.size.checked_sub(index_bytes).filter(|_| sections.end <= self.sections);
@@ -95,7 +99,7 @@ impl ScratchFile {
             offsets.push(offset);
         }
         let unread = offsets[0]..offsets[sections.len()];
-        let mut frames = Frames { file: self.clone(), object, unread, buffer: Bytes::new() };
+        let mut frames = Frames { file: self.clone(), object, unread, read_bytes, buffer: Bytes::new() };
         frames.fill(0)?;
         Ok(frames)
     }
@@ -152,6 +156,7 @@ pub struct Frames {
     file: ScratchFile,
     object: Arc<Object>,
     unread: Range<u64>,
+    read_bytes: u64,
     /// The first bytes of `unread`.
     buffer: Bytes,
 }
@@ -184,7 +189,7 @@ impl Frames {
     }
 
     fn fill(&mut self, at_least: u64) -> Result<()> {
-        let len = at_least.max(if self.object.is_remote() { REMOTE_READ_BYTES } else { LOCAL_READ_BYTES });
+        let len = at_least.max(self.read_bytes);
         let range = self.unread.start..self.unread.end.min(self.unread.start + len);
         if !range.is_empty() {
             self.buffer = self.object.read(range).map_err(|error| self.file.unreadable(error))?;

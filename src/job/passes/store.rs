@@ -157,9 +157,15 @@ impl<'a> PassFolder<'a> {
     }
 
     pub fn begin(&self, key: String, upload_limit: &UploadLimit) -> Result<OpenTask> {
+        let (name, file) = self.create_file(&key, upload_limit)?;
+        Ok(OpenTask { key, name, file })
+    }
+
+    /// Starts a scratch file, under a name that no other attempt uses.
+    pub fn create_file(&self, key: &str, upload_limit: &UploadLimit) -> Result<(String, ScratchWriter)> {
         let name = format!("{key}-{:016x}.bin", RandomState::new().hash_one(0));
         let file = ScratchWriter::new(self.folder.temp.create(&self.location.join(&name), upload_limit)?);
-        Ok(OpenTask { key, name, file })
+        Ok((name, file))
     }
 
     /// Returns the size of the task's file.

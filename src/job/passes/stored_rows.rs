@@ -38,7 +38,7 @@ struct StoredColumn {
 }
 
 impl StoredColumns {
-    /// For the sign pass of the `dedup` stage at `index`.
+    /// For the scan that ends at the stage at `index`.
     pub fn new(whole: &Plan, index: usize) -> Self {
         let stored = stored_columns(whole, index);
         let written = (1..).zip(&whole.stages).flat_map(|(number, it)| it.writes.iter().map(move |&id| (number, id)));

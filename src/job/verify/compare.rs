@@ -54,6 +54,17 @@ impl ComparisonRules {
         })
     }
 
+    /// For rows of which only a digest is left, which any rounding changes.
+    pub fn compare_digests(&self, are_equal: bool) -> Comparison {
+        match are_equal {
+            true => Comparison::Agrees,
+            false if self.filters_by_floats || self.allowed.values().any(|&it| it != AllowedDifference::None) => {
+                Comparison::Inconclusive
+            }
+            false => Comparison::Differs("their digest differs".to_owned()),
+        }
+    }
+
     fn compare_rows(&self, mut stored: RowCursor, mut computed: RowCursor, cancel: &Cancel) -> Result<Option<String>> {
         let mut borderline_rows = 0;
         while stored.fill()? | computed.fill()? {

@@ -26,7 +26,7 @@ use super::shard::Shard;
 use super::state::JobState;
 use super::status::DatasetStatus;
 use super::work_list::{WorkList, file_names};
-use super::{checksum, dedup, parallel};
+use super::{checksum, parallel, passes, shuffle};
 use crate::cancel::Cancel;
 use crate::engine::{Observer, Resources};
 use crate::error::Result;
@@ -47,12 +47,13 @@ pub fn verify(
     let mut state = JobState::load(pipeline, &folder, &pool, Claim::latest(&folder)?, Takeover::Never)?;
     let mut report = VerifyReport::default();
     check_listings(&state, &mut report)?;
+    shuffle::verify::check(&state, &mut report)?;
     keep_the_schema(&mut state)?;
 
     let ChecksumResults { mut damaged, unreadable } = check_checksums(&state, &mut report)?;
     let failed: HashSet<&String> = damaged.iter().map(|(file, _)| &file.name).chain(&unreadable).collect();
     let intact = state.status.current().filter(|record| record.files.iter().all(|file| !failed.contains(&file.name)));
-    // What a sign pass has stored is checked through its part's data file, and only while its input is there.
+    // What a scan has stored is checked through its part's data file, and only while its input is there.
     let shows_all_scratch = !state.status.passes.has_any() || (state.status.is_complete() && failed.is_empty());
     let audit_marks = AuditMarks::list(&folder)?;
     let (mut sampled, others): (Vec<_>, Vec<_>) =
@@ -67,14 +68,15 @@ pub fn verify(
     let problems_before = report.problems.len();
     let names = sampled.iter().map(|record| record.part.name.as_str()).collect();
     let is_in_doubt = |producer: &_| audit_marks.distrust(producer);
-    let mut wrong_parts = dedup::verify_passes(&state, &names, is_in_doubt, (resources, observer), &mut report)?;
+    let mut wrong_parts =
+        passes::verify::verify_passes(&state, &names, is_in_doubt, (resources, observer), &mut report)?;
     let have_passes_problems = report.problems.len() > problems_before;
     // The scores and labels that were stored with wrong keys may be wrong too, and no verdict would show that.
     let wrong_names: HashSet<&str> = wrong_parts.iter().map(|(_, part)| part.name.as_str()).collect();
-    for record in sampled.iter().filter(|record| wrong_names.contains(record.part.name.as_str())) {
-        let file = &state.status.inventory.files[&record.files[0].name];
-        damaged.push((file, "it was made from a scratch file that is wrong".to_owned()));
-    }
+    let wrong = sampled.iter().filter(|record| wrong_names.contains(record.part.name.as_str()));
+    let mut wrong = Vec::from_iter(
+        wrong.map(|record| (record.clone(), "it was made from a scratch file that is wrong".to_owned())),
+    );
     if have_passes_problems {
         // No part can be recomputed without its verdicts.
         sampled.clear();
@@ -82,10 +84,13 @@ pub fn verify(
     for (record, comparison) in sample::recompute(&state, &sampled, resources, observer, cancel)? {
         match comparison {
             Ok(Comparison::Agrees) => report.recomputed.push(record.part.name.clone()),
+            // The digests of a global shuffle allow no rounding, and kernels that have failed an audit get no benefit of the doubt.
+            Ok(Comparison::Inconclusive) if record.scattered.is_some() && is_in_doubt(&record.made_by) => {
+                wrong.push((record.clone(), "the CPU computes other floats".to_owned()));
+            }
             Ok(Comparison::Inconclusive) => report.inconclusive.push(record.part.name.clone()),
             Ok(Comparison::Differs(how)) => {
-                let file = &state.status.inventory.files[&record.files[0].name];
-                damaged.push((file, format!("the CPU computes something else: {how}")));
+                wrong.push((record.clone(), format!("the CPU computes something else: {how}")));
                 // The wrong values may come from a scratch file, which would put them in the next data file too.
                 wrong_parts.push((&record.input.name, &record.part));
             }
@@ -94,6 +99,22 @@ pub fn verify(
     }
 
     let mut is_doubt_settled = unreadable.is_empty() && report.problems.len() == problems_before && shows_all_scratch;
+    let (wrongly_scattered, wrong): (Vec<_>, Vec<_>) =
+        wrong.into_iter().partition(|(record, _)| record.scattered.is_some());
+    damaged
+        .extend(wrong.into_iter().map(|(record, cause)| (&state.status.inventory.files[&record.files[0].name], cause)));
+    for (record, cause) in &wrongly_scattered {
+        report.add(
+            ProblemKind::Damaged,
+            "data",
+            format!("the shuffled rows of {} are wrong: {cause}", record.input.name),
+        );
+        // Without its record the part is scattered again, and all data files are stale until then.
+        if let Err(error) = folder.records.remove(&record.id) {
+            observer.warn(&format!("{} is not marked to be redone: {error}", record.part.name));
+            is_doubt_settled = false;
+        }
+    }
 
     // An output that could not be read must change nothing, so it alone is no reason to correct the manifest.
     let may_correct_manifest = unreadable.is_empty() || report.problems.len() + damaged.len() > unreadable.len();
@@ -107,15 +128,15 @@ pub fn verify(
         }
     }
     for (input, part) in wrong_parts {
-        if let Err(error) = dedup::withdraw_part(&state.status.passes, input, part) {
-            observer.warn(&format!("{} is not marked to be signed again: {error}", part.name));
+        if let Err(error) = passes::verify::withdraw_part(&state.status.passes, input, part) {
+            observer.warn(&format!("{} is not marked to be scanned again: {error}", part.name));
             is_doubt_settled = false;
         }
     }
     if is_doubt_settled && let Err(error) = audit_marks.remove_settled(&folder, &state.status) {
         observer.warn(&format!("the record of a failed audit is not removed: {error}"));
     }
-    if !damaged.is_empty() || have_passes_problems {
+    if !damaged.is_empty() || !wrongly_scattered.is_empty() || have_passes_problems {
         state.refresh()?;
     }
     if may_correct_manifest {
@@ -249,6 +270,7 @@ fn why_stale(file: &DataFile, status: &DatasetStatus, conflicts: &[String]) -> S
     match file.origins().find(|record| status.is_this_pipeline(record)) {
         None if conflicts.is_empty() => "a different pipeline made it".into(),
         None => format!("a different pipeline made it ({})", conflicts.join("; ")),
+        Some(record) if record.gathered.is_some() => "the inputs have changed since they were shuffled".into(),
         Some(record) if status.inputs.has_unchanged(&record.input) && !status.passes.accepts(record) => {
             "other rows of it are duplicates now".into()
         }

@@ -54,7 +54,7 @@ impl VerifyReport {
     }
 
     /// Adds a problem of the data file `name`.
-    pub(super) fn add_for_output(&mut self, kind: ProblemKind, name: &str, cause: impl Display) {
+    pub(in crate::job) fn add_for_output(&mut self, kind: ProblemKind, name: &str, cause: impl Display) {
         self.add(kind, file_path(name), cause);
     }
 }

@@ -45,11 +45,16 @@ impl ComparisonRules {
     }
 }
 
-/// Whether floats decide what the stage at `index` reads, or, if `other_rows_reached` it, which rows do.
+/// Whether floats decide what the stage at `index` reads, or the output after the last, or, if `other_rows_reached` it, which rows do.
 pub fn may_differ_between_devices(plan: &Plan, index: usize, other_rows_reached: bool) -> bool {
     let (allowed, filters_by_floats) = allowed_differences(plan, index);
     (filters_by_floats && other_rows_reached)
-        || plan.stages[index].reads.iter().any(|id| allowed[id.0] != AllowedDifference::None)
+        || plan
+            .stages
+            .get(index)
+            .map_or(&plan.outputs, |stage| &stage.reads)
+            .iter()
+            .any(|id| allowed[id.0] != AllowedDifference::None)
 }
 
 /// Follows the floats through the first `stages`. Returns each column's allowed difference, and whether a filter reads a column

@@ -17,6 +17,7 @@ use crate::error::{Error, Result};
 use crate::job::memory::output_needs;
 use crate::job::passes::plans;
 use crate::job::record::Record;
+use crate::job::shuffle::scattered::ScatteredSplit;
 use crate::job::state::JobState;
 use crate::sink::{Encoded, PartWriter, WriterContext};
 use crate::source::{self, Reader};
@@ -36,7 +37,7 @@ pub fn recompute<'a>(
     resources: &Resources,
     observer: &dyn Observer,
     cancel: &Cancel,
-) -> Result<Vec<(&'a Record, Result<Comparison>)>> {
+) -> Result<Vec<(&'a Arc<Record>, Result<Comparison>)>> {
     if records.is_empty() {
         return Ok(Vec::new());
     }
@@ -51,7 +52,7 @@ pub fn recompute<'a>(
     engine.run(&recomputation, &recomputation, observer, cancel)?;
     let mut outcomes: Vec<(usize, Result<Comparison>)> = outcomes.into_inner();
     outcomes.sort_by_key(|&(part, _)| &records[part].part.name);
-    Ok(outcomes.into_iter().map(|(part, outcome)| (&*records[part], outcome)).collect())
+    Ok(outcomes.into_iter().map(|(part, outcome)| (&records[part], outcome)).collect())
 }
 
 struct Recomputation<'a> {
@@ -72,9 +73,7 @@ impl PartReaders for Recomputation<'_> {
         let record = &self.records[part];
         let input = self.state.status.inputs.files[&record.input.name].clone()?;
         let reader = source::open(&input, &record.part.extent, &self.state.planned.checked.plan)?;
-        let dedups = self.state.status.passes.dedups.iter();
-        let mut verdicts = dedups.filter_map(|dedup| dedup.verdicts(&record.input.name, &record.part));
-        verdicts.try_fold(reader, |reader, verdicts| verdicts.apply(reader))
+        self.state.status.passes.verdicts_on(record).try_fold(reader, |reader, verdicts| verdicts.apply(reader))
     }
 
     fn unreadable(&self, part: usize, error: Error) -> Result<()> {
@@ -91,14 +90,14 @@ impl Output for Recomputation<'_> {
 
         let files = record.dataset_files().map(|_| tempfile::tempfile().map(Arc::new));
         let files: Vec<Arc<File>> = files.collect::<io::Result<_>>().map_err(scratch_failed)?;
-        let context = WriterContext {
-            source_file: record.input.name.clone(),
-            memory: self.memory.clone(),
-            spill_dir: std::env::temp_dir(),
-            cancel: self.cancel.clone(),
+        let context = WriterContext::new(&record.input.name, self.memory, std::env::temp_dir(), self.cancel);
+        let context = WriterContext { has_released_order: !record.shuffles_packed_rows, ..context };
+        let mut lent = files.iter().map(|file| Box::new(ScratchFile(file.clone())) as Box<dyn Write + Send>);
+        let draws = self.state.status.passes.verdicts_on(record).find_map(|verdicts| verdicts.draws());
+        let writer = match record.scattered {
+            Some(_) => checked.sink.sorting_writer(draws, &context)?,
+            None => checked.sink.writer(&mut lent, &context)?,
         };
-        let lent = files.iter().map(|file| Box::new(ScratchFile(file.clone())) as Box<dyn Write + Send>);
-        let writer = checked.sink.writer(lent.collect(), context)?;
         Ok(Box::new(Recomputed { recomputation: self, part, writer, files }))
     }
 
@@ -129,11 +128,18 @@ impl PartOutput<Encoded> for Recomputed<'_> {
 
     fn finish(self: Box<Self>) -> Result<()> {
         let Self { recomputation, part, writer, files } = *self;
-        writer.finish()?;
-        let (record, status) = (&recomputation.records[part], &recomputation.state.status);
+        let (record, JobState { status, planned, .. }) = (&recomputation.records[part], recomputation.state);
+        let mut outcome = match &record.scattered {
+            Some(scattered) => {
+                let computed = ScatteredSplit::all(writer.into_shuffle()?.0, &planned.checked.sink, None)?;
+                recomputation
+                    .rules
+                    .compare_digests(scattered.splits.iter().zip(&computed).all(|(a, b)| a.digest == b.digest))
+            }
+            None => writer.finish().map(|_| Comparison::Agrees)?,
+        };
         let input = status.inputs.files[&record.input.name].clone()?;
         input.check_unchanged()?;
-        let mut outcome = Comparison::Agrees;
         for (recorded, file) in record.dataset_files().zip(&files) {
             if outcome == Comparison::Agrees {
                 outcome = recomputation.rules.compare(

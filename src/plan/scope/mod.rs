@@ -175,6 +175,22 @@ impl Scope<'_> {
             .collect()
     }
 
+    /// Every column of tokens that a stage has made, even if a later one has replaced it.
+    pub fn token_ids(&self) -> Vec<ColumnId> {
+        let ids = (0..self.used.columns.len()).map(ColumnId);
+        ids.filter(|&id| matches!(self.column(id).kind, ColumnKind::Tokens { .. })).collect()
+    }
+
+    /// The names of the input's columns that hold lists of integers or booleans. It loads nothing.
+    pub fn integer_lists(&self) -> Vec<String> {
+        let is_integer_list = |name: &&str| {
+            let tensor =
+                self.field(name).and_then(|(_, field)| import::tensor_type(&field, &self.declaration(name)).ok());
+            tensor.is_some_and(|tensor| tensor.rank() == 1 && !tensor.dtype.is_float())
+        };
+        self.names().into_iter().filter(is_integer_list).map(str::to_owned).collect()
+    }
+
     /// Each of the input's columns as it is read, even if a stage replaces it. Strings that are already loaded as text
     /// are not loaded again.
     pub fn input_columns(&mut self) -> Vec<(ColumnId, FieldRef)> {

@@ -2,22 +2,15 @@
 //!
 //! A document longer than a row is cut into full rows and a remainder. Remainders and shorter documents wait in a
 //! window, as sequences. Once the window is full, a row takes the oldest sequence, and then the longest that still fits,
-//! until none does. Starting from the oldest keeps a shuffled order random, whereas sorting by length would put the
-//! long documents first.
+//! until none does. Starting from the oldest keeps the rows roughly in the order of their documents.
 //!
 //! The window's size affects the result, so it is fixed and does not depend on `--memory`.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::mem::take;
 
-use arrow_buffer::Buffer;
-
-use super::file::{PackedFile, SequenceIndex};
-use crate::batch::DType;
 use crate::error::Result;
-use crate::sink::documents::Documents;
-use crate::sink::rows::BufferBuilder;
+use crate::sink::documents::Sequence;
 
 /// The window holds as many tokens as this many rows.
 const WINDOW_ROWS: usize = 256;
@@ -27,22 +20,13 @@ const WINDOW_SEQUENCES: usize = 1 << 15;
 /// The least window, whatever those bounds say.
 const LEAST_WINDOW_ROWS: usize = 2;
 
-/// A row group ends at this many sequences, because for very short documents their lengths outweigh their tokens.
-const GROUP_SEQUENCES: usize = 1 << 18;
-
-/// About what a waiting sequence costs besides its ids: its entries in two maps, and an allocation.
-const SEQUENCE_OVERHEAD: usize = 200;
+/// About what a waiting sequence costs besides its values: its entries in two maps, and an allocation.
+const SEQUENCE_OVERHEAD: usize = 300;
 
 /// The most memory that the window takes for rows of `length` tokens.
-pub fn window_bytes(length: usize, dtype: DType) -> usize {
+pub fn window_bytes(length: usize, token_bytes: usize) -> usize {
     let tokens = WINDOW_TOKENS.min(WINDOW_ROWS * length).max(LEAST_WINDOW_ROWS * length) + length;
-    tokens * dtype.size() + WINDOW_SEQUENCES.min(tokens) * SEQUENCE_OVERHEAD
-}
-
-struct Sequence {
-    ids: Buffer,
-    tokens: usize,
-    source_row: i64,
+    tokens * token_bytes + WINDOW_SEQUENCES.min(tokens) * SEQUENCE_OVERHEAD
 }
 
 pub struct BestFit {
@@ -53,52 +37,41 @@ pub struct BestFit {
     by_length: BTreeSet<(usize, Reverse<u64>)>,
     waiting_tokens: usize,
     arrivals: u64,
-    ids: BufferBuilder,
-    index: SequenceIndex,
+    /// The sequences that arrived before this one are detached.
+    detached: u64,
+    row: Vec<Sequence>,
 }
 
 impl BestFit {
-    pub fn new(length: usize, ids: BufferBuilder) -> Self {
-        Self {
-            length,
-            waiting: BTreeMap::new(),
-            by_length: BTreeSet::new(),
-            waiting_tokens: 0,
-            arrivals: 0,
-            ids,
-            index: SequenceIndex::default(),
-        }
+    pub fn new(length: usize) -> Self {
+        let (waiting, by_length, row) = Default::default();
+        Self { length, waiting, by_length, waiting_tokens: 0, arrivals: 0, detached: 0, row }
     }
 
-    pub fn push(&mut self, documents: &Documents, file: &mut PackedFile) -> Result<()> {
-        let first_arrival = self.arrivals;
-        for document in documents.iter() {
-            for start in document.tokens.clone().step_by(self.length) {
-                let tokens = self.length.min(document.tokens.end - start);
-                let sequence =
-                    Sequence { ids: documents.ids(start..start + tokens), tokens, source_row: document.source_row };
-                if tokens == self.length {
-                    self.fill_row(sequence, file)?;
-                } else {
-                    self.wait(sequence);
-                }
-            }
-            while self.window_is_full() {
-                self.fill_from_oldest(file)?;
-            }
+    /// Gives `each` the rows that this document completes.
+    pub fn push(&mut self, mut document: Sequence, each: &mut impl FnMut(&[Sequence]) -> Result<()>) -> Result<()> {
+        while document.tokens >= self.length {
+            each(&[document.take_front(self.length)])?;
         }
-        // Copy the sequences that still wait, because a slice would keep the batch's whole buffer out of its pool.
-        for (_, sequence) in self.waiting.range_mut(first_arrival..) {
-            sequence.ids = Buffer::from_vec(sequence.ids.to_vec());
+        if document.tokens > 0 {
+            self.wait(document);
+        }
+        while self.window_is_full() {
+            self.fill_from_oldest(each)?;
         }
         Ok(())
     }
 
-    pub fn finish(mut self, file: &mut PackedFile) -> Result<()> {
+    pub fn detach(&mut self) {
+        self.waiting.range_mut(self.detached..).for_each(|(_, sequence)| sequence.detach());
+        self.detached = self.arrivals;
+    }
+
+    pub fn finish(mut self, each: &mut impl FnMut(&[Sequence]) -> Result<()>) -> Result<()> {
         while !self.waiting.is_empty() {
-            self.fill_from_oldest(file)?;
+            self.fill_from_oldest(each)?;
         }
-        file.write(self.ids.take(), self.index)
+        Ok(())
     }
 
     fn window_is_full(&self) -> bool {
@@ -126,22 +99,15 @@ impl BestFit {
         self.remove(arrival)
     }
 
-    fn fill_from_oldest(&mut self, file: &mut PackedFile) -> Result<()> {
-        let oldest = self.waiting.keys().next().copied().and_then(|arrival| self.remove(arrival));
-        oldest.map_or(Ok(()), |sequence| self.fill_row(sequence, file))
-    }
-
-    fn fill_row(&mut self, first: Sequence, file: &mut PackedFile) -> Result<()> {
-        let mut next = Some(first);
+    fn fill_from_oldest(&mut self, each: &mut impl FnMut(&[Sequence]) -> Result<()>) -> Result<()> {
+        let (mut next, mut room) = (self.waiting.keys().next().copied().and_then(|it| self.remove(it)), self.length);
         while let Some(sequence) = next {
-            self.ids.extend(&sequence.ids)?;
-            self.index.add(sequence.tokens, sequence.source_row);
-            next = self.remove_longest_within(self.length - self.index.open_tokens);
+            room -= sequence.tokens;
+            self.row.push(sequence);
+            next = self.remove_longest_within(room);
         }
-        self.ids.extend(&file.end_row(&mut self.index))?;
-        if self.ids.would_exceed(self.length * file.dtype.size()) || self.index.lengths.len() >= GROUP_SEQUENCES {
-            file.write(self.ids.take(), take(&mut self.index))?;
-        }
+        each(&self.row)?;
+        self.row.clear();
         Ok(())
     }
 }

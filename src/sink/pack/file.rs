@@ -2,90 +2,131 @@
 
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, Int32Array, Int64Array, ListArray};
+use arrow_array::{ArrayRef, Int32Array, Int64Array, ListArray, StringArray};
 use arrow_buffer::{Buffer, OffsetBuffer};
 
-use super::options::{PackOptions, Remainder};
+use super::options::Remainder;
+use super::{PackedFormat, Provenance};
 use crate::batch::{DType, HostColumn, Layout};
 use crate::error::Result;
-use crate::sink::context::WrittenCounts;
-use crate::sink::documents::TOKENS_WRITTEN;
-use crate::sink::parquet_file::ParquetFile;
-use crate::sink::rows::{Column, Rows};
+use crate::sink::context::{WriterContext, WrittenCounts};
+use crate::sink::documents::{Sequence, TOKENS_WRITTEN};
+use crate::sink::parquet_file::{ParquetFile, group_bytes};
+use crate::sink::rows::{BufferBuilder, Column, Rows};
 use crate::sink::schema;
 
 pub const TOKENS_PADDING: &str = "tokens_padding";
 pub const TOKENS_DROPPED: &str = "tokens_dropped";
 
+/// A row group ends at this many sequences, because for very short documents their lengths outweigh their tokens.
+const GROUP_SEQUENCES: usize = 1 << 18;
+
 /// Describes some packed rows. A sequence is the tokens of one document that lie in one row.
 #[derive(Default)]
-pub struct SequenceIndex {
-    pub lengths: Vec<i32>,
+struct SequenceIndex {
+    lengths: Vec<i32>,
+    sources: Vec<u32>,
     source_rows: Vec<i64>,
-    /// For each finished row, how many sequences it has.
+    /// For each row, how many sequences it has.
     sequences: Vec<usize>,
-    /// Where each finished row ends in the ids of all these rows.
-    pub ends: Vec<u32>,
-    /// The sequences and the tokens of the row that is not finished.
-    open_sequences: usize,
-    pub open_tokens: usize,
-}
-
-impl SequenceIndex {
-    pub fn add(&mut self, tokens: usize, source_row: i64) {
-        self.lengths.push(tokens as i32);
-        self.source_rows.push(source_row);
-        self.open_sequences += 1;
-        self.open_tokens += tokens;
-    }
-
-    pub fn end_row(&mut self, padding: usize) {
-        let tokens = std::mem::take(&mut self.open_tokens) + padding;
-        self.ends.push(self.ends.last().unwrap_or(&0) + tokens as u32);
-        self.sequences.push(std::mem::take(&mut self.open_sequences));
-    }
+    /// Where each row ends in the values of all these rows.
+    ends: Vec<u32>,
 }
 
 pub struct PackedFile {
-    pub pack: PackOptions,
-    pub dtype: DType,
-    pub file: ParquetFile,
-    pub source_file: Option<String>,
+    format: Arc<PackedFormat>,
+    file: ParquetFile,
+    source_files: Arc<[String]>,
+    /// These two have the rows of the next row group.
+    index: SequenceIndex,
+    values: Vec<BufferBuilder>,
+    group_tokens: usize,
+    group_sequences: usize,
     pub written: WrittenCounts,
 }
 
 impl PackedFile {
-    /// Ends the open row of `index`, and returns the padding to put after its ids.
-    pub fn end_row(&mut self, index: &mut SequenceIndex) -> Vec<u8> {
-        let (pad, count) = match self.pack.remainder {
-            Remainder::Pad(pad) => (pad, self.pack.length - index.open_tokens),
-            Remainder::Keep | Remainder::Drop => (0, 0),
+    pub fn new(format: &Arc<PackedFormat>, file: ParquetFile, context: &WriterContext) -> Self {
+        let group_bytes = group_bytes(context.memory.part_bytes);
+        let group_tokens = group_bytes / format.token_bytes();
+        let builder = |dtype: &DType| BufferBuilder::new(&context.memory.pool, group_tokens * dtype.size());
+        let name_bytes = match format.provenance {
+            Provenance::OfEachSequence => context.source_files.iter().map(String::len).max().unwrap_or(0),
+            _ => 0,
         };
-        index.end_row(count);
-        self.written.count(TOKENS_PADDING, count);
-        pad.to_le_bytes()[..self.dtype.size()].repeat(count)
+        Self {
+            format: format.clone(),
+            file,
+            source_files: context.source_files.clone(),
+            index: SequenceIndex::default(),
+            values: format.dtypes.iter().map(builder).collect(),
+            group_tokens,
+            group_sequences: GROUP_SEQUENCES.min(group_bytes / name_bytes.max(1)),
+            written: WrittenCounts::default(),
+        }
     }
 
-    /// Writes finished rows.
-    pub fn write(&mut self, ids: Buffer, index: SequenceIndex) -> Result<()> {
-        let SequenceIndex { lengths, source_rows, sequences, ends, .. } = index;
+    /// Copies a row into the next row group.
+    pub fn push(&mut self, row: &[Sequence]) -> Result<()> {
+        let padding = self.describe(row);
+        for (column, values) in self.values.iter_mut().enumerate() {
+            row.iter().try_for_each(|sequence| values.extend(&sequence.columns[column]))?;
+            values.extend(&self.format.padding[column].repeat(padding))?;
+        }
+        let tokens = self.index.ends.last().map_or(0, |&end| end as usize);
+        let is_full = tokens + self.format.pack.length > self.group_tokens;
+        if is_full || self.index.lengths.len() >= self.group_sequences { self.flush() } else { Ok(()) }
+    }
+
+    /// Adds a row to the next row group, but not its values. Returns how much padding it needs.
+    pub fn describe(&mut self, row: &[Sequence]) -> usize {
+        let (index, tokens) = (&mut self.index, row.iter().map(|sequence| sequence.tokens).sum::<usize>());
+        index.lengths.extend(row.iter().map(|sequence| sequence.tokens as i32));
+        index.sources.extend(row.iter().map(|sequence| sequence.source));
+        index.source_rows.extend(row.iter().map(|sequence| sequence.source_row as i64));
+        index.sequences.push(row.len());
+        let is_padded = matches!(self.format.pack.remainder, Remainder::Pad(_));
+        let padding = if is_padded { self.format.pack.length - tokens } else { 0 };
+        index.ends.push(index.ends.last().unwrap_or(&0) + (tokens + padding) as u32);
+        self.written.count(TOKENS_PADDING, padding);
+        padding
+    }
+
+    /// Writes the rows that were [pushed](Self::push).
+    pub fn flush(&mut self) -> Result<()> {
+        let values: Vec<Buffer> = self.values.iter_mut().map(BufferBuilder::take).collect();
+        self.write(values)
+    }
+
+    /// Writes the rows that were [described](Self::describe), which have these values in each column.
+    pub fn write(&mut self, values: impl IntoIterator<Item = Buffer>) -> Result<()> {
+        let SequenceIndex { lengths, sources, source_rows, sequences, ends } = std::mem::take(&mut self.index);
         self.written.count(TOKENS_WRITTEN, lengths.iter().map(|&length| length as usize).sum());
         let offsets = OffsetBuffer::from_lengths(sequences);
         let lists = |items: ArrayRef| {
-            Column::Arrow(Arc::new(ListArray::new(
-                schema::item(items.data_type().clone()),
-                offsets.clone(),
-                items,
-                None,
-            )))
+            let item = schema::item(items.data_type().clone());
+            Column::Arrow(Arc::new(ListArray::new(item, offsets.clone(), items, None)))
         };
         let rows = ends.len();
-        let layout = Layout::lists([0].into_iter().chain(ends).collect(), None);
-        let mut columns =
-            vec![Column::Flat(HostColumn::new(layout, self.dtype, ids)), lists(Arc::new(Int32Array::from(lengths)))];
-        if let Some(source_file) = &self.source_file {
-            columns.extend([Column::repeated(source_file, rows), lists(Arc::new(Int64Array::from(source_rows)))]);
+        let layout = Arc::new(Layout::lists([0].into_iter().chain(ends).collect(), None));
+        let flat = |(bytes, &dtype)| Column::Flat(HostColumn::new(layout.clone(), dtype, bytes));
+        let mut columns: Vec<Column> = values.into_iter().zip(&self.format.dtypes).map(flat).collect();
+        columns.push(lists(Arc::new(Int32Array::from(lengths))));
+        let names = sources.iter().map(|&source| &self.source_files[source as usize]);
+        let source_files = match self.format.provenance {
+            Provenance::None => None,
+            Provenance::OfEachRow => Some(Column::repeated(&self.source_files[0], rows)),
+            Provenance::OfEachSequence => Some(lists(Arc::new(StringArray::from_iter_values(names)))),
+        };
+        if let Some(source_files) = source_files {
+            columns.extend([source_files, lists(Arc::new(Int64Array::from(source_rows)))]);
         }
         self.file.push(Rows { columns })
+    }
+
+    /// Also returns the number of rows.
+    pub fn finish(mut self) -> Result<(u64, WrittenCounts)> {
+        self.flush()?;
+        Ok((self.file.finish()?, self.written))
     }
 }

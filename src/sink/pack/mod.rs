@@ -1,48 +1,113 @@
 //! Sequence packing: documents into rows of a set length.
 //!
 //! [`concat`] and [`best_fit`] decide which tokens share a row, looking only at the order and lengths of documents, so
-//! the rows do not depend on where batches end. They hand finished rows to a [`PackedFile`].
+//! the rows do not depend on where batches end. A row is a list of [`Sequence`]s, which are slices of any number of
+//! columns. It goes through the [`row_shuffle`] if there is one, and only the [`PackedFile`] copies its values.
 
 mod best_fit;
 mod concat;
 mod file;
 mod options;
+mod row_shuffle;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use arrow_schema::DataType;
 
 use best_fit::BestFit;
 use concat::Concat;
 use file::{PackedFile, TOKENS_DROPPED, TOKENS_PADDING};
-use options::Mode;
 pub use options::{KEYS, PackOptions};
+use options::{Mode, Remainder};
+use row_shuffle::RowShuffle;
 
-use super::context::WrittenCounts;
-use super::documents::{Documents, TOKENS_WRITTEN};
+use super::context::{WriterContext, WrittenCounts};
+use super::documents::{Documents, Sequence, TOKENS_WRITTEN};
+use super::output_file::OutputFile;
 use super::parquet_file::ParquetFile;
-use super::rows::{BufferBuilder, Rows};
+use super::row_group::{Codec, RowGroupEncoder};
 use super::schema::{self, OutputField, SEQ_LENGTHS, SOURCE_FILE, SOURCE_ROW};
+use super::shuffle::Shuffle;
 use crate::batch::DType;
 use crate::error::Result;
+use crate::memory::Budget;
 
 /// The share of padding, or of dropped tokens, above which a run warns.
 const TOLERATED_WASTE: f64 = 0.01;
+/// The label that PyTorch's losses ignore.
+const IGNORED_LABEL: i64 = -100;
 
-pub fn fields(ids: OutputField, provenance: bool) -> Vec<OutputField> {
-    let mut fields = vec![ids, OutputField::arrow(SEQ_LENGTHS, schema::list_of(DataType::Int32))];
-    if provenance {
-        fields.push(OutputField::arrow(SOURCE_FILE, DataType::Utf8));
-        fields.push(OutputField::arrow(SOURCE_ROW, schema::list_of(DataType::Int64)));
-    }
-    fields
+/// The columns of a packed output, and how its rows are made.
+pub struct PackedFormat {
+    pub encoder: Arc<RowGroupEncoder>,
+    pack: PackOptions,
+    /// Of the ids, and of each column in `with`.
+    pub dtypes: Vec<DType>,
+    /// For each of those columns, the bytes of one value of padding.
+    padding: Vec<Vec<u8>>,
+    provenance: Provenance,
+    shuffle: Option<Shuffle>,
 }
 
-/// The most that a packer holds between batches, besides the row group that it is filling.
-pub fn held_bytes(pack: &PackOptions, dtype: DType) -> usize {
-    match pack.mode {
-        Mode::Concat => 2 * pack.length * dtype.size(),
-        Mode::BestFit => best_fit::window_bytes(pack.length, dtype),
+#[derive(Clone, Copy)]
+enum Provenance {
+    None,
+    OfEachRow,
+    /// After a global shuffle, a row has documents of several files.
+    OfEachSequence,
+}
+
+impl PackedFormat {
+    /// `columns` are the ids, and then those in `with`.
+    pub fn new(
+        columns: Vec<(OutputField, DType)>,
+        pack: PackOptions,
+        codec: Option<Codec>,
+        has_provenance: bool,
+        shuffle: Option<Shuffle>,
+    ) -> Result<Self> {
+        let padding = columns.iter().enumerate().map(|(index, (output, dtype))| {
+            let value = match pack.remainder {
+                Remainder::Pad(id) if index == 0 => id.into(),
+                _ if output.field.name() == "labels" && matches!(dtype, DType::I32 | DType::I64) => IGNORED_LABEL,
+                _ => 0,
+            };
+            value.to_le_bytes()[..dtype.size()].to_vec()
+        });
+        let padding = padding.collect();
+        let (mut fields, dtypes): (Vec<_>, _) = columns.into_iter().unzip();
+        fields.push(OutputField::arrow(SEQ_LENGTHS, schema::list_of(DataType::Int32)));
+        let (provenance, names) = match shuffle {
+            _ if !has_provenance => (Provenance::None, None),
+            Some(Shuffle { is_global: true, .. }) => {
+                (Provenance::OfEachSequence, Some(schema::list_of(DataType::Utf8)))
+            }
+            _ => (Provenance::OfEachRow, Some(DataType::Utf8)),
+        };
+        if let Some(names) = names {
+            let rows = schema::list_of(DataType::Int64);
+            fields.extend([OutputField::arrow(SOURCE_FILE, names), OutputField::arrow(SOURCE_ROW, rows)]);
+        }
+        let encoder = Arc::new(RowGroupEncoder::new(&fields, codec)?);
+        Ok(Self { encoder, pack, dtypes, padding, provenance, shuffle })
+    }
+
+    /// The seed with which the packed rows are shuffled, if they are. `concat` within files keeps its released order.
+    pub fn row_seed(&self) -> Option<u64> {
+        self.shuffle.filter(|shuffle| shuffle.is_global || self.pack.mode == Mode::BestFit).map(|shuffle| shuffle.seed)
+    }
+
+    /// The most that a packer holds between batches, besides the row group that it is filling.
+    pub fn held_bytes(&self) -> usize {
+        match self.pack.mode {
+            Mode::Concat => 2 * self.pack.length * self.token_bytes(),
+            Mode::BestFit => best_fit::window_bytes(self.pack.length, self.token_bytes()),
+        }
+    }
+
+    fn token_bytes(&self) -> usize {
+        self.dtypes.iter().map(|dtype| dtype.size()).sum()
     }
 }
 
@@ -50,7 +115,7 @@ pub fn held_bytes(pack: &PackOptions, dtype: DType) -> usize {
 pub fn warnings(counters: &BTreeMap<String, u64>) -> Vec<String> {
     let count = |name: &str| counters.get(name).copied().unwrap_or(0);
     let wastes = [
-        (TOKENS_PADDING, "of the packed output is padding", "use `remainder = \"keep\"`, or larger input files"),
+        (TOKENS_PADDING, "of the packed output is padding", "use `remainder = \"keep\"`, or fewer and larger files"),
         (TOKENS_DROPPED, "of the tokens were dropped as remainders", "each file loses one; use `remainder = \"keep\"`"),
     ];
     let warning = |(name, what, advice): (&str, &str, &str)| {
@@ -61,7 +126,9 @@ pub fn warnings(counters: &BTreeMap<String, u64>) -> Vec<String> {
 }
 
 pub struct Packer {
+    format: Arc<PackedFormat>,
     method: Method,
+    shuffle: Option<RowShuffle>,
     file: PackedFile,
 }
 
@@ -71,34 +138,81 @@ enum Method {
 }
 
 impl Packer {
-    /// With a `source_file`, rows have provenance. `group` is where `best_fit` puts a row group together.
-    pub fn new(
-        pack: PackOptions,
-        dtype: DType,
-        file: ParquetFile,
-        source_file: Option<String>,
-        group: BufferBuilder,
-    ) -> Self {
-        let method = match pack.mode {
-            Mode::Concat => Method::Concat(Concat::default()),
-            Mode::BestFit => Method::BestFit(BestFit::new(pack.length, group)),
+    /// Packed rows that wait for their shuffle may stay in memory within `copies`.
+    pub fn new(format: &Arc<PackedFormat>, file: OutputFile, context: &WriterContext, copies: &Budget) -> Result<Self> {
+        let method = match format.pack.mode {
+            Mode::Concat => Method::Concat(Concat::new(format.pack.length)),
+            Mode::BestFit => Method::BestFit(BestFit::new(format.pack.length)),
         };
-        Self { method, file: PackedFile { pack, dtype, file, source_file, written: WrittenCounts::default() } }
+        let seed = format.row_seed().filter(|_| !context.has_released_order);
+        let shuffle = seed.map(|seed| RowShuffle::new(seed, context, copies));
+        let file = PackedFile::new(format, ParquetFile::new(format.encoder.clone(), file, &context.memory)?, context);
+        Ok(Self { format: format.clone(), method, shuffle, file })
     }
 
-    pub fn push(&mut self, rows: Rows) -> Result<()> {
-        let documents = Documents::new(rows, &mut self.file.written)?;
+    /// Takes a batch of an output that is not shuffled.
+    pub fn push_batch(&mut self, documents: &Documents) -> Result<()> {
+        let (length, mut rest) = (self.format.pack.length, 0..documents.tokens());
+        // Under `concat` the rows within a batch are a slice of it, so only the row that spans two batches is copied.
+        if let Method::Concat(concat) = &mut self.method {
+            let start = concat.missing().min(rest.end);
+            rest.start = start + (rest.end - start) / length * length;
+            documents.sequences(0..start).try_for_each(|it| concat.push(it, &mut |row| self.file.push(row)))?;
+            self.file.flush()?;
+            let mut describe = |row: &[Sequence]| Ok(_ = self.file.describe(row));
+            documents.sequences(start..rest.start).try_for_each(|it| concat.push(it, &mut describe))?;
+            self.file.write(documents.values(start..rest.start))?;
+        }
+        documents.sequences(rest).try_for_each(|document| self.pack(document))?;
+        self.detach();
+        Ok(())
+    }
+
+    pub fn push(&mut self, document: Sequence) -> Result<()> {
+        let is_held = document.is_held;
+        self.pack(document)?;
+        if !is_held {
+            self.detach();
+        }
+        Ok(())
+    }
+
+    /// Also returns the number of rows.
+    pub fn finish(self) -> Result<(u64, WrittenCounts)> {
+        let Self { format, method, mut shuffle, mut file } = self;
+        match method {
+            Method::BestFit(best_fit) => best_fit.finish(&mut |row| pass_on(row, &mut shuffle, &mut file))?,
+            Method::Concat(concat) => match concat.remainder() {
+                row if row.is_empty() || format.pack.remainder == Remainder::Drop => {
+                    file.written.count(TOKENS_DROPPED, row.iter().map(|sequence| sequence.tokens).sum());
+                }
+                row => pass_on(&row, &mut shuffle, &mut file)?,
+            },
+        }
+        shuffle.map_or(Ok(()), |shuffle| shuffle.drain(&format.dtypes, |row| file.push(row)))?;
+        file.finish()
+    }
+
+    fn pack(&mut self, document: Sequence) -> Result<()> {
+        let each = &mut |row: &[Sequence]| pass_on(row, &mut self.shuffle, &mut self.file);
         match &mut self.method {
-            Method::Concat(concat) => concat.push(&documents, &mut self.file),
-            Method::BestFit(best_fit) => best_fit.push(&documents, &mut self.file),
+            Method::Concat(concat) => concat.push(document, each),
+            Method::BestFit(best_fit) => best_fit.push(document, each),
         }
     }
 
-    pub fn finish(mut self) -> Result<WrittenCounts> {
-        match self.method {
-            Method::Concat(concat) => concat.finish(&mut self.file)?,
-            Method::BestFit(best_fit) => best_fit.finish(&mut self.file)?,
+    /// Copies the sequences that wait for a row, so that the buffers which they came in can be reused.
+    fn detach(&mut self) {
+        match &mut self.method {
+            Method::Concat(concat) => concat.detach(),
+            Method::BestFit(best_fit) => best_fit.detach(),
         }
-        Ok(WrittenCounts { rows: self.file.file.finish()?, ..self.file.written })
+    }
+}
+
+fn pass_on(row: &[Sequence], shuffle: &mut Option<RowShuffle>, file: &mut PackedFile) -> Result<()> {
+    match shuffle {
+        Some(shuffle) => shuffle.push(row),
+        None => file.push(row),
     }
 }

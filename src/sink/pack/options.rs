@@ -3,7 +3,7 @@
 use crate::plan::{Scope, Table};
 use crate::sink::schema::TokenColumn;
 
-pub const KEYS: &[&str] = &["column", "length", "mode", "remainder", "pad"];
+pub const KEYS: &[&str] = &["column", "with", "length", "mode", "remainder", "pad"];
 
 /// Far above any context length in use, and small enough that a few rows fit in memory.
 const MAX_LENGTH: usize = 1 << 24;

@@ -1,0 +1,155 @@
+//! The `write` pass of a global shuffle: it makes each data file from its range of keys, and commits it.
+//!
+//! A shard has consecutive files, and a thread takes several at once if they are small, so that one read of a scattered
+//! part serves them all. That is only a matter of speed: each file has its own record.
+
+use super::range_reader::RangeReader;
+use super::status::{DataFileId, Gathered, ShuffleStatus};
+use crate::batch::BatchCounts;
+use crate::engine::{Observer, OutputMemory};
+use crate::error::Result;
+use crate::gpu::HostPool;
+use crate::job::commit::Committer;
+use crate::job::open_files::OpenFiles;
+use crate::job::passes::Pass;
+use crate::job::record::{Counts, Producer};
+use crate::job::runner::Runner;
+use crate::job::state::JobState;
+use crate::job::{gc, memory, parallel};
+use crate::memory::Budget;
+use crate::sink::{FileWriter, WriterContext};
+use crate::store::UploadLimit;
+
+/// A row is read, copied into a column, and encoded, and a frame before it may still be held.
+const COPIES_OF_A_ROW: usize = 4;
+
+/// Writes this shard's data files that are not done, if all parts are scattered.
+pub fn run(state: &JobState, runner: &Runner) -> Result<()> {
+    let JobState { folder, planned, status, .. } = state;
+    let Some(shuffle) = &status.shuffle else { return Ok(()) };
+    let all = shuffle.files().count();
+    let mine = shuffle.files().enumerate().filter(|&(number, _)| runner.shard().has_block_with(number, all));
+    let (done, to_do): (Vec<_>, Vec<_>) = mine.map(|(_, file)| file).partition(|file| shuffle.done.contains_key(file));
+    let to_do = if shuffle.has_scattered_files { to_do } else { Vec::new() };
+    let bytes = to_do.iter().map(|file| file_bytes(shuffle, file.split)).sum();
+    runner.on_host(state, Pass::Write, to_do.len(), done.len(), bytes, || {
+        let sink = &planned.checked.sink;
+        let stems: Vec<_> = to_do.iter().map(|&file| (file.split, ShuffleStatus::stem(file))).collect();
+        status
+            .inventory
+            .check_replaceable(folder, stems.iter().flat_map(|(split, stem)| sink.file_names(*split, stem)))?;
+        // The old files go first, so that not even a loader that ignores the manifest finds old and new ones together.
+        state.manifest().save(folder, None, &runner.observer)?;
+        gc::remove_superseded(folder, status, &gc::superseded(status))?;
+
+        let largest_row =
+            status.current().filter_map(|record| record.scattered.as_ref()).map(|it| it.largest_row).max();
+        let buffers = sink.packer_bytes() + COPIES_OF_A_ROW * largest_row.unwrap_or(0);
+        let buffers = buffers + sink.suffixes().len() * folder.root.write_buffer_bytes();
+        let (threads, workspace) = memory::workspaces(state, runner.resources(), to_do.len(), buffers)?;
+        let gathering = Gathering {
+            state,
+            shuffle,
+            runner,
+            readers: (0..shuffle.splits.len()).map(|split| RangeReader::new(status, split)).collect::<Result<_>>()?,
+            committer: Committer::new(folder, &planned.claim, status, Producer::new(None)),
+            upload_limit: memory::upload_limit(state, runner.resources()),
+            share: workspace.bytes / 3,
+        };
+        let tasks = gathering.tasks(&to_do, threads);
+        parallel::try_for_each_in_turn(threads, &tasks, &folder.cancel, |files| gathering.write_files(files))
+    })
+}
+
+/// About what one file of the split takes of the scattered ones.
+fn file_bytes(shuffle: &ShuffleStatus, split: usize) -> u64 {
+    shuffle.splits[split].bytes / shuffle.splits[split].files as u64
+}
+
+struct Gathering<'a> {
+    state: &'a JobState<'a>,
+    shuffle: &'a ShuffleStatus,
+    runner: &'a Runner<'a>,
+    /// One for each split.
+    readers: Vec<RangeReader<'a>>,
+    committer: Committer<'a>,
+    upload_limit: UploadLimit,
+    /// A thread has this much memory three times: for what it reads, for the rows that it copies, and for its writer.
+    share: usize,
+}
+
+struct OpenFile {
+    id: DataFileId,
+    end_key: u128,
+    files: OpenFiles,
+    writer: FileWriter,
+    documents: u64,
+}
+
+impl Gathering<'_> {
+    /// Cuts `files` into runs of consecutive ones. The largest come first, so that the threads end together.
+    fn tasks<'f>(&self, files: &'f [DataFileId], threads: usize) -> Vec<&'f [DataFileId]> {
+        let cut = |consecutive: &'f [DataFileId]| {
+            let split = consecutive[0].split;
+            let in_a_step = self.readers[split].step_bytes(self.share) / file_bytes(self.shuffle, split).max(1);
+            consecutive.chunks((in_a_step as usize).clamp(1, files.len().div_ceil(threads)))
+        };
+        let mut tasks =
+            Vec::from_iter(files.chunk_by(|a, b| (a.split, a.index + 1) == (b.split, b.index)).flat_map(cut));
+        tasks.sort_by_key(|files| std::cmp::Reverse(files.len() as u64 * file_bytes(self.shuffle, files[0].split)));
+        tasks
+    }
+
+    fn write_files(&self, files: &[DataFileId]) -> Result<()> {
+        let (first, last, folder) = (files[0], files[files.len() - 1], self.state.folder);
+        let (reader, copies) = (&self.readers[first.split], &Budget::new(self.share));
+        let memory = OutputMemory {
+            part_bytes: self.share,
+            shuffle_budget: Budget::new(self.share),
+            pool: HostPool::new(self.share / 2),
+        };
+        let context = WriterContext::new("", &memory, folder.temp.scratch_folder(), &folder.cancel);
+        let context = &WriterContext { source_files: reader.inputs.clone(), ..context };
+
+        let (mut open, mut later) = (Some(self.open(first, context, copies)?), files[1..].iter());
+        let mut go_to = |key: u128, open: &mut Option<OpenFile>| {
+            while let Some(full) = open.take_if(|file| key >= file.end_key) {
+                self.commit(full)?;
+                *open = later.next().map(|&file| self.open(file, context, copies)).transpose()?;
+            }
+            Ok(())
+        };
+        let keys = self.shuffle.keys(first).start..self.shuffle.keys(last).end;
+        reader.read(keys.clone(), (context, copies), |row| {
+            go_to(row.key.into(), &mut open)?;
+            let file = open.as_mut().expect("each key has its file");
+            file.documents += 1;
+            file.writer.push_sorted(row, false)
+        })?;
+        go_to(keys.end, &mut open)
+    }
+
+    fn open(&self, id: DataFileId, context: &WriterContext, copies: &Budget) -> Result<OpenFile> {
+        let (sink, stem) = (&self.state.planned.checked.sink, ShuffleStatus::stem(id));
+        let files = OpenFiles::create(self.state.folder, sink.file_names(id.split, &stem), &self.upload_limit)?;
+        let context = WriterContext { name: self.shuffle.part(id).name, ..context.clone() };
+        let writer = sink.file_writer(&mut files.lend(), &context, copies)?;
+        Ok(OpenFile { id, end_key: self.shuffle.keys(id).end, files, writer, documents: 0 })
+    }
+
+    fn commit(&self, OpenFile { id, files, writer, documents, .. }: OpenFile) -> Result<()> {
+        let (written, mut counts) = (writer.finish()?, Counts::default());
+        counts.add_written(&written);
+        let began = std::time::Instant::now();
+        let files = files.seal(&self.state.planned.checked.sink, id.split, &written)?;
+        let hashing = files.iter().map(|file| file.hashing).sum();
+        let gathered = Gathered { split: id.split, digest: self.shuffle.splits[id.split].digest.clone(), documents };
+        let is_in_force = || self.readers[id.split].check_present();
+        let record = self.committer.commit_gathered(self.shuffle.part(id), gathered, files, counts, is_in_force)?;
+
+        let bytes_read = file_bytes(self.shuffle, id.split);
+        self.runner.observer.advance(bytes_read, &BatchCounts::default());
+        self.runner.progress.lock().add_commit(Pass::Write, bytes_read, &record, hashing, began.elapsed());
+        Ok(())
+    }
+}

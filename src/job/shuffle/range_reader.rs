@@ -1,0 +1,109 @@
+//! Reads a range of keys from every scattered part of a split, in order.
+//!
+//! It goes in steps, each of which is read from all parts and sorted. A step fits in memory if that leaves the reads large
+//! enough. With very many parts it is larger and spills, because the number of reads is that of parts times steps.
+
+use std::sync::Arc;
+
+use arrow_buffer::Buffer;
+
+use super::scattered::{SECTION_BYTES, Scattered, rows_of};
+use super::status::parts_with;
+use crate::error::{Error, Result};
+use crate::job::parallel;
+use crate::job::passes::scratch::ScratchFile;
+use crate::job::status::DatasetStatus;
+use crate::memory::{Budget, MIB};
+use crate::sink::{ALL_KEYS, Keys, SortedRow, Sorter, WriterContext};
+
+/// What a step should read of each part at least, from a disk and from a server.
+const MIN_LOCAL_READ_BYTES: u64 = SECTION_BYTES / 2;
+const MIN_REMOTE_READ_BYTES: u64 = MIB as u64;
+/// Bounds the temporary files of one thread.
+pub const MAX_STEP_BYTES: u64 = 2 << 30;
+/// So many parts are opened at once if they are on a server.
+const PARTS_READ_AHEAD: usize = 8;
+
+pub struct RangeReader<'a> {
+    split: usize,
+    /// Each with the index of its input among `inputs`.
+    parts: Vec<(&'a Scattered, ScratchFile, u32)>,
+    pub inputs: Arc<[String]>,
+    /// The size of all rows of the split.
+    bytes: u64,
+    is_remote: bool,
+}
+
+impl<'a> RangeReader<'a> {
+    pub fn new(status: &'a DatasetStatus, split: usize) -> Result<Self> {
+        let (mut parts, mut inputs, mut bytes) = (Vec::new(), Vec::new(), 0);
+        for (record, rows) in parts_with(status, split) {
+            let found = record.scattered.as_deref().zip(status.inventory.scattered_file(record));
+            let (scattered, file) = found.ok_or_else(|| Error::internal("a part is not scattered"))?;
+            if inputs.last() != Some(&record.input.name) {
+                inputs.push(record.input.name.clone());
+            }
+            parts.push((scattered, file, inputs.len() as u32 - 1));
+            bytes += rows.bytes;
+        }
+        let is_remote = parts.iter().any(|(_, file, _)| file.is_remote());
+        Ok(Self { split, parts, inputs: inputs.into(), bytes, is_remote })
+    }
+
+    /// The size to aim at for a step, with `memory` to hold it in.
+    pub fn step_bytes(&self, memory: usize) -> u64 {
+        // The rest is for the index, and for chance.
+        (memory as u64 / 3 * 2).max(min_step_bytes(self.parts.len(), self.is_remote))
+    }
+
+    /// Fails if another run has removed the scattered files, as it does before it says that the dataset is complete.
+    pub fn check_present(&self) -> Result<()> {
+        self.parts.first().map_or(Ok(()), |(_, file, _)| file.check_present())
+    }
+
+    /// Calls `each` with every row that has one of the `keys`. What is read is held within the context's budget for a
+    /// shuffle, or copied within `copies`.
+    pub fn read(
+        &self,
+        keys: Keys,
+        (context, copies): (&WriterContext, &Budget),
+        mut each: impl FnMut(SortedRow) -> Result<()>,
+    ) -> Result<()> {
+        // Steps that are a power of two wide end where sections do.
+        let steps = self.bytes.div_ceil(self.step_bytes(context.memory.shuffle_budget.total())).next_power_of_two();
+        let (width, mut start) = (ALL_KEYS.end / u128::from(steps), keys.start);
+        while start < keys.end {
+            let step = start..keys.end.min((start + 1).next_multiple_of(width));
+            start = step.end;
+            self.sort_step(step, context, copies)?.drain(|row, _| each(row))?;
+        }
+        Ok(())
+    }
+
+    fn sort_step(&self, keys: Keys, context: &WriterContext, copies: &Budget) -> Result<Sorter> {
+        let (mut sorter, mut wanted) = (Sorter::new(context, keys.clone(), copies), Vec::new());
+        let read_ahead = if self.is_remote { PARTS_READ_AHEAD } else { 1 };
+        let read_bytes = (context.memory.part_bytes / 4 / read_ahead).clamp(SECTION_BYTES as usize, 4 * MIB) as u64;
+        for parts in self.parts.chunks(read_ahead) {
+            let opened = parallel::try_map_on(parts.len(), parts, &context.cancel, |(scattered, file, _)| {
+                file.frames_in_reads_of(scattered.sections(self.split, &keys), read_bytes)
+            })?;
+            for (&(_, _, source), frames) in parts.iter().zip(opened) {
+                for frame in frames {
+                    let frame = Buffer::from(frame?);
+                    wanted.extend(rows_of(&frame).filter(|&(key, _)| keys.contains(&key.into())));
+                    let wanted_bytes =
+                        wanted.first().zip(wanted.last()).map_or(0, |(first, last)| last.1.end - first.1.start);
+                    let footprint = (2 * wanted_bytes >= frame.len()).then_some(frame.len());
+                    sorter.add(source, &frame, footprint, wanted.drain(..))?;
+                }
+            }
+        }
+        Ok(sorter)
+    }
+}
+
+/// The least size of a step over so many `parts`.
+pub fn min_step_bytes(parts: usize, is_remote: bool) -> u64 {
+    (parts as u64 * if is_remote { MIN_REMOTE_READ_BYTES } else { MIN_LOCAL_READ_BYTES }).clamp(1, MAX_STEP_BYTES)
+}

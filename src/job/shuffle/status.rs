@@ -1,0 +1,151 @@
+//! Derives the data files of a global shuffle from the records of the scattered parts, and tells which are done.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::scattered::ScatteredSplit;
+use crate::job::passes::store::task_key;
+use crate::job::record::{Part, Record};
+use crate::job::status::DatasetStatus;
+use crate::sink::{ALL_KEYS, Keys, Shuffle, Sink, TRAIN};
+
+/// The size that data files are given, unless the pipeline has `files`.
+pub const FILE_BYTES: u64 = 512 << 20;
+
+/// The commit record of a data file has this.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Gathered {
+    /// The index of its split.
+    pub split: usize,
+    /// That of the split.
+    pub digest: String,
+    /// The rows that it was made from.
+    pub documents: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct DataFileId {
+    pub split: usize,
+    pub index: usize,
+}
+
+pub struct ShuffledSplit {
+    folder: String,
+    pub files: usize,
+    /// Of all that its files depend on.
+    pub digest: String,
+    /// In the scattered files.
+    pub rows: u64,
+    pub bytes: u64,
+}
+
+#[derive(Default)]
+pub struct ShuffleStatus {
+    /// Empty until every input is scattered.
+    pub splits: Vec<ShuffledSplit>,
+    pub done: BTreeMap<DataFileId, Arc<Record>>,
+    /// The inputs that were scattered, and are gone. Nothing is written without their rows until they are pruned.
+    pub gone: Vec<String>,
+    /// Whether the files of all parts are there, so that data files can be made.
+    pub has_scattered_files: bool,
+}
+
+impl ShuffleStatus {
+    pub fn new(status: &DatasetStatus, shuffle: Shuffle, sink: &Sink, fingerprint: &str) -> Self {
+        let records = || status.inventory.records.intact.iter().filter(|record| status.is_this_pipeline(record));
+        let outdated = records().filter(|record| record.scattered.is_some() && !status.is_wanted(record));
+        let outdated: BTreeSet<&String> = outdated.map(|record| &record.input.name).collect();
+        let gone = outdated.iter().filter(|input| !status.inputs.files.contains_key(**input));
+        let mut this = Self { gone: gone.map(|input| (*input).clone()).collect(), ..Self::default() };
+        // If an input that cannot be read has been scattered before, the old files may be all that is left of it.
+        let is_awaited = |input: &String| !status.left_out.0.contains(input) || outdated.contains(input);
+        if !status.passes.are_done() || !this.gone.is_empty() || status.pending().any(is_awaited) {
+            return this;
+        }
+
+        let sum =
+            |split, count: fn(&ScatteredSplit) -> u64| parts_with(status, split).map(|(_, it)| count(it)).sum::<u64>();
+        let train_bytes = sum(TRAIN, |split| split.output_bytes);
+        let bytes_per_file = shuffle.files.map_or(FILE_BYTES as f64, |files| train_bytes.max(1) as f64 / files as f64);
+        let layout = |split| {
+            let by_size = (sum(split, |split| split.output_bytes) as f64 / bytes_per_file).round() as usize;
+            let rows = sum(split, |split| split.rows);
+            let files = shuffle.files.filter(|_| split == TRAIN).unwrap_or(by_size.min(rows as usize).max(1));
+            let parts = Vec::from_iter(parts_with(status, split).map(|(record, it)| [&record.input.name, &it.digest]));
+            let digest = task_key(json!([fingerprint, split, files, parts]));
+            ShuffledSplit {
+                folder: sink.splits.folder(split),
+                files,
+                digest,
+                rows,
+                bytes: sum(split, |split| split.bytes),
+            }
+        };
+        this.splits = (0..sink.splits.count()).map(layout).collect();
+        this.has_scattered_files = status.current().all(|record| status.inventory.scattered_file(record).is_some());
+
+        let mut done =
+            Vec::from_iter(records().filter(|record| this.accepts(record) && status.inventory.is_committed(record)));
+        // Of several records for one file the last is kept, and one that has its identity saves reading it.
+        done.sort_by_cached_key(|record| status.inventory.has_file_with_identity_in(record));
+        let id =
+            |record: &Record| Some(DataFileId { split: record.gathered.as_ref()?.split, index: record.part.index });
+        this.done = done.into_iter().filter_map(|record| Some((id(record)?, record.clone()))).collect();
+        this
+    }
+
+    /// Whether it is the record of a data file that was made from the present rows of its split.
+    pub fn accepts(&self, record: &Record) -> bool {
+        let split =
+            |gathered: &Gathered| self.splits.get(gathered.split).is_some_and(|it| it.digest == gathered.digest);
+        record.gathered.as_ref().is_some_and(|gathered| split(gathered))
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = DataFileId> {
+        let of_split =
+            |(split, it): (usize, &ShuffledSplit)| (0..it.files).map(move |index| DataFileId { split, index });
+        self.splits.iter().enumerate().flat_map(of_split)
+    }
+
+    pub fn pending(&self) -> impl Iterator<Item = DataFileId> {
+        self.files().filter(|file| !self.done.contains_key(file))
+    }
+
+    pub fn is_written(&self) -> bool {
+        !self.splits.is_empty() && self.done.len() == self.splits.iter().map(|split| split.files).sum::<usize>()
+    }
+
+    /// Whether parts count as done only while their scattered files are there.
+    pub fn needs_scattered_files(&self) -> bool {
+        self.gone.is_empty() && !self.is_written()
+    }
+
+    /// Its name without its split's folder and its suffix.
+    pub fn stem(file: DataFileId) -> String {
+        format!("part-{:05}", file.index)
+    }
+
+    pub fn part(&self, file: DataFileId) -> Part {
+        let split = &self.splits[file.split];
+        Part { index: file.index, of: split.files, ..Part::unsplit(&format!("{}{}", split.folder, Self::stem(file))) }
+    }
+
+    /// Each file of a split has an equal range of keys.
+    pub fn keys(&self, file: DataFileId) -> Keys {
+        let start = |index: usize| (index as u128 * ALL_KEYS.end).div_ceil(self.splits[file.split].files as u128);
+        start(file.index)..start(file.index + 1)
+    }
+}
+
+/// The current parts that have rows in this split.
+pub(super) fn parts_with(
+    status: &DatasetStatus,
+    split: usize,
+) -> impl Iterator<Item = (&Arc<Record>, &ScatteredSplit)> {
+    let parts =
+        status.current().filter_map(move |record| Some((record, record.scattered.as_ref()?.splits.get(split)?)));
+    parts.filter(|(_, split)| split.rows > 0)
+}

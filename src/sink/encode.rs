@@ -1,0 +1,96 @@
+//! The sink's work on a batch that needs no order: it picks the rows of each split, and gathers their columns.
+
+use super::Sink;
+use super::context::WrittenCounts;
+use super::documents::{Documents, why_not_a_document};
+use super::file_writer::{OutputFormat, Prepared, for_another_output};
+use super::gather::SelectedRows;
+use super::shuffle::{RowPlace, SerializedRows};
+use super::split::TRAIN;
+use super::writer::{Encoded, EncodedRows};
+use crate::batch::Batch;
+use crate::engine::OutputMemory;
+use crate::error::{Error, Result};
+
+impl Sink {
+    /// `source_file` is the input's relative name.
+    pub fn encode(&self, mut batch: Batch, source_file: &str, memory: &OutputMemory) -> Result<Encoded> {
+        let (mut on_device, mut counts) = (batch.take_outputs(), WrittenCounts::default());
+        let rows = self.written_rows(&batch, &mut counts)?;
+        let splits = self.splits.assign(&batch, &rows, source_file, &mut counts)?;
+        let token_columns = self.token_columns.iter().map(|&id| batch.layout(id)).collect::<Result<Vec<_>>>()?;
+        let tokens = |&row: &u32| token_columns.iter().map(|ids| ids.range(row as usize).len() as u64).sum::<u64>();
+
+        if self.shuffle.is_some() {
+            let place = |(row, split): (&u32, usize)| {
+                let source_row = batch.origin().first_row + u64::from(*row);
+                RowPlace { source_row, split, tokens: tokens(row) as u32, bytes: 0 }
+            };
+            let places = rows.iter().zip(splits).map(place).collect();
+            let rows = self.serialize(SelectedRows::of(&batch, rows, on_device), places, source_file, memory)?;
+            return Ok(Encoded { rows: EncodedRows::ForShuffle(rows), counts });
+        }
+        let of_split = |split| {
+            let rows: Vec<u32> =
+                rows.iter().zip(&splits).filter(|(_, of)| **of == split).map(|(&row, _)| row).collect();
+            let tokens = rows.iter().map(tokens).sum();
+            let mut selected = SelectedRows::of(&batch, rows, std::mem::take(&mut on_device));
+            let rows = selected.gather(&self.columns, source_file)?;
+            Ok(match &self.format {
+                OutputFormat::Plain(encoder, _) => (Prepared::plain(rows, encoder, memory)?, tokens),
+                _ => (Prepared::Documents(Documents::new(rows, selected.source_rows().collect())?), tokens),
+            })
+        };
+        let splits = (0..self.splits.count()).map(of_split).collect::<Result<_>>()?;
+        Ok(Encoded { rows: EncodedRows::InOrder(splits), counts })
+    }
+
+    /// The rows of the batch that a mix chooses from.
+    pub fn training_rows(&self, batch: &Batch, source_file: &str) -> Result<Vec<u32>> {
+        let uncounted = &mut WrittenCounts::default();
+        let rows = self.written_rows(batch, uncounted)?;
+        let splits = self.splits.assign(batch, &rows, source_file, uncounted)?;
+        Ok(rows.into_iter().zip(splits).filter(|&(_, split)| split == TRAIN).map(|(row, _)| row).collect())
+    }
+
+    /// The kept rows, less those that an output of tokens cannot hold.
+    fn written_rows(&self, batch: &Batch, counts: &mut WrittenCounts) -> Result<Vec<u32>> {
+        let mut rows: Vec<u32> = (0..batch.rows() as u32).filter(|&row| batch.keep()[row as usize]).collect();
+        let Some(ids) = self.only_tokens().map(|id| batch.layout(id)).transpose()? else { return Ok(rows) };
+        rows.retain(|&row| {
+            let reason = why_not_a_document(&ids, row as usize);
+            reason.inspect(|reason| *counts.dropped.entry(reason).or_default() += 1).is_none()
+        });
+        for (id, output) in self.columns[1..].iter().filter_map(|(source, output)| Some((source.column()?, output))) {
+            let carried = batch.layout(id)?;
+            let mut lengths =
+                rows.iter().map(|&row| row as usize).map(|row| (row, carried.range(row).len(), ids.range(row).len()));
+            if let Some((row, values, tokens)) = lengths.find(|(_, values, tokens)| values != tokens) {
+                let (place, name) = (batch.origin().place(row), output.field.name());
+                let cause =
+                    format!("{place}: `{name}` has {values} values for {tokens} tokens, so `with` cannot carry it");
+                return Err(Error::input(&batch.origin().file, cause));
+            }
+        }
+        Ok(rows)
+    }
+
+    fn serialize(
+        &self,
+        mut selected: SelectedRows,
+        places: Vec<RowPlace>,
+        source_file: &str,
+        memory: &OutputMemory,
+    ) -> Result<SerializedRows> {
+        let rows = selected.gather(&self.columns, source_file)?;
+        match &self.format {
+            OutputFormat::Plain(_, format) => {
+                format.as_ref().ok_or_else(for_another_output)?.serialize(rows, places, &memory.pool)
+            }
+            _ => {
+                let documents = Documents::new(rows, selected.source_rows().collect())?;
+                SerializedRows::of_documents(&documents, places, &memory.pool)
+            }
+        }
+    }
+}
