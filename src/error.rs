@@ -17,8 +17,8 @@ pub enum Error {
     Usage(Message),
     /// An input file that cannot be read. `on_error = "skip"` goes on with the other files.
     Input { file: String, cause: Cause },
-    /// A bad row under `on_error = "fail"`.
-    Row { file: String, place: String, cause: String },
+    /// A bad row under `on_error = "fail"`. `table` names the table that has that key, as in "[input]".
+    Row { file: String, place: String, cause: String, table: String },
     /// The system or an object store refused. `action` reads as in "cannot {action} {path}".
     Io { action: &'static str, path: String, cause: Cause },
     /// A server that a pipeline needs is down or busy, so the same command may work later.
@@ -153,9 +153,9 @@ impl Display for Error {
             | Self::Mismatch(message)
             | Self::SelfTest(message) => message.fmt(f),
             Self::Input { file, cause } => f.write_str(&printable(&format!("cannot read {file}: {cause}"))),
-            Self::Row { file, place, cause } => {
+            Self::Row { file, place, cause, table } => {
                 let row = printable(&format!("{file}, {place}: {cause}"));
-                write!(f, "{row}\nTo drop and count bad rows, set `on_error = \"skip\"` under [input].")
+                write!(f, "{row}\nTo drop and count bad rows, set `on_error = \"skip\"` under {table}.")
             }
             Self::Io { action, path, cause } => f.write_str(&printable(&format!("cannot {action} {path}: {cause}"))),
             Self::DeviceMemory { device, wanted } => write!(

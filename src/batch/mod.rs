@@ -45,6 +45,7 @@ struct ColumnCopies {
 
 pub struct Batch {
     origin: Origin,
+    input_table: usize,
     columns: Vec<ColumnCopies>,
     keep: Vec<bool>,
     drops: Vec<DroppedRow>,
@@ -64,6 +65,7 @@ impl Batch {
     pub fn new(rows: usize, origin: Origin, pool: &HostPool) -> Self {
         Self {
             origin,
+            input_table: 0,
             columns: Vec::new(),
             keep: vec![true; rows],
             drops: Vec::new(),
@@ -95,6 +97,15 @@ impl Batch {
 
     pub fn set_file_name(&mut self, name: Arc<str>) {
         self.origin.file = name;
+    }
+
+    /// The index of the `[[input]]` table that its file belongs to. It is 0 under a lone `[input]`.
+    pub fn input_table(&self) -> usize {
+        self.input_table
+    }
+
+    pub fn set_input_table(&mut self, index: usize) {
+        self.input_table = index;
     }
 
     pub fn pool(&self) -> &HostPool {
@@ -153,6 +164,7 @@ impl Batch {
     /// the counters, so that they are counted once.
     pub fn slice(&self, rows: Range<usize>) -> Result<Self> {
         let mut slice = Self::new(rows.len(), self.origin.slice(rows.clone()), &self.pool);
+        slice.input_table = self.input_table;
         for (index, copies) in self.columns.iter().enumerate() {
             let sliced = slice.copies_mut(ColumnId(index));
             sliced.arrow = copies.arrow.as_ref().map(|array| array.slice(rows.start, rows.len()));
@@ -193,6 +205,15 @@ impl Batch {
     pub fn put_device(&mut self, id: ColumnId, column: DeviceColumn) {
         debug_assert_eq!(column.layout.rows(), self.rows());
         *self.copies_mut(id) = ColumnCopies { device: Some(column), ..ColumnCopies::default() };
+    }
+
+    /// Makes `to` the same column as `from`, on the host or the device or both. No value is copied.
+    pub fn share(&mut self, from: ColumnId, to: ColumnId) -> Result<()> {
+        let is_decoded = |copies: &ColumnCopies| copies.host.is_some() || copies.device.is_some();
+        let (host, device) =
+            self.find(from, "decoded", |it| is_decoded(it).then(|| (it.host.clone(), it.device.clone())))?;
+        *self.copies_mut(to) = ColumnCopies { host, device, ..ColumnCopies::default() };
+        Ok(())
     }
 
     /// Adds the form in which the output stores a column. No row may be dropped after this.

@@ -70,7 +70,10 @@ pub struct StageCounts {
     /// The bad rows that it found are among them.
     pub rows_dropped: u64,
     pub rows_flagged: u64,
-    /// The rows that reached it with null in place of the text that it reads.
+    /// Those of `rows_in` that passed untouched, because `only` leaves out their input.
+    #[serde(skip_serializing_if = "is_zero")]
+    pub rows_unjudged: u64,
+    /// The rows that it was given with null in place of the text that it reads.
     pub rows_null: u64,
     pub bytes_in: u64,
     pub bytes_dropped: u64,
@@ -83,9 +86,17 @@ pub struct StageCounts {
     pub flagged_by_reason: BTreeMap<Interned, u64>,
 }
 
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
 impl StageCounts {
     pub fn new(name: Interned) -> Self {
         Self { name, ..Self::default() }
+    }
+
+    pub fn rows_judged(&self) -> u64 {
+        self.rows_in.saturating_sub(self.rows_unjudged)
     }
 
     /// Counts each reason first and interns it afterwards, because interning takes a lock.
@@ -102,6 +113,7 @@ impl StageCounts {
             sum.rows_in += more.rows_in;
             sum.rows_dropped += more.rows_dropped;
             sum.rows_flagged += more.rows_flagged;
+            sum.rows_unjudged += more.rows_unjudged;
             sum.rows_null += more.rows_null;
             sum.bytes_in += more.bytes_in;
             sum.bytes_dropped += more.bytes_dropped;

@@ -158,7 +158,7 @@ impl Executor {
         let Some(encoded) = batch.decode(slot)? else { return Ok((Outcome::NeedsHostDecoding, None)) };
         // Only an audit keeps the pages. Otherwise their buffer can serve for the download.
         let auditor = &self.auditors[gpu];
-        let pending = auditor.begin(audit, encoded, self.encoders_for(batch).next().is_some());
+        let pending = auditor.begin(audit, batch, encoded, self.encoders_for(batch).next().is_some());
         self.run_stages_on_slot(batch, gpu, slot, timer)?;
         // This comes before encoding, because an encoded column is not downloaded.
         for &id in &self.output.dropped_columns {
@@ -184,6 +184,7 @@ impl Executor {
         for index in self.placed.on_slot.clone() {
             let reads = &self.plan.stages[index].reads;
             match &self.placed.stages[index] {
+                _ if self.plan.skips(index, batch) => self.skip(index, batch)?,
                 PlacedStage::Device(stages) => {
                     slot.phase(Phase::Upload)?;
                     reads.iter().try_for_each(|&id| batch.upload(id, slot))?;
@@ -210,8 +211,19 @@ impl Executor {
     }
 
     fn run_on_host(&self, index: usize, batch: &mut Batch, timer: &Timer) -> Result<()> {
+        if self.plan.skips(index, batch) {
+            return self.skip(index, batch);
+        }
         batch.begin_stage(index)?;
         timer.time(Step::Work(Phase::Stage(index)), || self.plan.stages[index].stage.run(batch))
+    }
+
+    /// Lets a batch pass a stage whose `only` leaves out its input. The text stays where it is.
+    fn skip(&self, index: usize, batch: &mut Batch) -> Result<()> {
+        let stage = &self.plan.stages[index].stage;
+        batch.begin_stage(index)?;
+        stage.edit().map_or(Ok(()), |edit| batch.share(edit.original, edit.edited))?;
+        stage.skip(batch)
     }
 
     /// The counts of a batch that all stages have run on.
@@ -234,11 +246,13 @@ fn encode_on_device(id: ColumnId, encoder: &dyn DeviceEncoder, batch: &mut Batch
 
 /// Is called after all stages, so that the row it names is the file's first bad one at any batch size.
 fn refuse_bad_rows(plan: &Plan, batch: &Batch) -> Result<()> {
+    let table = plan.table_of(batch);
     match batch.bad_rows().iter().min_by_key(|bad| bad.row) {
-        Some(bad) if plan.on_error == OnError::Fail => Err(Error::Row {
+        Some(bad) if table.on_error == OnError::Fail => Err(Error::Row {
             file: batch.origin().file.to_string(),
             place: bad.place.clone(),
             cause: bad.cause.clone(),
+            table: table.heading(),
         }),
         _ => Ok(()),
     }

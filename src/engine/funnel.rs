@@ -73,7 +73,9 @@ impl FunnelCounter {
                     StageCounts::tally(flagged.map(|row| flags.text(row)).collect::<Result<Vec<_>>>()?);
                 counts.rows_flagged = counts.flagged_by_reason.values().sum();
             }
-            if let Some(text) = plan.text_read_by(planned) {
+            if plan.skips(index, batch) {
+                counts.rows_unjudged = counts.rows_in;
+            } else if let Some(text) = plan.text_read_by(planned) {
                 let text = batch.layout(text)?;
                 counts.rows_null =
                     (null_count(&text) - rows(0..start).filter(|&row| !text.is_valid(row)).count()) as u64;

@@ -12,7 +12,7 @@ use super::json::{self, Stored};
 use super::schema_source::{SchemaSource, StoredSchema};
 use crate::error::{Error, Result};
 use crate::pipeline::CheckedPipeline;
-use crate::plan::{Pins, Settings, content_hash};
+use crate::plan::{InputTable, Pins, Settings, content_hash};
 use crate::sink::Mix;
 use crate::store::{IfPresent, Location};
 
@@ -25,6 +25,7 @@ pub struct Claim {
     /// The same without a mix's weights and total, if it has any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     scan_fingerprint: Option<String>,
+    /// An `[[input]]` table that joins the job later adds its own, and the fingerprint stays.
     pub settings: Settings,
     pub pins: Pins,
     /// Whether the user asked for other pipelines' output to be removed. Any later run may finish that removal.
@@ -82,11 +83,23 @@ impl Claim {
     /// This claim, which is not stored yet, for another plan of the same job.
     pub fn revised(&self, checked: &CheckedPipeline, schema_source: SchemaSource) -> Self {
         if self.differences(checked).is_empty() {
-            return Self { pins: checked.plan.pins.clone(), schema_source, ..self.clone() };
+            let settings = self.settings.iter().chain(self.new_table_settings(checked));
+            let settings = settings.map(|(key, value)| (key.clone(), value.clone())).collect();
+            return Self { settings, pins: checked.plan.pins.clone(), schema_source, ..self.clone() };
         }
         // The files of the claim that it continues have the old schema, so they must go.
         let overwrite = self.overwrite || self.continues;
         Self { number: self.number, continues: self.continues, ..Self::new(None, checked, schema_source, overwrite) }
+    }
+
+    /// The settings of the `[[input]]` tables that this claim has not seen.
+    pub fn new_table_settings<'a>(
+        &self,
+        checked: &'a CheckedPipeline,
+    ) -> impl Iterator<Item = (&'a String, &'a String)> {
+        let known = table_names(&self.settings);
+        let is_new = move |key: &str| InputTable::of_setting(key).is_some_and(|(name, _)| !known.contains(name));
+        checked.plan.settings.iter().filter(move |(key, _)| is_new(key))
     }
 
     /// Whether another process has since continued the job under a later claim.
@@ -135,10 +148,18 @@ impl Claim {
         let plan = &checked.plan;
         let (columns_before, columns_now) =
             (self.output_schema.columns(), StoredSchema(checked.sink.schema()).columns());
+        // Adding or removing an `[[input]]` table is like adding or removing files, unless it has a weight.
+        let tables = [table_names(&self.settings), table_names(&plan.settings)];
+        let comes_or_goes = |(name, key): (&str, &str)| {
+            key != "weight"
+                && tables.iter().all(|names| !names.is_empty())
+                && tables.iter().any(|names| !names.contains(name))
+        };
         let has_same_effect = |key: &str| {
             let before = self.settings.get(key);
             before == plan.settings.get(key)
                 || plan.equivalent_settings.contains(&(key.to_owned(), before.cloned()))
+                || InputTable::of_setting(key).is_some_and(comes_or_goes)
                 // A list of columns does nothing but decide the output's schema.
                 || (key.starts_with("output.columns.") && columns_before == columns_now)
         };
@@ -153,6 +174,10 @@ impl Claim {
         }
         lines
     }
+}
+
+fn table_names(settings: &Settings) -> BTreeSet<&str> {
+    settings.keys().filter_map(|key| InputTable::of_setting(key)).map(|(name, _)| name).collect()
 }
 
 fn location(folder: &OutputFolder, number: u64) -> Location {

@@ -11,7 +11,7 @@ use crate::cancel::Cancel;
 use crate::discovery::{self, Selection, Unfinished};
 use crate::error::{Error, Result};
 use crate::pipeline::{InputPath, PipelineFile};
-use crate::plan::Pins;
+use crate::plan::{InputTable, Pins};
 use crate::source;
 use crate::store::{self, Entry, FindOptions, Location};
 
@@ -19,11 +19,13 @@ const UNLISTED: &str = "not read, because their folder's table of contents does 
 
 #[derive(Default)]
 pub struct InputFiles {
-    /// By name, which is the file's path below `root`. An error stands for a file that cannot be opened.
+    /// By name, which is the file's path below `root`, after the name of its `[[input]]` and a slash. An error stands
+    /// for a file that cannot be opened.
     pub files: BTreeMap<String, Result<Entry>>,
     /// The input paths, absolute and sorted.
     pub paths: Vec<String>,
-    /// The common parent folder of the input paths. If that is another pipeline's output, it is its `data/`.
+    /// The common parent folder of the input paths. If that is another pipeline's output, it is its `data/`. Each
+    /// `[[input]]` has its own, and they are joined by commas.
     pub root: String,
     /// The commits of the input paths that are on the Hub.
     pub pins: Pins,
@@ -31,16 +33,15 @@ pub struct InputFiles {
     ignored: Vec<String>,
     /// Files that their folder's table of contents does not list.
     unlisted: Vec<String>,
-    /// The index of the first input path that gave no file, and the ignored files that it has.
-    first_empty_path: Option<(usize, Vec<String>)>,
+    /// The first input path that gave no file, and the ignored files that it has.
+    first_empty_path: Option<(InputPath, Vec<String>)>,
 }
 
 impl InputFiles {
     /// Like [`Self::list`], but fails if any of the paths gives no file.
     pub fn find(pipeline: &PipelineFile, pins: &Pins, cancel: &Cancel) -> Result<Self> {
         let inputs = Self::list(pipeline, pins, cancel)?;
-        let Some((index, ignored)) = inputs.first_empty_path.clone() else { return Ok(inputs) };
-        let path = &pipeline.inputs()[index];
+        let Some((path, ignored)) = &inputs.first_empty_path else { return Ok(inputs) };
         let hint = match ignored.as_slice() {
             [] if !inputs.unlisted.is_empty() => format!("{UNLISTED}: {}", abbreviated(&inputs.unlisted)),
             [] if discovery::is_pattern(&path.as_written) => "this glob matches nothing".to_owned(),
@@ -48,7 +49,7 @@ impl InputFiles {
             [] => "there is no such file or folder".to_owned(),
             ignored => format!("names must end in .parquet, .jsonl, .json or .arrow; found {}", with_refusal(ignored)),
         };
-        Err(pipeline.input_mistake(index, &format!("no input files in {}", location(path)?), &hint))
+        Err(pipeline.input_mistake(path, &format!("no input files in {}", location(path)?), &hint))
     }
 
     /// Names the files that are left out.
@@ -63,10 +64,36 @@ impl InputFiles {
 
     /// Lists the files of all input paths, leaving out the pipeline's own output. `pins` are those of earlier runs.
     pub fn list(pipeline: &PipelineFile, pins: &Pins, cancel: &Cancel) -> Result<Self> {
-        let found = (0..pipeline.inputs().len()).map(|index| find_files(pipeline, index, pins, cancel));
+        let tables = pipeline.input_tables();
+        if !tables.are_named() {
+            return Self::list_table(pipeline, 0, pins, cancel);
+        }
+        let (mut all, mut files, mut roots) = (Self::default(), Vec::new(), Vec::new());
+        for (index, table) in tables.all().iter().enumerate() {
+            // Two tables that name one revision on the Hub must get the same commit.
+            let known = pins.clone().into_iter().chain(all.pins.clone()).collect();
+            let listed = Self::list_table(pipeline, index, &known, cancel)?;
+            let prefixed = |name: String| table.prefix() + &name;
+            files.extend(listed.files.into_iter().map(|(name, file)| (prefixed(name), file)));
+            all.ignored.extend(listed.ignored.into_iter().map(prefixed));
+            all.unlisted.extend(listed.unlisted.into_iter().map(prefixed));
+            all.paths.extend(listed.paths);
+            all.pins.extend(listed.pins);
+            all.first_empty_path = all.first_empty_path.or(listed.first_empty_path);
+            roots.push(listed.root);
+        }
+        all.paths.sort();
+        all.paths.dedup();
+        Ok(Self { files: BTreeMap::from_iter(files), root: roots.join(", "), ..all })
+    }
+
+    /// Lists the table at `index` as if it were a lone `[input]`.
+    fn list_table(pipeline: &PipelineFile, index: usize, pins: &Pins, cancel: &Cancel) -> Result<Self> {
+        let input_paths = pipeline.input_paths(index);
+        let found = input_paths.iter().map(|path| find_files(pipeline, path, pins, cancel));
         let found: Vec<Selection> = found.collect::<Result<_>>()?;
         let first_empty_path = found.iter().position(|found| found.files.is_empty());
-        let first_empty_path = first_empty_path.map(|index| (index, found[index].ignored.clone()));
+        let first_empty_path = first_empty_path.map(|index| (input_paths[index].clone(), found[index].ignored.clone()));
 
         let roots = found.iter().map(|found| Ok(found.root.absolute()?.to_string())).collect::<Result<Vec<_>>>()?;
         let roots: Vec<Vec<&str>> = roots.iter().map(|root| root.trim_end_matches('/').split('/').collect()).collect();
@@ -74,7 +101,7 @@ impl InputFiles {
         let common_depth =
             (0..first.len()).take_while(|&at| roots.iter().all(|root| root.get(at) == first.get(at))).count();
 
-        let paths = pipeline.inputs().iter().map(|path| Ok(location(path)?.absolute()?.to_string()));
+        let paths = input_paths.iter().map(|path| Ok(location(path)?.absolute()?.to_string()));
         let mut paths: Vec<String> = paths.collect::<Result<_>>()?;
         paths.sort();
         paths.dedup();
@@ -94,9 +121,21 @@ impl InputFiles {
         // Building the map at once fills its nodes. Inserting sorted names one by one would leave each half empty.
         inputs.files = BTreeMap::from_iter(all_files);
         if is_upstream {
-            upstream_names::strip_data_prefix(&mut inputs, &OutputFolder::new(pipeline.output(), cancel))?;
+            // Version 0.1 had no `[[input]]`, so it began no output that has one.
+            let folder = (!pipeline.input_tables().are_named()).then(|| OutputFolder::new(pipeline.output(), cancel));
+            upstream_names::strip_data_prefix(&mut inputs, folder.as_ref())?;
         }
         Ok(inputs)
+    }
+
+    pub fn of_table(&self, table: &InputTable) -> impl Iterator<Item = (&String, &Result<Entry>)> {
+        let prefix = table.prefix();
+        self.files.range(prefix.clone()..).take_while(move |(name, _)| name.starts_with(&prefix))
+    }
+
+    /// The files that can be opened, each after its name.
+    pub fn readable(&self) -> impl Iterator<Item = (&str, &Entry)> {
+        self.files.iter().filter_map(|(name, file)| Some((name.as_str(), file.as_ref().ok()?)))
     }
 
     pub fn entry(&self, name: &str) -> Option<&Entry> {
@@ -144,9 +183,8 @@ fn location(path: &InputPath) -> Result<Location> {
     })
 }
 
-fn find_files(pipeline: &PipelineFile, index: usize, pins: &Pins, cancel: &Cancel) -> Result<Selection> {
-    let path = &pipeline.inputs()[index];
-    let mistake = |hint: &str| pipeline.input_mistake(index, "this input path cannot be used", hint);
+fn find_files(pipeline: &PipelineFile, path: &InputPath, pins: &Pins, cancel: &Cancel) -> Result<Selection> {
+    let mistake = |hint: &str| pipeline.input_mistake(path, "this input path cannot be used", hint);
     let locate = |error| match error {
         Error::Usage(hint) => mistake(&hint.to_string()),
         other => other,

@@ -2,20 +2,21 @@
 
 use std::sync::Arc;
 
-use arrow_schema::{Fields, Schema, SchemaRef};
+use arrow_schema::{FieldRef, Fields, Schema, SchemaRef};
 
 use super::claim::Claim;
+use super::first_files::FirstFile;
 use super::input_pool::InputPool;
 use super::inputs::InputFiles;
+use super::overlap::overlap_warning;
 use super::schema_changes::{self, Change};
 use super::schema_source::SchemaSource;
 use super::survey;
-use crate::batch::import::{FieldUse, is_json, merge_fields};
+use crate::batch::import::{FieldIndex, FieldUse, is_json, merge_fields};
 use crate::error::{Error, Result};
 use crate::pipeline::{CheckedPipeline, InputSchema, PipelineFile};
-use crate::plan::{InputRules, Pins};
+use crate::plan::{InputRules, InputTable, Pins, Plan};
 use crate::source::{self, Depth, Survey};
-use crate::store::Entry;
 
 /// A checked pipeline and the claim that it runs under.
 pub struct PlannedJob {
@@ -46,12 +47,12 @@ impl Takeover {
     }
 }
 
-/// Plans the pipeline as a first run would, but takes the types from the first input and from `files` alone. It reads
-/// no output folder.
+/// Plans the pipeline as a first run would, but takes the types only from the first file of each input table and from
+/// those named in `files`. It reads no output folder.
 pub fn plan(
     pipeline: &PipelineFile,
     inputs: &InputFiles,
-    files: &[&Entry],
+    files: &[&str],
     depth: Depth,
     pool: &InputPool,
 ) -> Result<CheckedPipeline> {
@@ -69,6 +70,18 @@ impl PlannedJob {
         takeover: Takeover,
         pool: &InputPool,
     ) -> Result<Self> {
+        let mut planned = Self::plan(pipeline, inputs, existing, takeover, pool)?;
+        planned.warnings.extend(overlap_warning(inputs, pipeline.input_tables()));
+        Ok(planned)
+    }
+
+    fn plan(
+        pipeline: &PipelineFile,
+        inputs: &InputFiles,
+        existing: Option<&Claim>,
+        takeover: Takeover,
+        pool: &InputPool,
+    ) -> Result<Self> {
         let mut planner = Planner::new(pipeline, inputs, existing)?;
         // A run that may take over the folder is bound to the claim's schema only while that file is unchanged.
         let binding =
@@ -79,9 +92,11 @@ impl PlannedJob {
             return Ok(Self::continuing(claim, planner.finish(&claim.schema_source)?));
         }
         // The pipeline has changed, perhaps together with its inputs, so their present schema decides.
-        let files: Vec<&Entry> = inputs.files.values().flatten().collect();
+        let files: Vec<&str> = inputs.readable().map(|(name, _)| name).collect();
         let (source, first_output) = planner.survey(&files, Depth::ShortSample, pool)?;
-        let checked = planner.finish(&source)?;
+        let mut checked = planner.finish(&source)?;
+        // This schema was made with the pins of `[[input]]` tables, so it does not show that they change nothing.
+        plan_mut(&mut checked)?.equivalent_settings.retain(|(key, _)| InputTable::of_setting(key).is_none());
         let differences = existing.map(|claim| claim.differences(&checked)).unwrap_or_default();
         if let Some(claim) = existing.filter(|_| differences.is_empty()) {
             return Ok(Self::continuing(claim, checked));
@@ -93,13 +108,14 @@ impl PlannedJob {
             checked,
             has_new_claim: true,
             conflicts: if takeover == Takeover::Never { differences } else { Vec::new() },
-            warnings: Vec::from_iter(schema_changes::json_text_warning(&changes)),
+            warnings: Vec::from_iter(schema_changes::json_text_warning(&changes, pipeline.input_tables())),
         })
     }
 
-    /// An input path that is new to the job may bring a version to pin, which takes a claim of its own.
+    /// An input path that is new to the job may bring a version to pin, and a new table its settings. Either takes a
+    /// claim of its own.
     fn continuing(claim: &Claim, checked: CheckedPipeline) -> Self {
-        let has_new_claim = checked.plan.pins != claim.pins;
+        let has_new_claim = checked.plan.pins != claim.pins || claim.new_table_settings(&checked).next().is_some();
         let claim =
             if has_new_claim { claim.next().revised(&checked, claim.schema_source.clone()) } else { claim.clone() };
         Self { checked, claim, has_new_claim, conflicts: Vec::new(), warnings: Vec::new() }
@@ -107,9 +123,12 @@ impl PlannedJob {
 
     /// The rules that readers follow, which can be changed while none is open.
     pub fn input_rules(&mut self) -> Result<&mut InputRules> {
-        let plan = Arc::get_mut(&mut self.checked.plan).ok_or_else(|| Error::internal("the plan is in use"))?;
-        Ok(&mut plan.input_rules)
+        Ok(&mut plan_mut(&mut self.checked)?.input_rules)
     }
+}
+
+fn plan_mut(checked: &mut CheckedPipeline) -> Result<&mut Plan> {
+    Arc::get_mut(&mut checked.plan).ok_or_else(|| Error::internal("the plan is in use"))
 }
 
 /// Checks a pipeline against one schema after another. It keeps the last result, because loading models takes a while.
@@ -133,7 +152,11 @@ impl<'a> Planner<'a> {
         let columns = source.schema.0.clone();
         self.last.take_if(|(schema, _)| *schema != columns);
         let (_, checked) = self.last.get_or_insert_with(|| {
-            let file = self.inputs.entry(&source.name).map_or(source.name.clone(), |file| file.location.to_string());
+            let file = match self.inputs.entry(&source.name) {
+                _ if self.pipeline.input_tables().all().len() > 1 => "any input".to_owned(),
+                Some(file) => file.location.to_string(),
+                None => source.name.clone(),
+            };
             let schema = InputSchema { columns: columns.clone(), partitions: self.partitions.clone(), file };
             (columns, self.pipeline.plan(schema, self.pins.clone()))
         });
@@ -145,35 +168,45 @@ impl<'a> Planner<'a> {
         self.last.map_or_else(|| Err(Error::internal("the pipeline was not checked")), |(_, checked)| checked)
     }
 
-    /// Finds the schema that holds the first input and `files`. How far a field may be widened depends on what the
-    /// pipeline does with it, so a draft is planned first. Also returns the output schema of that draft.
-    fn survey(&mut self, files: &[&Entry], depth: Depth, pool: &InputPool) -> Result<(SchemaSource, SchemaRef)> {
-        let any_column = InputRules::for_any_column(self.pipeline.renames().clone());
-        let (mut draft, first) = SchemaSource::first_readable(self.inputs, &any_column, self.pipeline.on_error())?;
-        let first_location = self.inputs.entry(&draft.name).map(|file| &file.location);
-        let files = &Vec::from_iter(files.iter().copied().filter(|file| Some(&file.location) != first_location));
+    /// Finds the schema that holds the first file of each input table, and `files`. How far a field may be widened
+    /// depends on what the pipeline does with it, so a draft is planned first. Also returns the output schema of that
+    /// draft.
+    fn survey(&mut self, files: &[&str], depth: Depth, pool: &InputPool) -> Result<(SchemaSource, SchemaRef)> {
+        let firsts = FirstFile::all(self.pipeline, self.inputs, files, &self.partitions, pool)?;
+        let (mut draft, mut all) = (firsts[0].source.clone(), Survey::default());
+        let are_named = self.pipeline.input_tables().are_named();
+        firsts.iter().for_each(|first| first.add_to(&mut all));
+        if are_named {
+            let schema = all.schema(Some(&firsts[0].schema(FieldUse::UNKNOWN)), FieldUse::UNKNOWN);
+            draft.schema.0 = FirstFile::in_order(&firsts, &schema);
+        }
         let first_suffices = self.check(&draft).is_ok();
         if !first_suffices {
             // The pipeline may name a column that only later files have, or have values in.
-            let mut all = Survey::default();
-            all.add(&first, FieldUse::UNKNOWN);
-            survey::add_unplanned(&mut all, files, &any_column, pool)?;
+            firsts.iter().try_for_each(|first| first.add_others_to(&mut all, pool))?;
             draft.schema.0 = all.schema(None, FieldUse::UNKNOWN);
         }
-        let checked = self.check(&draft)?;
-        let (plan, mut suiting) = (&checked.plan, Survey::default());
-        survey::add_if_it_suits(&mut suiting, &first, plan);
-        survey::add_for_plan(&mut suiting, files, plan, depth, pool)?;
-
-        let (rules, drafted) = (&plan.input_rules, &draft.schema.0);
-        let first_schema = first_suffices.then(|| first.schema(rules.uses.root()));
-        let mut schema = suiting.schema(first_schema.as_deref(), rules.uses.root());
-        if !first_suffices {
-            // `rename` and `tensors` may name columns that are not read.
-            let unread = drafted.fields().iter().filter(|field| !rules.needs(field.name())).cloned().collect();
-            schema = Arc::new(Schema::new(merge_fields(schema.fields(), &unread, FieldUse::UNKNOWN)));
+        drop(all);
+        let (checked, mut suiting) = (self.check(&draft)?, Survey::default());
+        for first in &firsts {
+            let plan = checked.plan.for_table(first.table);
+            survey::add_if_it_suits(&mut suiting, &first.types, &plan);
+            survey::add_for_plan(&mut suiting, &first.others, &plan, depth, pool)?;
         }
-        draft.schema.0 = schema;
+
+        let (rules, drafted) = (&checked.plan.input_rules, &draft.schema.0);
+        let first_schema = first_suffices.then(|| firsts[0].schema(rules.uses.root()));
+        let mut schema = suiting.schema(first_schema.as_deref(), rules.uses.root());
+        if !first_suffices || are_named {
+            // `rename` and `tensors` may name columns that are not read. And if no file of a table suits the pipeline,
+            // the run is to say so, and not that the columns which only that table has do not exist.
+            let present = FieldIndex::new(schema.fields());
+            let is_missing = |name: &str| are_named && present.get(name).is_none();
+            let is_added = |field: &&FieldRef| !rules.needs(field.name()) || is_missing(field.name());
+            let added = drafted.fields().iter().filter(is_added).cloned().collect();
+            schema = Arc::new(Schema::new(merge_fields(schema.fields(), &added, FieldUse::UNKNOWN)));
+        }
+        draft.schema.0 = if are_named { FirstFile::in_order(&firsts, &schema) } else { schema };
         Ok((draft, checked.sink.schema()))
     }
 }

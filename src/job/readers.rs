@@ -70,7 +70,7 @@ impl PartReaders for PartInputs<'_> {
 
     fn open(&self, part: usize) -> Result<Box<dyn Reader>> {
         let item = &self.items[part];
-        open_part(&item.entry, &item.part, self.plan, self.verdicts(part)?, self.key_bytes)
+        open_part(&item.entry, &item.part, &self.plan.for_input(&item.input), self.verdicts(part)?, self.key_bytes)
     }
 
     fn unreadable(&self, part: usize, error: Error) -> Result<()> {
@@ -80,7 +80,7 @@ impl PartReaders for PartInputs<'_> {
         }
         // A file that is being rewritten looks damaged in all sorts of ways.
         let error = if matches!(item.entry.is_unchanged(), Ok(false)) { item.entry.changed() } else { error };
-        if self.plan.on_error == OnError::Fail {
+        if self.plan.input_tables.of(&item.input).on_error == OnError::Fail {
             return Err(error);
         }
         self.runner.progress.lock().unreadable.entry(item.input.clone()).or_insert(error);

@@ -5,7 +5,7 @@ use arrow_schema::{FieldRef, Schema};
 use super::name_list::abbreviated;
 use crate::batch::import::{FieldIndex, is_json, struct_fields, type_name};
 use crate::pipeline::CheckedPipeline;
-use crate::plan::{ColumnKind, Plan};
+use crate::plan::{ColumnKind, InputTables, Plan};
 
 /// A column or nested field whose type differs.
 pub struct Change {
@@ -79,14 +79,15 @@ pub fn names(changes: &[Change]) -> String {
     abbreviated(&Vec::from_iter(changes.iter().map(|change| format!("`{}`", change.name))))
 }
 
-pub fn json_text_warning(changes: &[Change]) -> Option<String> {
-    let warning = "written as JSON text, because no other type holds all their values (`types` under [input] pins one)";
-    (!changes.is_empty()).then(|| format!("{warning}: {}", names(changes)))
+pub fn json_text_warning(changes: &[Change], tables: &InputTables) -> Option<String> {
+    let warning = "written as JSON text, because no other type holds all their values";
+    (!changes.is_empty())
+        .then(|| format!("{warning} (`types` under {} pins one): {}", tables.heading(), names(changes)))
 }
 
 /// The lines of a pipeline file with which an output keeps the schema `before`. `None` if there are no such lines: the
 /// null type holds no value, and a type's name does not tell what else may change, such as a dictionary's keys.
-pub fn lines_to_keep(before: &Schema, changes: &[Change]) -> Option<Vec<String>> {
+pub fn lines_to_keep(before: &Schema, changes: &[Change], tables: &InputTables) -> Option<Vec<String>> {
     let can_keep = |Change { before, after, .. }: &Change| {
         before.as_ref().is_none_or(|before| !before.data_type().is_null() && type_name(before) != type_name(after))
     };
@@ -96,7 +97,8 @@ pub fn lines_to_keep(before: &Schema, changes: &[Change]) -> Option<Vec<String>>
     let mut pins: Vec<String> = changes.iter().filter_map(|change| change.to_pin.as_ref()).map(pin).collect();
     pins.sort();
     pins.dedup();
-    let types = (!pins.is_empty()).then(|| format!("under [input], types = {{ {} }}", pins.join(", ")));
+    let heading = if tables.are_named() { "each [[input]] that has these columns" } else { "[input]" };
+    let types = (!pins.is_empty()).then(|| format!("under {heading}, types = {{ {} }}", pins.join(", ")));
     let columns = changes.iter().any(|change| change.to_pin.is_none()).then(|| {
         let names: Vec<String> = before.fields().iter().map(|field| quoted(field.name())).collect();
         format!("under [output], columns = [{}]", names.join(", "))

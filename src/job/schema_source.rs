@@ -13,7 +13,7 @@ use crate::batch::import::{FieldUse, is_json};
 use crate::error::{Error, Result};
 use crate::plan::{InputRules, OnError};
 use crate::source::{Depth, FileTypes};
-use crate::store::Identity;
+use crate::store::{Entry, Identity};
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct SchemaSource {
@@ -24,10 +24,14 @@ pub struct SchemaSource {
 }
 
 impl SchemaSource {
-    /// The first input that has columns. A file with none, such as empty JSON Lines, is chosen only if none has any.
-    pub fn first_readable(inputs: &InputFiles, rules: &InputRules, on_error: OnError) -> Result<(Self, FileTypes)> {
+    /// The first of `files` that has columns. A file with none, such as empty JSON Lines, is chosen only if none has any.
+    pub fn first_readable<'a>(
+        files: impl Iterator<Item = (&'a String, &'a Result<Entry>)>,
+        rules: &InputRules,
+        on_error: OnError,
+    ) -> Result<(Self, FileTypes)> {
         let mut first_unsuitable = None;
-        for (name, file) in &inputs.files {
+        for (name, file) in files {
             let candidate = file.as_ref().map_err(Error::clone).and_then(|file| {
                 let types = FileTypes::read(file, rules, Depth::LongSample)?;
                 let schema = StoredSchema(types.schema(FieldUse::UNKNOWN));

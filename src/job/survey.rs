@@ -24,20 +24,29 @@ pub fn schema_of_all(first: &Entry, files: &[&Entry], pool: &InputPool) -> Resul
     Ok(survey.schema(Some(&first.schema(uses)), uses))
 }
 
-/// Adds the files that suit `plan` to `survey`.
+/// Adds the files that suit `plan`, which is that of their input table, to `survey`.
 pub fn add_for_plan(survey: &mut Survey, files: &[&Entry], plan: &Plan, depth: Depth, pool: &InputPool) -> Result<()> {
     for_each(files, &plan.input_rules, depth, pool, |types| add_if_it_suits(survey, &types, plan))
 }
 
 pub fn add_if_it_suits(survey: &mut Survey, types: &FileTypes, plan: &Plan) {
-    if types.suits(plan) {
-        survey.add(types, plan.input_rules.uses.root());
+    let uses = plan.input_rules.uses.root();
+    match plan.table() {
+        _ if !types.suits(plan) => {}
+        Some(table) => survey.add_pinned(types, table.types.root(), uses.after_pinning()),
+        None => survey.add(types, uses),
     }
 }
 
 /// Adds every column of the files to `survey`, for a pipeline that has no plan yet.
-pub fn add_unplanned(survey: &mut Survey, files: &[&Entry], rules: &InputRules, pool: &InputPool) -> Result<()> {
-    for_each(files, rules, Depth::ShortSample, pool, |types| survey.add(&types, FieldUse::UNKNOWN))
+pub fn add_unplanned(
+    survey: &mut Survey,
+    files: &[&Entry],
+    rules: &InputRules,
+    pins: FieldUse,
+    pool: &InputPool,
+) -> Result<()> {
+    for_each(files, rules, Depth::ShortSample, pool, |types| survey.add_pinned(&types, pins, FieldUse::UNKNOWN))
 }
 
 /// A file that cannot be read is left out. The run reports it when it opens it.

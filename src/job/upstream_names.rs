@@ -14,8 +14,9 @@ use crate::error::Result;
 const DATA: &str = "data/";
 
 /// Renames `inputs`, whose root is an output folder, unless `folder` was begun with their present names.
-pub fn strip_data_prefix(inputs: &mut InputFiles, folder: &OutputFolder) -> Result<()> {
-    if inputs.files.keys().all(|name| name.starts_with(DATA)) && !was_begun_with_prefix(inputs, folder)? {
+pub fn strip_data_prefix(inputs: &mut InputFiles, folder: Option<&OutputFolder>) -> Result<()> {
+    let keeps_names = |inputs| folder.map_or(Ok(false), |folder| was_begun_with_prefix(inputs, folder));
+    if inputs.files.keys().all(|name| name.starts_with(DATA)) && !keeps_names(inputs)? {
         let files = std::mem::take(&mut inputs.files).into_iter();
         inputs.files = files.map(|(name, file)| (name[DATA.len()..].to_owned(), file)).collect();
         inputs.root += DATA;

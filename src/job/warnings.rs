@@ -74,16 +74,18 @@ pub fn stage_warnings(plan: &Plan, stages: &[StageCounts]) -> Vec<String> {
     let mut explained: BTreeSet<_> =
         plan.stages.iter().filter_map(|planned| planned.stage.verdicts().and_then(Verdicts::flag)).collect();
     let mut warnings = Vec::new();
-    for (number, (planned, counts)) in (1..).zip(plan.stages.iter().zip(stages)).filter(|(_, (_, it))| it.rows_in > 0) {
-        let (stage, rows_in) = (format!("stage {number} ({})", counts.name), HumanCount(counts.rows_in));
-        let has_many_nulls = counts.rows_null as f64 / counts.rows_in as f64 >= SUSPICIOUS_SHARE;
+    for (number, (planned, counts)) in
+        (1..).zip(plan.stages.iter().zip(stages)).filter(|(_, (_, it))| it.rows_judged() > 0)
+    {
+        let (stage, rows_in) = (format!("stage {number} ({})", counts.name), HumanCount(counts.rows_judged()));
+        let has_many_nulls = counts.rows_null as f64 / counts.rows_judged() as f64 >= SUSPICIOUS_SHARE;
         if let Some(text) = plan.text_read_by(planned).filter(|_| has_many_nulls && !expects_nulls(plan, number)) {
             if explained.insert(text) {
                 warnings.push(format!("{stage} reads {}", many_nulls(plan, text, counts)));
             }
             explained.extend(&planned.writes);
         }
-        if counts.rows_dropped == counts.rows_in {
+        if counts.rows_dropped == counts.rows_judged() {
             let reads: Vec<_> = planned.reads.iter().map(|&id| format!("`{}`", plan.column(id).name)).collect();
             let check = if reads.is_empty() { String::new() } else { format!(" against {}", abbreviated(&reads)) };
             warnings.push(format!("{stage} dropped every row that reached it ({rows_in}); check its settings{check}"));
@@ -95,7 +97,7 @@ pub fn stage_warnings(plan: &Plan, stages: &[StageCounts]) -> Vec<String> {
 fn urls_without_host(plan: &Plan, counts: &Counts) -> Option<String> {
     let values = *counts.counters.get(URLS_WITHOUT_HOST)?;
     let blocklists = plan.stages.iter().zip(&counts.stages).filter(|(planned, _)| planned.op == "blocklist");
-    let rows = blocklists.map(|(_, counts)| counts.rows_in).max()?;
+    let rows = blocklists.map(|(_, counts)| counts.rows_judged()).max()?;
     (values as f64 / rows as f64 >= SUSPICIOUS_SHARE).then(|| {
         format!(
             "`blocklist` found no host in {} values, and kept their rows; check that its `input` holds URLs",
@@ -105,11 +107,11 @@ fn urls_without_host(plan: &Plan, counts: &Counts) -> Option<String> {
 }
 
 fn many_nulls(plan: &Plan, text: ColumnId, counts: &StageCounts) -> String {
-    let percent = u128::from(counts.rows_null) * 100 / u128::from(counts.rows_in);
-    let (name, nulls, rows) = (&plan.column(text).name, HumanCount(counts.rows_null), HumanCount(counts.rows_in));
+    let percent = u128::from(counts.rows_null) * 100 / u128::from(counts.rows_judged());
+    let (name, nulls, rows) = (&plan.column(text).name, HumanCount(counts.rows_null), HumanCount(counts.rows_judged()));
     let advice = match plan.stages.iter().position(|planned| planned.writes.contains(&text)) {
         Some(index) => format!("stage {} made it", index + 1),
-        None => "if some files have it under another name, add `rename` under [input]".to_owned(),
+        None => format!("if some files have it under another name, add `rename` under {}", plan.input_tables.heading()),
     };
     format!("`{name}`, which is null in {percent}% of the rows that reached it ({nulls} of {rows}); {advice}")
 }

@@ -44,7 +44,10 @@ impl<'a> Widening<'a> {
     /// readers take such values of that field for bad rows. Nothing is written.
     pub fn widen(&mut self, state: &mut JobState, drift: &Drift) -> Result<()> {
         if state.planned.checked.plan.input_rules.fixed.contains(&drift.path) {
-            return Err(Error::output(drift.with_file()).with_line("Pin its type with `types` under [input]."));
+            let heading = if state.pipeline.input_tables().are_named() { "its [[input]]" } else { "[input]" };
+            return Err(
+                Error::output(drift.with_file()).with_line(format!("Pin its type with `types` under {heading}."))
+            );
         }
         state.refresh()?;
         match self.wider_job(state, drift)? {
@@ -57,13 +60,18 @@ impl<'a> Widening<'a> {
 
     /// Adds the inputs that are done, or those that are not, to the survey.
     fn survey(&mut self, JobState { pool, planned, status, .. }: &JobState, are_done: bool) -> Result<()> {
-        let names = status.inputs.files.keys().filter(|name| status.is_done(name) == are_done);
-        let files = names.filter_map(|name| Some((name, status.inputs.entry(name)?)));
-        let new = files.filter(|(name, file)| {
-            self.surveyed.insert((*name).clone(), file.identity.clone()).as_ref() != Some(&file.identity)
-        });
-        let new: Vec<&Entry> = new.map(|(_, file)| file).collect();
-        survey::add_for_plan(&mut self.survey, &new, &planned.checked.plan, self.depth, pool)
+        let plan = &planned.checked.plan;
+        for (index, table) in plan.input_tables.all().iter().enumerate() {
+            let names =
+                status.inputs.of_table(table).map(|(name, _)| name).filter(|name| status.is_done(name) == are_done);
+            let files = names.filter_map(|name| Some((name, status.inputs.entry(name)?)));
+            let new = files.filter(|(name, file)| {
+                self.surveyed.insert((*name).clone(), file.identity.clone()).as_ref() != Some(&file.identity)
+            });
+            let new: Vec<&Entry> = new.map(|(_, file)| file).collect();
+            survey::add_for_plan(&mut self.survey, &new, &plan.for_table(index), self.depth, pool)?;
+        }
+        Ok(())
     }
 
     fn wider_job(&mut self, state: &JobState, drift: &Drift) -> Result<Option<PlannedJob>> {
@@ -105,7 +113,8 @@ impl<'a> Widening<'a> {
             Some(Err(_)) => true,
             Some(Ok(file)) if file.identity == input.identity => false,
             Some(Ok(file)) => {
-                !FileTypes::read(file, &plan.input_rules, Depth::ShortSample).is_ok_and(|types| types.suits(plan))
+                let plan = plan.for_input(&input.name);
+                !FileTypes::read(file, &plan.input_rules, Depth::ShortSample).is_ok_and(|types| types.suits(&plan))
             }
         };
         let mut scattered = status.inventory.records.intact.iter().filter(|record| record.scattered.is_some());
@@ -125,7 +134,8 @@ impl<'a> Widening<'a> {
             .with_line(format!("The output's schema would have to change for {}.", schema_changes::names(changes)))
             .with_line(format!("That means writing every file in {} again, and {why}.", folder.root))
             .with_line("Pass --overwrite to do so, or give the new inputs another output.");
-        let Some(lines) = schema_changes::lines_to_keep(&planned.checked.sink.schema(), changes) else {
+        let Some(lines) = schema_changes::lines_to_keep(&planned.checked.sink.schema(), changes, &plan.input_tables)
+        else {
             return Err(refusal);
         };
         let refusal = refusal.with_line("Or keep the schema, by adding:");

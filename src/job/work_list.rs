@@ -79,8 +79,19 @@ impl WorkList {
 
     /// Moves the inputs whose schema conflicts with the plan from `items` to `unreadable`.
     pub fn exclude_schema_conflicts(&mut self, checked: &CheckedPipeline, pool: &InputPool) -> Result<()> {
-        let files: Vec<&WorkItem> = self.items.chunk_by(|a, b| a.input == b.input).map(|parts| &parts[0]).collect();
-        let conflicts = pool.map(&files, |item| source::check_fit(&item.entry, &checked.plan).err())?;
+        self.exclude_conflicts_of(|_| true, checked, pool)
+    }
+
+    fn exclude_conflicts_of(
+        &mut self,
+        is_checked: impl Fn(&str) -> bool,
+        checked: &CheckedPipeline,
+        pool: &InputPool,
+    ) -> Result<()> {
+        let files = self.items.chunk_by(|a, b| a.input == b.input).map(|parts| &parts[0]);
+        let files: Vec<&WorkItem> = files.filter(|item| is_checked(&item.input)).collect();
+        let conflicts =
+            pool.map(&files, |item| source::check_fit(&item.entry, &checked.plan.for_input(&item.input)).err())?;
         self.unreadable
             .extend(files.iter().zip(conflicts).filter_map(|(item, error)| Some((item.input.clone(), error?))));
         self.items.retain(|item| !self.unreadable.contains_key(&item.input));
@@ -90,12 +101,11 @@ impl WorkList {
     /// Under `on_error = "fail"`, fails if an input is known to be unreadable. A run that cannot finish then stops
     /// before it reads a row.
     pub fn check_readable(&mut self, checked: &CheckedPipeline, pool: &InputPool) -> Result<()> {
-        if checked.plan.on_error == OnError::Skip {
-            return Ok(());
-        }
-        self.exclude_schema_conflicts(checked, pool)?;
+        let fails = |input: &str| checked.plan.input_tables.of(input).on_error == OnError::Fail;
+        self.exclude_conflicts_of(fails, checked, pool)?;
+        let errors = self.unreadable.iter().filter(|(input, _)| fails(input)).map(|(_, error)| error);
         // A file that no schema can help comes first, since the run would stop at it after widening.
-        self.unreadable.values().min_by_key(|error| Drift::of(error).is_some()).cloned().map_or(Ok(()), Err)
+        errors.min_by_key(|error| Drift::of(error).is_some()).cloned().map_or(Ok(()), Err)
     }
 
     /// Fails if an output would replace a file that is not ours.

@@ -1,11 +1,13 @@
-//! The `[input]` table.
+//! The keys of an `[input]` or `[[input]]` table.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use super::InputSchema;
+use super::input_tables::Section;
 use crate::batch::{DType, DeclaredTensor};
-use crate::plan::{Item, Located, OnError, Renames, Scope, Table, expand_home, suggestion};
+use crate::plan::{InputTables, Item, Located, OnError, Renames, Scope, Table, expand_home, suggestion};
 
 /// One file, folder, glob or URL to read.
 #[derive(Clone, Debug)]
@@ -24,9 +26,11 @@ impl InputPath {
     }
 }
 
-pub(super) fn paths(input: &Table) -> Option<Vec<InputPath>> {
+pub(super) fn paths(Section { name, table: input, is_usable }: &Section) -> Option<Vec<InputPath>> {
+    is_usable.then_some(())?;
     let Some(path) = input.item("path") else {
-        input.mistake("path", "the input has no `path`", "add `path = \"corpus/\"` under [input], or pass --input");
+        let place = if name.is_empty() { "[input], or pass --input" } else { "this [[input]]" };
+        input.mistake("path", "the input has no `path`", format!("add `path = \"corpus/\"` under {place}"));
         return None;
     };
     let items = if path.is_list() { path.list()? } else { vec![path] };
@@ -76,14 +80,30 @@ pub(super) fn check_renames(input: &Table, renames: &Renames, schema: &InputSche
     }
 }
 
-pub(super) fn declare_tensors(input: &Table, scope: &mut Scope) {
-    let tensors = input.table_or_empty("tensors");
-    for name in tensors.keys() {
-        let table = tensors.table_or_empty(name);
-        table.allow(&["shape", "dtype"]);
-        let declared = DeclaredTensor { shape: shape(&table), dtype: dtype(&table) };
-        scope.declare(&Located { value: name.to_owned(), span: tensors.span(name) }, declared);
+/// Reads each table's `tensors`. The tables may store a column in different ways, but a stage takes one shape.
+pub(super) fn declare_tensors(sections: &[Section], tables: &mut InputTables, scope: &mut Scope) {
+    let (mut shapes, mut names) = (BTreeMap::new(), BTreeMap::new());
+    for (section, input) in sections.iter().zip(tables.all_mut()) {
+        let tensors = section.table.table_or_empty("tensors");
+        for name in tensors.keys() {
+            let table = tensors.table_or_empty(name);
+            table.allow(&["shape", "dtype"]);
+            let declared = DeclaredTensor { shape: shape(&table), dtype: dtype(&table) };
+            if let Some(shape) = &declared.shape
+                && let (first, other) = shapes.entry(name).or_insert((shape.clone(), &section.name))
+                && first != shape
+            {
+                let hint = "give both the same shape, with -1 for an axis that differs, or `rename` one column";
+                table.mistake("shape", format!("the input `{other}` gives `{name}` another shape"), hint);
+            }
+            let located = names.entry(name).or_insert(Located { value: name.to_owned(), span: tensors.span(name) });
+            scope.declare(located, declared.clone());
+            input.tensors.insert(name.to_owned(), declared);
+        }
     }
+    // A table that declares nothing has the column in a form that needs no declaration.
+    names.retain(|name, _| tables.all().iter().any(|table| !table.tensors.contains_key(*name)));
+    names.values().for_each(|name| scope.declare(name, DeclaredTensor::default()));
 }
 
 fn shape(table: &Table) -> Option<Vec<Option<usize>>> {

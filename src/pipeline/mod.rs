@@ -5,6 +5,8 @@
 //! Each step reports every mistake in the file at once.
 
 mod input;
+mod input_tables;
+mod only;
 mod stages;
 mod types;
 
@@ -17,13 +19,13 @@ use encoding_rs::{Encoding, UTF_8};
 
 pub use input::InputPath;
 
+use self::input_tables::{Section, sections};
 use crate::batch::ColumnId;
+use crate::batch::import::FieldUses;
 use crate::error::{Error, Result};
 use crate::gpu::SelfTestCase;
 use crate::memory::{measure_growth, return_freed_memory};
-use crate::plan::{
-    ColumnKind, InputRules, InputTables, OnError, Pins, Plan, Renames, Scope, ScopeColumns, Table, TomlDocument,
-};
+use crate::plan::{ColumnKind, InputRules, InputTables, Pins, Plan, Scope, ScopeColumns, Table, TomlDocument};
 use crate::sink::{self, Sink};
 use crate::source;
 use crate::store::Location;
@@ -37,7 +39,7 @@ pub struct Overrides {
 
 /// The columns that a pipeline is planned for.
 pub struct InputSchema {
-    /// With their new names, but not yet their pinned types.
+    /// With their new names. They have the pinned types of `[[input]]` tables, but not yet those of a lone `[input]`.
     pub columns: SchemaRef,
     pub partitions: Fields,
     /// The file that messages say the columns are from.
@@ -55,10 +57,10 @@ pub struct CheckedPipeline {
 /// A pipeline file whose paths are known, and whose stages are not yet built.
 pub struct PipelineFile {
     text: PipelineText,
-    inputs: Vec<InputPath>,
+    input_tables: InputTables,
+    /// Those of each table.
+    input_paths: Vec<Vec<InputPath>>,
     output: Location,
-    on_error: OnError,
-    renames: Renames,
 }
 
 impl PipelineFile {
@@ -66,10 +68,10 @@ impl PipelineFile {
         let text = PipelineText::read(path, overrides)?;
         let document = text.parse()?;
         let (inputs, output) = text.paths(&document);
-        let on_error = input::on_error(&section(&document, "input"));
-        let renames = input::renames(&section(&document, "input"));
+        let mut input_tables = input_tables::read(&sections(&document));
+        stages::note_skipped(&document, &mut input_tables);
         match inputs.zip(output) {
-            Some((inputs, output)) => Ok(Self { text, inputs, output, on_error, renames }),
+            Some((input_paths, output)) => Ok(Self { text, input_tables, input_paths, output }),
             None => Err(text.all_mistakes(&document)),
         }
     }
@@ -78,25 +80,24 @@ impl PipelineFile {
         &self.text.path
     }
 
-    pub fn inputs(&self) -> &[InputPath] {
-        &self.inputs
+    /// They have what needs no schema: names, weights, `on_error`, `rename` and the skipped stages. A plan's
+    /// tables have the rest too.
+    pub fn input_tables(&self) -> &InputTables {
+        &self.input_tables
+    }
+
+    /// The paths of the input table at `index`.
+    pub fn input_paths(&self, index: usize) -> &[InputPath] {
+        &self.input_paths[index]
     }
 
     pub fn output(&self) -> &Location {
         &self.output
     }
 
-    pub fn on_error(&self) -> OnError {
-        self.on_error
-    }
-
-    pub fn renames(&self) -> &Renames {
-        &self.renames
-    }
-
     /// The error for an input path that matches no file. It also lists the pipeline's other mistakes.
-    pub fn input_mistake(&self, index: usize, title: &str, hint: &str) -> Error {
-        let Some(span) = self.inputs[index].span.clone() else { return Error::usage(format!("{title}: {hint}")) };
+    pub fn input_mistake(&self, path: &InputPath, title: &str, hint: &str) -> Error {
+        let Some(span) = path.span.clone() else { return Error::usage(format!("{title}: {hint}")) };
         match self.text.parse() {
             Ok(document) => {
                 document.mistake(span, title, hint);
@@ -104,6 +105,15 @@ impl PipelineFile {
             }
             Err(error) => error,
         }
+    }
+
+    /// Checks the `rename` and `types` of the table at `index` against its own files' columns, and returns its pins.
+    pub fn check_table(&self, index: usize, schema: &InputSchema) -> Result<FieldUses> {
+        let document = self.text.parse()?;
+        let table = &sections(&document)[index].table;
+        input::check_renames(table, &self.input_tables.all()[index].renames, schema);
+        let pins = types::of_table(table, schema);
+        document.check().map(|()| pins).map_err(|_| self.text.all_mistakes(&document))
     }
 
     /// Builds the stages and the sink.
@@ -138,10 +148,19 @@ impl PipelineText {
         TomlDocument::parse(&self.path, &self.text)
     }
 
-    fn paths(&self, document: &TomlDocument) -> (Option<Vec<InputPath>>, Option<Location>) {
-        let inputs = match self.overrides.input.as_slice() {
-            [] => input::paths(&section(document, "input")),
-            given => Some(given.iter().map(|as_written| InputPath::new(Path::new(""), as_written, None)).collect()),
+    fn paths(&self, document: &TomlDocument) -> (Option<Vec<Vec<InputPath>>>, Option<Location>) {
+        let sections = sections(document);
+        let inputs = match (self.overrides.input.as_slice(), &sections[0]) {
+            // Every table is read, so that all their mistakes are reported.
+            ([], _) => Vec::from_iter(sections.iter().map(input::paths)).into_iter().collect(),
+            (given, Section { name, is_usable: true, .. }) if name.is_empty() => {
+                Some(vec![given.iter().map(|as_written| InputPath::new(Path::new(""), as_written, None)).collect()])
+            }
+            (_, Section { table, .. }) => {
+                let hint = "it does not say which table's `path` to replace; leave it out, and change the paths here";
+                table.mistake("path", "--input does not go with [[input]] tables", hint);
+                None
+            }
         };
         (inputs, output_location(&section(document, "output"), self.overrides.output.as_deref()))
     }
@@ -197,22 +216,21 @@ fn output_location(output: &Table, given: Option<&str>) -> Option<Location> {
 
 fn build<'a>(document: &'a TomlDocument<'a>, mut schema: Option<InputSchema>, pins: Pins) -> Option<CheckedPipeline> {
     document.root().allow(&["input", "stage", "output"]);
-    let input = section(document, "input");
-    input.allow(&["path", "on_error", "tensors", "types", "rename"]);
-    let renames = input::renames(&input);
-    schema.iter().for_each(|schema| input::check_renames(&input, &renames, schema));
-    let uses = types::pin(&input, schema.as_mut());
+    let sections = sections(document);
+    let mut input_tables = input_tables::read(&sections);
+    for (section, table) in sections.iter().zip(input_tables.all()) {
+        schema.iter().for_each(|schema| input::check_renames(&section.table, &table.renames, schema));
+    }
+    let uses = types::pin(&sections, &mut input_tables, schema.as_mut());
     let mut scope = match schema {
         Some(InputSchema { columns, partitions, file }) => {
             Scope::new(document, Some(columns), file, pins).with_partitions(partitions)
         }
         None => Scope::new(document, None, String::new(), pins),
     };
-    input::declare_tensors(&input, &mut scope);
-    let on_error = input::on_error(&input);
-    let input_tables = InputTables::unnamed(on_error);
+    input::declare_tensors(&sections, &mut input_tables, &mut scope);
 
-    let stages = stages::build_all(document, &mut scope);
+    let stages = stages::build_all(document, &mut scope, &mut input_tables);
 
     let output = section(document, "output");
     output.allow(&[&["path"], sink::KEYS].concat());
@@ -225,8 +243,10 @@ fn build<'a>(document: &'a TomlDocument<'a>, mut schema: Option<InputSchema>, pi
     let (ScopeColumns { columns, inputs, partitions, replaced }, pins) = scope.finish();
     let writes_new_columns = !output.has("columns") && sink.takes_any_column();
     let takes_new_columns = writes_new_columns || sink.rejected().is_some();
+    let renames = input_tables.all()[0].renames.clone();
     let mut input_rules = InputRules { renames, uses, takes_new_columns, reports_drift: true, ..InputRules::default() };
-    input_rules.note_uses(&columns, &inputs, &stages, &[&outputs[..], &rejected].concat());
+    let all_outputs = [&outputs[..], &rejected].concat();
+    input_rules.note_uses(&columns, &inputs, &stages, &all_outputs);
     // A file may have a column that a stage replaces without reading it.
     replaced.into_iter().for_each(|name| _ = input_rules.uses.entry(&[name]));
     input_rules.partitions = partitions.iter().map(|(_, field)| field.name().clone()).collect();
@@ -242,22 +262,23 @@ fn build<'a>(document: &'a TomlDocument<'a>, mut schema: Option<InputSchema>, pi
     let written_text = sink.text_columns().filter(|id| !is_compared(id)).collect();
     let used: BTreeSet<_> = read.iter().chain(&outputs).collect();
     let only_rejected = rejected.into_iter().filter(|id| !used.contains(id)).collect();
-    let plan = Plan {
+    let mut plan = Plan {
         columns,
         inputs,
         partitions,
         input_rules,
         input_tables,
+        input_table: None,
         stages,
         outputs,
         written_text,
         only_rejected,
-        on_error,
         settings: document.settings(),
         equivalent_settings: document.equivalent_settings(),
         pins,
         self_test_cases,
     };
+    plan.note_table_needs(&all_outputs);
     Some(CheckedPipeline { plan: Arc::new(plan), sink: Arc::new(sink), model_bytes: None })
 }
 

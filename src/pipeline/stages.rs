@@ -1,16 +1,31 @@
 //! Builds each `[[stage]]` table with its op.
 
-use crate::plan::{Item, PlannedStage, Scope, Table, TomlDocument};
+use super::only;
+use crate::plan::{InputTables, Item, PlannedStage, Scope, Table, TomlDocument};
 use crate::stages::OPS;
 
 /// `None` stands for a stage whose mistakes were reported.
-pub fn build_all<'a>(document: &'a TomlDocument<'a>, scope: &mut Scope) -> Vec<Option<PlannedStage>> {
+pub fn build_all<'a>(
+    document: &'a TomlDocument<'a>,
+    scope: &mut Scope,
+    inputs: &mut InputTables,
+) -> Vec<Option<PlannedStage>> {
     let tables = stage_tables(document);
     let build = |(index, table)| {
         scope.set_upcoming(tables[index + 1..].iter().flat_map(output_names).collect());
-        build_stage(table, scope)
+        let built = build_stage(table, scope);
+        // An op that judges no rows has reported `only` as an unknown key.
+        if built.as_ref().is_none_or(|built| built.stage.verdicts().is_some()) {
+            only::read(table, index, inputs);
+        }
+        built
     };
     tables.iter().enumerate().map(build).collect()
+}
+
+/// Reads only the `only` of each stage, which needs no schema.
+pub fn note_skipped<'a>(document: &'a TomlDocument<'a>, inputs: &mut InputTables) {
+    stage_tables(document).iter().enumerate().for_each(|(index, table)| only::read(table, index, inputs));
 }
 
 fn stage_tables<'a>(document: &'a TomlDocument<'a>) -> Vec<Table<'a>> {

@@ -1,39 +1,89 @@
 //! `types` under `[input]`, which pins the types of columns and nested fields.
+//!
+//! The pins of a lone `[input]` are the plan's types. Those of an `[[input]]` convert its own files, and the plan's
+//! schema is found afterwards, so it may be wider.
 
+use std::collections::BTreeMap;
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Field, FieldRef, Fields, Schema};
+use arrow_schema::{DataType, Field, FieldRef, Schema};
 
 use super::InputSchema;
-use crate::batch::import::{FieldUses, parse_type, struct_fields, type_name};
-use crate::plan::{Table, suggestion};
+use super::input_tables::Section;
+use crate::batch::import::{FieldUses, conforms, parse_type, struct_fields, type_name};
+use crate::plan::{InputTables, Table, suggestion};
 
 const TYPES_HINT: &str = "use string, json, bool, int8 to int64, uint8 to uint64, float16 to float64, binary, date, \
                           timestamp, list<TYPE> or struct<NAME: TYPE, …>";
 
-/// Gives `schema` the pinned types, and returns them for the readers.
-pub(super) fn pin(input: &Table, schema: Option<&mut InputSchema>) -> FieldUses {
-    let mut uses = FieldUses::default();
-    read_pins(&input.table_or_empty("types"), "", schema.as_deref(), &mut uses);
-    if let Some(schema) = schema {
-        let pinned =
-            |fields: &Fields| Fields::from_iter(fields.iter().map(|field| uses.root().child(field.name()).pin(field)));
-        schema.columns = Arc::new(Schema::new(pinned(schema.columns.fields())));
-        schema.partitions = pinned(&schema.partitions);
+struct Pin {
+    path: Vec<String>,
+    field: FieldRef,
+    span: Range<usize>,
+}
+
+/// Gives each of `tables` its pins, and `schema` those that hold for all inputs. Returns the plan's uses so far.
+pub(super) fn pin(sections: &[Section], tables: &mut InputTables, schema: Option<&mut InputSchema>) -> FieldUses {
+    let mut earlier: BTreeMap<Vec<String>, Vec<(FieldRef, &str)>> = BTreeMap::new();
+    let (mut all_pins, mut names) = (FieldUses::default(), FieldUses::default());
+    for (section, table) in sections.iter().zip(tables.all_mut()) {
+        let pins = read_pins(&section.table.table_or_empty("types"), "", schema.as_deref());
+        for pin in &pins {
+            let others = earlier.entry(pin.path.clone()).or_default();
+            check_agreement(section, pin, others, schema.as_deref());
+            others.push((pin.field.clone(), &section.name));
+        }
+        table.types = as_uses(&pins);
+        all_pins.add_pins(&table.types);
+        names.add_names(&table.types);
     }
+    if let Some(schema) = schema {
+        schema.partitions = all_pins.root().pin_all(&schema.partitions);
+        if !tables.are_named() {
+            schema.columns = Arc::new(Schema::new(all_pins.root().pin_all(schema.columns.fields())));
+        }
+    }
+    if tables.are_named() { names } else { all_pins }
+}
+
+/// The pins of one table.
+pub(super) fn of_table(input: &Table, schema: &InputSchema) -> FieldUses {
+    as_uses(&read_pins(&input.table_or_empty("types"), "", Some(schema)))
+}
+
+fn as_uses(pins: &[Pin]) -> FieldUses {
+    let mut uses = FieldUses::default();
+    pins.iter().for_each(|pin| set_pin(uses.entry(&pin.path), &pin.field));
     uses
 }
 
+/// Two tables may pin a column differently if one type holds the other. A partition has one type for all.
+fn check_agreement(section: &Section, pin: &Pin, others: &[(FieldRef, &str)], schema: Option<&InputSchema>) {
+    let is_partition = schema.is_some_and(|schema| schema.columns.fields().find(&pin.path[0]).is_none());
+    let agrees = |other: &Field| match is_partition {
+        true => type_name(other) == type_name(&pin.field),
+        false => conforms(other, &pin.field) || conforms(&pin.field, other),
+    };
+    if let Some((other, input)) = others.iter().find(|(other, input)| *input != section.name && !agrees(other)) {
+        let title = format!("the input `{input}` pins `{}` as {}", pin.path.join("."), type_name(other));
+        let hint = "a column has one type, so pin the same in both, or `rename` it in one of them";
+        section.table.document().mistake(pin.span.clone(), title, hint);
+    }
+}
+
 /// TOML makes a table of a dotted key that is not in quotes, so both spellings name a nested field.
-fn read_pins(table: &Table, prefix: &str, schema: Option<&InputSchema>, uses: &mut FieldUses) {
+fn read_pins(table: &Table, prefix: &str, schema: Option<&InputSchema>) -> Vec<Pin> {
+    let mut pins = Vec::new();
     for key in table.keys() {
         let name = format!("{prefix}{key}");
         if table.item(key).is_some_and(|item| item.is_table()) {
-            read_pins(&table.table_or_empty(key), &format!("{name}."), schema, uses);
+            pins.extend(read_pins(&table.table_or_empty(key), &format!("{name}."), schema));
         } else if let Some((path, field)) = read_pin(table, key, &name, schema) {
-            set_pin(uses.entry(&path), &field);
+            pins.push(Pin { path, field, span: table.span(key) });
         }
     }
+    pins
 }
 
 fn read_pin(table: &Table, key: &str, name: &str, schema: Option<&InputSchema>) -> Option<(Vec<String>, FieldRef)> {

@@ -7,6 +7,7 @@
 mod column;
 mod document;
 mod files;
+mod for_input;
 mod input_rules;
 mod input_tables;
 mod scope;
@@ -25,7 +26,7 @@ pub use document::{EquivalentSettings, Located, Settings, TomlDocument, content_
 pub use input_rules::{InputRules, Renames};
 pub use input_tables::{InputTable, InputTables};
 pub use scope::{Pins, Scope, ScopeColumns, find_spelling};
-pub use stage::{Build, DeviceStage, Disagreement, Placement, Sensitivity, Stage};
+pub use stage::{Build, DeviceStage, Disagreement, Edit, Placement, Sensitivity, Stage};
 pub use table::{Item, Table};
 pub use tolerance::{TOLERANCE, first_far_value};
 pub use verdicts::Verdicts;
@@ -45,6 +46,8 @@ pub struct Plan {
     pub partitions: Vec<(ColumnId, FieldRef)>,
     pub input_rules: InputRules,
     pub input_tables: InputTables,
+    /// In a plan from [`Plan::for_input`], the index of the `[[input]]` table that it reads.
+    pub input_table: Option<usize>,
     pub stages: Vec<PlannedStage>,
     /// The columns that the sink reads.
     pub outputs: Vec<ColumnId>,
@@ -54,7 +57,6 @@ pub struct Plan {
     /// The inputs that are loaded only for `_rejected/`. A value there that cannot be read is null, and does not make its
     /// row bad, so that `rejected` does not change which rows are kept.
     pub only_rejected: BTreeSet<ColumnId>,
-    pub on_error: OnError,
     pub settings: Settings,
     pub equivalent_settings: EquivalentSettings,
     pub pins: Pins,
@@ -74,10 +76,10 @@ impl Plan {
             partitions: Vec::new(),
             input_rules,
             input_tables: InputTables::unnamed(OnError::Skip),
+            input_table: None,
             stages: Vec::new(),
             written_text: BTreeSet::new(),
             only_rejected: BTreeSet::new(),
-            on_error: OnError::Skip,
             settings: Settings::new(),
             equivalent_settings: EquivalentSettings::new(),
             pins: Pins::new(),
@@ -85,7 +87,7 @@ impl Plan {
         }
     }
 
-    /// The inputs that a stage computes on, or that the sink packs. Every file must have these.
+    /// The inputs that a stage computes on, or that the sink packs.
     pub fn computed_on(&self) -> impl Iterator<Item = &InputColumn> {
         self.inputs.iter().filter(|column| self.input_rules.use_of(&column.path).is_computed_on())
     }
@@ -140,8 +142,9 @@ impl PlannedStage {
 }
 
 /// What a bad row or an unreadable file does to the run: `on_error` under `[input]`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum OnError {
+    #[default]
     Fail,
     Skip,
 }

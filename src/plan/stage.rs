@@ -24,6 +24,17 @@ pub trait Stage: Any + Send + Sync {
         None
     }
 
+    /// Takes the place of [`Stage::run`] on any device, for a batch whose input `only` leaves out. It reads no column,
+    /// and puts all of the stage's own but the [edited](Stage::edit) one.
+    fn skip(&self, batch: &mut Batch) -> Result<()> {
+        self.verdicts().map_or(Ok(()), |verdicts| verdicts.apply(batch, |_| None))
+    }
+
+    /// `Some` for a stage that judges rows and also edits their text. Where it is skipped, the text stays as it was.
+    fn edit(&self) -> Option<Edit> {
+        None
+    }
+
     fn placement(&self) -> Placement {
         Placement::Anywhere
     }
@@ -72,6 +83,13 @@ pub trait Stage: Any + Send + Sync {
     fn details(&self) -> Vec<(&'static str, String)> {
         Vec::new()
     }
+}
+
+/// The text that a stage reads, and the one that it makes of that.
+#[derive(Clone, Copy)]
+pub struct Edit {
+    pub original: ColumnId,
+    pub edited: ColumnId,
 }
 
 /// One row of one column in which two devices differ. Both batches have the stage's inputs and results on the host.

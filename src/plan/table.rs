@@ -100,6 +100,11 @@ impl<'a> Table<'a> {
         Table::new(self.document, &EMPTY, self.span.clone(), self.name.clone())
     }
 
+    /// The same table, whose settings have keys that start with `name`.
+    pub fn recording_under(self, name: String) -> Self {
+        Self { name, ..self }
+    }
+
     pub fn optional<T: DeserializeOwned>(&self, key: &str) -> Option<T> {
         self.item(key)?.get()
     }
@@ -167,6 +172,7 @@ impl<'a> Table<'a> {
 }
 
 /// A value in a table or a list, for keys that take more than one form.
+#[derive(Clone)]
 pub struct Item<'a> {
     document: &'a TomlDocument<'a>,
     value: &'a Spanned<DeValue<'a>>,

@@ -16,7 +16,8 @@ pub struct Verdicts {
 }
 
 impl Verdicts {
-    pub const KEYS: [&str; 2] = ["name", "flag"];
+    /// The pipeline reads `only`, and the engine applies it.
+    pub const KEYS: [&str; 3] = ["name", "flag", "only"];
 
     /// For a stage that has one rule. A row's reason is the stage's name.
     pub fn read(table: &Table, scope: &mut Scope, op: &str) -> Option<Self> {

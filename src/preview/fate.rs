@@ -111,10 +111,12 @@ impl<'a> FateCounter<'a> {
         let (planned, point) = (&self.plan.stages[index], DropPoint::Stage(index));
         let rows: Vec<_> = rows.iter().copied().filter(|&(row, _)| fates[row].reaches(point)).collect();
         let bytes = |index| self.funnel.row_bytes(index, batch, rows.iter().map(|&(row, _)| row));
-        let text = self.plan.text_read_by(planned).map(|id| batch.layout(id)).transpose()?;
+        let is_skipped = self.plan.skips(index, batch);
+        let text = self.plan.text_read_by(planned).filter(|_| !is_skipped).map(|id| batch.layout(id)).transpose()?;
         let mut counts = planned.empty_counts();
         for ((&(row, weight), before), after) in rows.iter().zip(bytes(index)?).zip(bytes(index + 1)?) {
             counts.rows_in += weight;
+            counts.rows_unjudged += if is_skipped { weight } else { 0 };
             counts.bytes_in += weight * before;
             counts.rows_null += if text.as_ref().is_some_and(|text| !text.is_valid(row)) { weight } else { 0 };
             counts.bytes_out += if fates[row].passes(point) { weight * after } else { 0 };

@@ -25,6 +25,8 @@ pub struct Findings {
     /// For the whole job.
     pub estimated: Counts,
     pub verdicts: BTreeMap<Verdict, JudgedRows>,
+    /// The sampled rows that are bad, by the index of their input table.
+    pub bad_rows: BTreeMap<usize, u64>,
     /// By the index in [`Probe::scores`].
     pub scores: BTreeMap<usize, Values>,
 }
@@ -92,6 +94,7 @@ impl<'a> Probe<'a> {
                 judged.sampled += 1;
                 judged.estimated += weight;
                 judged.bad_rows += u64::from(cause.is_some());
+                *findings.bad_rows.entry(batch.input_table()).or_default() += u64::from(cause.is_some());
                 let key = XxHash3_64::oneshot_with_seed(number, span.name.as_bytes());
                 if judged.examples.range(..key).count() < self.max_examples {
                     let cells = self.quoter.quote(batch, row, verdict.point)?;
@@ -102,7 +105,7 @@ impl<'a> Probe<'a> {
                 }
             }
         }
-        for (index, score) in self.scores.iter().enumerate() {
+        for (index, score) in self.scores.iter().enumerate().filter(|(_, score)| !self.plan.skips(score.stage, batch)) {
             let has_value = |&(row, _): &WeightedRow| is_measured(score, &fates[row], causes.contains_key(&row));
             let rows: Vec<_> = rows.iter().copied().filter(has_value).collect();
             let values = match score.is_tokens {
@@ -118,6 +121,7 @@ impl<'a> Probe<'a> {
     pub fn merge(&self, findings: &mut Findings, more: Findings) {
         findings.sampled.add(&more.sampled);
         findings.estimated.add(&more.estimated);
+        more.bad_rows.into_iter().for_each(|(table, rows)| *findings.bad_rows.entry(table).or_default() += rows);
         for (verdict, more) in more.verdicts {
             let judged = findings.verdicts.entry(verdict).or_default();
             judged.sampled += more.sampled;

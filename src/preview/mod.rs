@@ -34,8 +34,8 @@ use crate::job;
 use crate::memory::MIB;
 use crate::pipeline::{CheckedPipeline, PipelineFile};
 use crate::plan::OnError;
+use crate::sink::Splits;
 use crate::source::Depth;
-use crate::store::Entry;
 use findings::{Findings, Probe};
 use report::Measurements;
 use sample::Sample;
@@ -45,7 +45,7 @@ use work::SampleWork;
 /// The most of the sample's output that is kept for estimating sizes. It is less under a small `--memory`.
 const MAX_COPY_BYTES: usize = 32 * MIB;
 
-/// The schema is taken from so many files, spread over the inputs, where a run takes it from all.
+/// The schema is taken from so many files, spread over each input table, where a run takes it from all.
 const SURVEYED_FILES: usize = 32;
 
 pub struct PreviewOptions {
@@ -63,9 +63,12 @@ pub fn preview(
 ) -> Result<Preview> {
     let startup = Startup::begin(&options.resources);
     let inputs = job::InputFiles::find(pipeline, &Default::default(), cancel)?;
-    let files: Vec<&Entry> = inputs.files.values().flatten().collect();
-    let mut surveyed: Vec<&Entry> =
-        files.iter().copied().step_by(files.len().div_ceil(SURVEYED_FILES).max(1)).collect();
+    let mut surveyed = Vec::new();
+    for table in pipeline.input_tables().all() {
+        let files =
+            Vec::from_iter(inputs.of_table(table).filter(|(_, file)| file.is_ok()).map(|(name, _)| name.as_str()));
+        surveyed.extend(files.iter().copied().step_by(files.len().div_ceil(SURVEYED_FILES).max(1)));
+    }
     let pool = job::InputPool::new(&options.resources, cancel);
     let checked = job::plan(pipeline, &inputs, &surveyed, Depth::ShortSample, &pool)?;
     let attempt = Attempt { pipeline, inputs: &inputs, options, observer, pool: &pool };
@@ -74,7 +77,7 @@ pub fn preview(
         Outcome::Drifting(names) => names,
     };
     // A run would widen the schema for these files.
-    surveyed.extend(drifting.iter().filter_map(|name| inputs.entry(name)));
+    surveyed.extend(drifting.iter().map(String::as_str));
     let checked = job::plan(pipeline, &inputs, &surveyed, Depth::LongSample, &pool)?;
     match attempt.run(checked, Startup::begin(&options.resources), false)? {
         Outcome::Done(preview) => Ok(*preview),
@@ -102,7 +105,10 @@ impl Attempt<'_> {
         let cancel = &pool.cancel;
         let plan = Arc::get_mut(&mut checked.plan).ok_or_else(|| Error::internal("a new plan is shared"))?;
         // Bad rows are to be shown, so they must not stop the engine.
-        (plan.on_error, plan.input_rules.reports_drift) = (OnError::Skip, can_widen);
+        plan.input_tables.all_mut().iter_mut().for_each(|table| table.on_error = OnError::Skip);
+        plan.input_rules.reports_drift = can_widen;
+        // The size of the output is measured on one file for all splits, since a sample gives the others too few rows.
+        Arc::make_mut(&mut checked.sink).splits = Splits::default();
         let mut sample = Sample::choose(inputs, &checked.plan, options.rows, pool)?;
         tracing::info!(spans = sample.spans.len(), is_everything = sample.is_everything, "chose the sample");
 

@@ -14,7 +14,7 @@ use crate::source::{self, AddedMemory, AmendedBatch, RawBatch, Reader};
 use crate::stages::Dedup;
 
 pub fn open(sampled: &SampledSpan, plan: &Arc<Plan>) -> Result<Box<dyn Reader>> {
-    let mut reader = sampled.span.open(&sampled.file, plan)?;
+    let mut reader = sampled.span.open(&sampled.file, &plan.for_input(&sampled.name))?;
     if !Dedup::all(plan).is_empty() {
         reader = with_file_name(reader, sampled.name.as_str().into());
     }

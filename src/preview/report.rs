@@ -21,6 +21,8 @@ use crate::plan::{OnError, Plan, PlannedStage};
 use crate::render::{Excerpt, Funnel, plural, serialize_unreadable};
 use crate::sink;
 
+const BEFORE_THE_MIX: &str = "the estimates are of all that the inputs have, before the mix takes its share of each";
+
 /// What running the sample gave.
 pub(super) struct Measurements {
     pub device: String,
@@ -130,14 +132,18 @@ impl Preview {
         StageCounts::add_all(&mut findings.estimated.stages, &no_rows);
         let counters = output.counters.iter().map(|(&name, count)| (name.to_owned(), count.round() as u64)).collect();
         let mut warnings = Vec::from_iter(inputs.warning());
+        warnings.extend(job::overlap_warning(inputs, &plan.input_tables));
         warnings.extend(stop_warnings(pipeline, sample, &findings));
         let scope = if sample.is_everything { "" } else { "in the sample, " };
         let dedup = DedupEffects::new(plan);
         let stage_warnings = job::stage_warnings(plan, &dedup.without_dependents(&findings.sampled.stages));
         warnings.extend(stage_warnings.iter().map(|it| format!("{scope}{it}")));
-        warnings.extend(sink::warnings(&counters));
+        // A global shuffle has one remainder for each of its own files, and not for each input.
+        warnings.extend(sink::warnings(&counters).into_iter().filter(|_| sink.global_shuffle().is_none()));
+        warnings.extend(sink.warning.clone());
+        warnings.extend(sink.mix.as_ref().map(|_| BEFORE_THE_MIX.to_owned()));
 
-        let Findings { sampled, mut estimated, verdicts, scores: mut values } = findings;
+        let Findings { sampled, mut estimated, verdicts, scores: mut values, .. } = findings;
         if sink.packs() {
             estimated.rows_out = output.rows.round() as u64;
         }
@@ -235,13 +241,15 @@ fn notes(sample: &Sample) -> Vec<String> {
 
 /// Names what the preview went past but a run would stop at.
 fn stop_warnings(pipeline: &PipelineFile, sample: &Sample, findings: &Findings) -> Vec<String> {
-    let bad_rows = findings.verdicts.values().map(|judged| judged.bad_rows).sum();
-    let faults = [(bad_rows, "bad row"), (sample.unreadable.len() as u64, "unreadable file")];
-    let warning = |(count, noun)| {
-        let found = plural(count, noun);
-        format!(
-            "the sample has {found}, and a run would stop at the first; to go on, set `on_error = \"skip\"` under [input]"
-        )
-    };
-    faults.into_iter().filter(|&(count, _)| count > 0 && pipeline.on_error() == OnError::Fail).map(warning).collect()
+    let (tables, mut warnings) = (pipeline.input_tables(), Vec::new());
+    for (index, table) in tables.all().iter().enumerate().filter(|(_, table)| table.on_error == OnError::Fail) {
+        let unreadable = sample.unreadable.keys().filter(|name| tables.index_of(name) == index).count() as u64;
+        let faults =
+            [(findings.bad_rows.get(&index).copied().unwrap_or(0), "bad row"), (unreadable, "unreadable file")];
+        warnings.extend(faults.into_iter().filter(|&(count, _)| count > 0).map(|(count, noun)| {
+            let (found, advice) = (plural(count, noun), "to go on, set `on_error = \"skip\"` under");
+            format!("the sample has {found}, and a run would stop at the first; {advice} {}", table.heading())
+        }));
+    }
+    warnings
 }

@@ -5,10 +5,10 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use super::span::{Coverage, Quota, RowSpan};
-use super::strata::{SEED, stratify};
+use super::strata::{SEED, stratify_groups};
 use crate::error::{Error, Result};
 use crate::job;
-use crate::plan::Plan;
+use crate::plan::{InputTables, Plan};
 use crate::store::Entry;
 
 /// The number of files or row groups that a sample of 400 to 10,000 rows is spread over.
@@ -50,6 +50,10 @@ impl Sample {
             listed.clone().filter_map(|(name, file)| Some((name.clone(), file.as_ref().err()?.clone()))).collect();
         let files: Vec<(&String, &Entry)> =
             listed.filter_map(|(name, file)| Some((name, file.as_ref().ok()?))).collect();
+        // A table's files have one prefix, so they are consecutive.
+        let table_of = |name: &str| plan.input_tables.index_of(name);
+        let tables = files.chunk_by(|a, b| table_of(a.0) == table_of(b.0));
+        let sizes: Vec<Vec<u64>> = tables.map(|files| files.iter().map(|(_, file)| file.size).collect()).collect();
         let all_bytes = inputs.bytes().max(1) as f64;
         let first_strata = (wanted / 4).clamp(1, USUAL_STRATA).max(wanted / USUAL_STRATA);
 
@@ -58,12 +62,12 @@ impl Sample {
         let mut growth = 1usize;
         loop {
             let count = first_strata.saturating_mul(growth);
-            let strata = stratify(files.iter().map(|(_, file)| file.size), count);
+            let strata = stratify_groups(&sizes, count, growth);
             let new: Vec<_> = strata.iter().filter(|stratum| !found.contains_key(&stratum.chosen)).collect();
             let results = pool.map(&new, |stratum| {
-                let file = files[stratum.chosen].1;
+                let (name, file) = files[stratum.chosen];
                 let quota = Quota { share: stratum.weight * file.size as f64 / all_bytes, strata: count, growth };
-                RowSpan::find(file, plan, &quota, &pool.cancel)
+                RowSpan::find(file, &plan.for_input(name), &quota, &pool.cancel)
             })?;
             found.extend(new.iter().map(|stratum| stratum.chosen).zip(results));
 
@@ -86,7 +90,7 @@ impl Sample {
                     Err(error) => _ = unreadable.insert(name.clone(), error),
                 }
             }
-            choose_rows(&mut spans, wanted);
+            choose_rows(&mut spans, wanted, &plan.input_tables);
             return Ok(Self { spans, is_everything: rows <= wanted as u64, unreadable });
         }
     }
@@ -129,11 +133,11 @@ impl SampledSpan {
     }
 }
 
-fn choose_rows(spans: &mut Vec<SampledSpan>, wanted: usize) {
+fn choose_rows(spans: &mut Vec<SampledSpan>, wanted: usize, tables: &InputTables) {
     let all_rows: f64 = spans.iter().map(SampledSpan::represented_rows).sum();
     let cluster_rows = (wanted / MIN_CLUSTERS).clamp(1, MAX_CLUSTER_ROWS) as u64;
     let mut random = fastrand::Rng::with_seed(SEED);
-    let counts = allocate(spans, wanted, all_rows);
+    let counts = allocate(spans, wanted, all_rows, tables);
     for (sampled, count) in spans.iter_mut().zip(counts) {
         sampled.rows = clusters(&sampled.span.rows, count, cluster_rows, &mut random).into();
     }
@@ -151,14 +155,23 @@ fn choose_rows(spans: &mut Vec<SampledSpan>, wanted: usize) {
 
 /// Divides `wanted` rows among the spans: one for each first, and then by the mean of a span's share of the bytes and
 /// its share of the rows. Bytes decide the tokens and the output's size, and rows decide what the filters keep.
-fn allocate(spans: &[SampledSpan], wanted: usize, all_rows: f64) -> Vec<u64> {
+///
+/// Several input tables share a third of the rows evenly, so that a small one shows too.
+fn allocate(spans: &[SampledSpan], wanted: usize, all_rows: f64, tables: &InputTables) -> Vec<u64> {
+    let mut table_rows = vec![0.0; tables.all().len()];
+    spans.iter().for_each(|sampled| table_rows[tables.index_of(&sampled.name)] += sampled.represented_rows());
+    let even_share = |sampled: &SampledSpan| match table_rows.len() {
+        1 => 0.0,
+        count => sampled.represented_rows() / table_rows[tables.index_of(&sampled.name)].max(1.0) / count as f64,
+    };
     let all_bytes = spans.iter().map(SampledSpan::represented_bytes).sum::<f64>().max(1.0);
     // Every span's first row has the same priority. If some spans get none, they must not be those at one end.
     let mut random = fastrand::Rng::with_seed(SEED);
     let tie_breaks: Vec<u64> = spans.iter().map(|_| random.u64(..)).collect();
     let priority = |index: usize, count: u64| {
         let sampled = &spans[index];
-        let share = sampled.represented_bytes() / all_bytes + sampled.represented_rows() / all_rows;
+        let share =
+            sampled.represented_bytes() / all_bytes + sampled.represented_rows() / all_rows + even_share(sampled);
         // The bits of floats that are not negative sort as the floats do.
         (count < sampled.span.len()).then(|| ((share / count as f64).to_bits(), tie_breaks[index], index))
     };

@@ -47,6 +47,20 @@ pub fn stratify(sizes: impl Iterator<Item = u64>, count: usize) -> Vec<Stratum> 
     strata
 }
 
+/// Like [`stratify`], for items in consecutive groups. No stratum spans two groups. Each group gets its share of `count`
+/// by size, but at least `min_count`.
+pub fn stratify_groups(groups: &[Vec<u64>], count: usize, min_count: usize) -> Vec<Stratum> {
+    let size = |sizes: &Vec<u64>| sizes.iter().map(|&size| u128::from(size.max(1))).sum::<u128>();
+    let (total, mut start, mut strata) = (groups.iter().map(size).sum::<u128>(), 0, Vec::new());
+    for sizes in groups {
+        let share = (count as f64 * (size(sizes) as f64 / total as f64)) as usize;
+        let own = stratify(sizes.iter().copied(), share.max(min_count));
+        strata.extend(own.into_iter().map(|stratum| Stratum { chosen: start + stratum.chosen, ..stratum }));
+        start += sizes.len();
+    }
+    strata
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

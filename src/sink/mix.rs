@@ -12,7 +12,7 @@ use super::rows::Column;
 use super::shuffle::Shuffle;
 use crate::batch::{Batch, ColumnId, DType};
 use crate::error::{Error, Result};
-use crate::plan::{InputTables, Item, Located, Scope, Table};
+use crate::plan::{InputTable, InputTables, Item, Located, Scope, Table};
 
 /// The reason for which a row that a mix does not take is dropped.
 pub const NOT_DRAWN: &str = "mix";
@@ -102,8 +102,7 @@ impl Mix {
 
     /// Whether this setting affects nothing before the draws.
     pub fn is_about_draws(key: &str) -> bool {
-        key == "output.mix.tokens"
-            || (key.starts_with("input[") && key.split_once(']').is_some_and(|(_, key)| key == ".weight"))
+        key == "output.mix.tokens" || InputTable::of_setting(key).is_some_and(|(_, key)| key == "weight")
     }
 
     /// The tokens of each row of the batch. A null has none.

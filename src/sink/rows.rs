@@ -137,11 +137,6 @@ impl BufferBuilder {
         Self { pool: pool.clone(), expected, buffer: None, len: 0 }
     }
 
-    /// Whether this many more bytes would outgrow the expected size.
-    pub fn would_exceed(&self, bytes: usize) -> bool {
-        self.len + bytes > self.expected
-    }
-
     pub fn extend(&mut self, bytes: &[u8]) -> Result<()> {
         let end = self.len + bytes.len();
         let buffer = match &mut self.buffer {

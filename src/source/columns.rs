@@ -79,29 +79,22 @@ impl FileColumns {
         check_stage_columns(&fields, plan).map_err(|cause| input.error(cause))?;
         let index = FieldIndex::new(&fields);
         let find = |column: &InputColumn| {
-            let index = index.position(&column.path[0])?;
+            let index = index.position(&column.path[0]).filter(|_| !plan.leaves_unread(column.id))?;
             let field = find_within(&fields[index], &column.path[1..])?.clone();
             Some(FoundColumn { index, name: stored[index].name().clone(), field })
         };
         let found: Vec<_> = plan.inputs.iter().map(find).collect();
 
-        let conflicts = plan.inputs.iter().zip(&found).filter_map(|(column, found)| {
-            let ColumnKind::Arrow(planned) = &plan.column(column.id).kind else { return None };
-            let (uses, name) = (rules.use_of(&column.path), column.path.join("."));
-            let found = uses.pin(&found.as_ref()?.field);
-            (!import::conforms(&found, planned)).then_some(())?;
-            let cause = format!("column `{name}` holds {}, but its type is {}", type_name(&found), type_name(planned));
-            Some((column.path.clone(), cause, import::conforms(&found, &import::merge(planned, &found, uses))))
-        });
+        let conflicts = plan.inputs.iter().zip(&found);
+        let conflicts = conflicts.filter_map(|(column, found)| Conflict::of(column, &found.as_ref()?.field, plan));
         let new = fields.iter().filter(|field| !field.data_type().is_null()).map(|field| field.name());
-        let new = new.filter(|name| rules.would_lose(name));
-        let new = new.map(|name| (Vec::new(), unexpected_column(name, rules), rules.may_add(name)));
-        // A file that cannot be read in any case is no reason to widen a type.
-        match conflicts.chain(new).min_by_key(|(_, _, would_fit)| *would_fit) {
-            None => Ok(Self { found, categories: Categories::default() }),
-            Some((path, cause, true)) if rules.can_widen(&path) => Err(Drift::error(&input.name, path, cause)),
-            Some((_, cause, _)) => Err(input.error(cause)),
-        }
+        let new = new.filter(|name| rules.would_lose(name)).map(|name| Conflict {
+            path: Vec::new(),
+            cause: unexpected_column(name, rules),
+            would_fit: rules.may_add(name),
+        });
+        Conflict::report(conflicts.chain(new), input, rules)?;
+        Ok(Self { found, categories: Categories::default() })
     }
 
     /// Puts the `inputs` with these indices in `batch`, from `rows` that were read from the file.
@@ -134,21 +127,77 @@ impl FileColumns {
     }
 }
 
+/// A column of a file for which the plan's schema has no place.
+struct Conflict {
+    path: Vec<String>,
+    cause: String,
+    /// Whether a wider schema would have one.
+    would_fit: bool,
+}
+
+impl Conflict {
+    /// `found` is the type that the file has for `column`.
+    fn of(column: &InputColumn, found: &Field, plan: &Plan) -> Option<Self> {
+        let ColumnKind::Arrow(planned) = &plan.column(column.id).kind else { return None };
+        let (uses, name) = (plan.input_rules.use_of(&column.path), column.path.join("."));
+        let found = uses.pin(found);
+        (!import::conforms(&found, planned)).then_some(())?;
+        let would_fit = import::conforms(&found, &import::merge(planned, &found, uses.after_pinning()));
+        let advice = if would_fit { String::new() } else { type_advice(plan) };
+        let cause =
+            format!("column `{name}` holds {}, but its type is {}{advice}", type_name(&found), type_name(planned));
+        Some(Self { path: column.path.clone(), cause, would_fit })
+    }
+
+    fn report(all: impl Iterator<Item = Self>, input: &InputFile, rules: &InputRules) -> Result<()> {
+        // A file that cannot be read in any case is no reason to widen a type.
+        match all.min_by_key(|conflict| conflict.would_fit) {
+            None => Ok(()),
+            Some(Self { path, cause, would_fit: true }) if rules.can_widen(&path) => {
+                Err(Drift::error(&input.name, path, cause))
+            }
+            Some(Self { cause, .. }) => Err(input.error(cause)),
+        }
+    }
+}
+
+/// For a file that states no types. Its `[[input]]` may still pin one that the schema does not hold.
+pub(super) fn check_pinned_types(input: &InputFile, plan: &Plan) -> Result<()> {
+    let read = plan.inputs.iter().filter(|column| plan.table().is_some() && !plan.leaves_unread(column.id));
+    let conflicts = read.filter_map(|column| match &plan.column(column.id).kind {
+        ColumnKind::Arrow(planned) => Conflict::of(column, planned, plan),
+        _ => None,
+    });
+    Conflict::report(conflicts, input, &plan.input_rules)
+}
+
 /// Checks that `fields` have each column that a stage reads, in a type that it can convert.
 pub(super) fn check_stage_columns(fields: &Fields, plan: &Plan) -> Result<(), String> {
-    for column in plan.computed_on() {
+    for column in plan.computed_on().filter(|column| !plan.leaves_unread(column.id)) {
         let (uses, info) = (plan.input_rules.use_of(&column.path), plan.column(column.id));
-        let field = fields.find(&column.path[0]).and_then(|(_, top)| find_within(top, &column.path[1..]));
-        let names = || fields.iter().map(|field| field.name().as_str());
-        let field = field.ok_or_else(|| missing_column(&info.name, names()))?;
-        check_convertible(&uses.pin(field), column, &info.kind)
-            .map_err(|conflict| format!("column `{}` does not suit its stage: {conflict}", info.name))?;
+        let field = match fields.find(&column.path[0]).and_then(|(_, top)| find_within(top, &column.path[1..])) {
+            Some(field) => field,
+            None if plan.may_lack(column.id) => continue,
+            None => return Err(missing_column(&info.name, fields.iter().map(|field| field.name().as_str()), plan)),
+        };
+        check_convertible(&uses.pin(field), column, &info.kind).map_err(|conflict| {
+            format!("column `{}` does not suit its stage: {conflict}{}", info.name, type_advice(plan))
+        })?;
     }
     Ok(())
 }
 
-pub(super) fn missing_column<'a>(name: &str, names: impl Iterator<Item = &'a str>) -> String {
-    format!("it has no column `{name}`; its columns are {}", Vec::from_iter(names).join(", "))
+pub(super) fn missing_column<'a>(name: &str, names: impl Iterator<Item = &'a str>, plan: &Plan) -> String {
+    let advice = plan.table().map_or(String::new(), |table| {
+        format!("; add `rename` under {}, or give `only` to a filter that is not for that input", table.heading())
+    });
+    format!("it has no column `{name}`; its columns are {}{advice}", Vec::from_iter(names).join(", "))
+}
+
+/// Ends a message about a type, if another input may have given the column its own.
+pub(super) fn type_advice(plan: &Plan) -> String {
+    let advice = "; convert it with `types` or `tensors`, or keep it apart with `rename`, under";
+    plan.table().map_or(String::new(), |table| format!("{advice} {}", table.heading()))
 }
 
 pub(super) fn unexpected_column(name: &str, rules: &InputRules) -> String {

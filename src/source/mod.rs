@@ -39,7 +39,7 @@ pub use self::survey::{Depth, FileTypes, Survey};
 use self::file::InputFile;
 use self::format::Format;
 use self::partition::Partition;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::plan::Plan;
 use crate::store::Entry;
 
@@ -57,7 +57,9 @@ pub fn split(file: &Entry) -> Result<Vec<Extent>> {
     }
 }
 
+/// `plan` must be the one [for this file](Plan::for_input), here and in the other functions.
 pub fn open(file: &Entry, extent: &Extent, plan: &Arc<Plan>) -> Result<Box<dyn Reader>> {
+    check_has_table(plan)?;
     let input = InputFile::open(file)?;
     tracing::debug!(file = ?input.name, format = ?input.format, row_groups = ?extent.row_groups, "opening an input");
     let partition = Partition::of(&file.location, plan)?;
@@ -83,11 +85,19 @@ pub fn estimate_rows(file: &Entry, plan: &Arc<Plan>, sample_bytes: usize) -> Res
 
 /// Opens a Parquet file for sampling, and checks that it fits the plan. `None` for the formats that are read in order.
 pub fn row_groups(file: &Entry, plan: &Arc<Plan>) -> Result<Option<RowGroups>> {
+    check_has_table(plan)?;
     let input = InputFile::open(file)?;
     let partition = Partition::of(&file.location, plan)?;
     (input.format == Format::Parquet)
         .then(|| input.catch_damage(|| RowGroups::new(&input, plan, partition)))
         .transpose()
+}
+
+fn check_has_table(plan: &Plan) -> Result<()> {
+    match plan.table() {
+        None if plan.input_tables.are_named() => Err(Error::internal("a file was opened without its [[input]] table")),
+        _ => Ok(()),
+    }
 }
 
 pub fn whole_file(file: &Entry) -> Extent {

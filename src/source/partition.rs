@@ -58,7 +58,7 @@ impl Partition {
         let value = |(id, field): &(_, Arc<Field>)| {
             let name = field.name();
             let text = match found.remove(name) {
-                None if plan.stages.iter().any(|stage| stage.reads.contains(id)) => {
+                None if plan.stages.iter().any(|stage| stage.reads.contains(id)) && !plan.may_lack(*id) => {
                     return Err(Error::input(file, format!("it lies in no partition folder `{name}=…`")));
                 }
                 value => value.flatten(),

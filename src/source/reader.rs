@@ -4,9 +4,10 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::batch::{Batch, ColumnId};
+use crate::batch::{Batch, ColumnId, Origin};
 use crate::error::Result;
 use crate::gpu::HostPool;
+use crate::plan::Plan;
 
 /// The bytes that a row takes beside its values, for offsets, masks and its line number. Counting them also bounds the
 /// number of empty rows in a batch.
@@ -71,4 +72,13 @@ pub struct LoadOptions<'a> {
     pub pool: &'a HostPool,
     /// Text columns that may be left as pages, for a device to decode.
     pub on_device: &'a [ColumnId],
+}
+
+impl LoadOptions<'_> {
+    /// A batch with no columns yet, of the input table that `plan` reads.
+    pub(super) fn new_batch(&self, rows: usize, origin: Origin, plan: &Plan) -> Batch {
+        let mut batch = Batch::new(rows, origin, self.pool);
+        batch.set_input_table(plan.input_table.unwrap_or(0));
+        batch
+    }
 }

@@ -73,7 +73,7 @@ impl FileTypes {
     pub fn suits(&self, plan: &Plan) -> bool {
         match self {
             Self::Stored { with_values, .. } => columns::check_stage_columns(with_values, plan).is_ok(),
-            Self::Json(rows) => plan.computed_on().all(|column| rows.may_have(&column.path)),
+            Self::Json(rows) => plan.inputs.iter().all(|column| !plan.requires(column) || rows.may_have(&column.path)),
         }
     }
 
@@ -96,13 +96,25 @@ pub struct Survey {
 
 impl Survey {
     pub fn add(&mut self, types: &FileTypes, uses: FieldUse) {
-        match types {
-            FileTypes::Stored { with_values: fields, .. } if *fields == self.last_stored => {}
-            FileTypes::Stored { with_values: fields, .. } => {
-                self.stored = merge_fields(&self.stored, fields, uses);
-                self.last_stored = fields.clone();
+        self.add_pinned(types, FieldUse::UNKNOWN, uses);
+    }
+
+    /// Adds a file as if it stored the types that `pins` give its fields.
+    pub fn add_pinned(&mut self, types: &FileTypes, pins: FieldUse, uses: FieldUse) {
+        let fields = match types {
+            FileTypes::Stored { with_values, .. } if pins.is_named() => pins.pin_all(with_values),
+            FileTypes::Stored { with_values, .. } => with_values.clone(),
+            FileTypes::Json(rows) => {
+                self.json.merge(rows, pins);
+                if !pins.is_named() {
+                    return;
+                }
+                pins.only_pinned(&rows.fields(None, pins))
             }
-            FileTypes::Json(rows) => self.json.merge(rows),
+        };
+        if !fields.is_empty() && fields != self.last_stored {
+            self.stored = merge_fields(&self.stored, &fields, uses);
+            self.last_stored = fields;
         }
     }
 

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use arrow_schema::{Field, FieldRef};
+use arrow_schema::{DataType, Field, FieldRef, Fields};
 use foldhash::HashMap;
 
-use super::types::map_children;
+use super::types::{list_item, map_children, with_item};
 
 /// The fields that a pipeline names, as a tree. The root is the row.
 #[derive(Clone, Default)]
@@ -25,7 +25,18 @@ impl FieldUses {
     }
 
     pub fn root(&self) -> FieldUse<'_> {
-        FieldUse { node: Some(self), is_computed_on: false, keeps_type: false, is_pinned: false }
+        FieldUse { node: Some(self), keeps_type: false, ..FieldUse::WRITTEN }
+    }
+
+    /// Names the fields that `other` names.
+    pub fn add_names(&mut self, other: &Self) {
+        other.children.iter().for_each(|(name, child)| self.children.entry(name.clone()).or_default().add_names(child));
+    }
+
+    /// Pins the fields that `other` pins.
+    pub fn add_pins(&mut self, other: &Self) {
+        self.pinned = other.pinned.clone().or(self.pinned.take());
+        other.children.iter().for_each(|(name, child)| self.children.entry(name.clone()).or_default().add_pins(child));
     }
 }
 
@@ -36,11 +47,13 @@ pub struct FieldUse<'a> {
     is_computed_on: bool,
     keeps_type: bool,
     is_pinned: bool,
+    heeds_pins: bool,
 }
 
 impl FieldUse<'_> {
     /// Every field is written, so each gets a type that holds all its values.
-    pub const WRITTEN: Self = Self { node: None, is_computed_on: false, keeps_type: true, is_pinned: false };
+    pub const WRITTEN: Self =
+        Self { node: None, is_computed_on: false, keeps_type: true, is_pinned: false, heeds_pins: true };
 
     /// Any field may go to a stage, so each keeps the kind of value that it has first or most often.
     pub const UNKNOWN: Self = Self { is_computed_on: true, ..Self::WRITTEN };
@@ -51,8 +64,15 @@ impl FieldUse<'_> {
             node: Some(node),
             is_computed_on: self.is_computed_on || node.is_computed_on,
             keeps_type: self.keeps_type || node.keeps_type,
-            is_pinned: self.is_pinned || node.pinned.is_some(),
+            is_pinned: self.is_pinned || (self.heeds_pins && node.pinned.is_some()),
+            ..self
         }
+    }
+
+    /// For merging types that have been pinned already. One `[[input]]`'s pin does not keep a column from being
+    /// widened for another's values.
+    pub fn after_pinning(self) -> Self {
+        Self { is_pinned: false, heeds_pins: false, ..self }
     }
 
     pub fn at(self, path: &[String]) -> Self {
@@ -91,5 +111,26 @@ impl FieldUse<'_> {
             }
             _ => field.clone(),
         }
+    }
+
+    /// The fields of a row or a struct, with the pinned types in them.
+    pub fn pin_all(self, fields: &Fields) -> Fields {
+        fields.iter().map(|field| self.child(field.name()).pin(field)).collect()
+    }
+
+    /// Like [`FieldUse::pin_all`], but with only the pinned fields, and the structs and lists around them.
+    pub fn only_pinned(self, fields: &Fields) -> Fields {
+        fields.iter().filter_map(|field| self.child(field.name()).pinned_part(field)).collect()
+    }
+
+    fn pinned_part(self, field: &Field) -> Option<Field> {
+        let data_type = match (&self.node?.pinned, field.data_type()) {
+            (Some(pinned), _) => return Some(pinned.as_ref().clone()),
+            (None, DataType::Struct(fields)) => {
+                DataType::Struct(Some(self.only_pinned(fields)).filter(|pinned| !pinned.is_empty())?)
+            }
+            (None, list) => with_item(list, self.pinned_part(list_item(list)?.0)?.into()),
+        };
+        Some(field.clone().with_data_type(data_type))
     }
 }

@@ -67,21 +67,32 @@ impl Auditor {
 
     /// Call this for each batch, with the columns that the device decoded, and whether it may encode any. `None` if
     /// the batch is not audited.
-    pub fn begin(&self, context: AuditContext, encoded: EncodedColumns, may_encode: bool) -> Option<PendingAudit> {
+    pub fn begin(
+        &self,
+        context: AuditContext,
+        batch: &Batch,
+        encoded: EncodedColumns,
+        may_encode: bool,
+    ) -> Option<PendingAudit> {
         let scheduled = self.schedule.next(context, Instant::now());
         let has_work = |step: &DeviceStep| match step {
             DeviceStep::Decode => !encoded.is_empty(),
-            DeviceStep::Stage(_) => true,
+            DeviceStep::Stage(index) => !self.plan.skips(*index, batch),
             DeviceStep::Encode => may_encode,
         };
         let unproven: Vec<DeviceStep> = self.unproven.lock().iter().copied().filter(has_work).collect();
         (scheduled.is_some() || !unproven.is_empty()).then_some(PendingAudit { scheduled, unproven, encoded })
     }
 
+    /// The indices of the stages that the device has run on this batch.
+    fn stages_of(&self, batch: &Batch) -> Vec<usize> {
+        self.stages.iter().copied().filter(|&index| !self.plan.skips(index, batch)).collect()
+    }
+
     /// Call this after all of the device's work. `None` if the batch has no row to audit.
     pub fn sample(&self, pending: PendingAudit, batch: &Batch, slot: &mut Slot) -> Result<Option<Sample>> {
         let began = Instant::now();
-        let stages = self.stages.iter().map(|&index| &self.plan.stages[index]);
+        let stages = self.stages_of(batch).into_iter().map(|index| &self.plan.stages[index]);
         let mut columns: BTreeSet<ColumnId> =
             stages.flat_map(|stage| [&stage.reads, &stage.writes]).flatten().copied().collect();
         // What a stage makes as an Arrow array stays in the batch, and is compared there.
@@ -105,14 +116,15 @@ impl Auditor {
     /// Decoding serves all later steps, and in a run with no device stage, the output.
     fn rows_of(&self, step: DeviceStep, batch: &Batch) -> Result<Vec<usize>> {
         let is_for = |other: DeviceStep| step == DeviceStep::Decode || step == other;
-        let stages = self.stages.iter().filter(|&&index| is_for(DeviceStep::Stage(index)));
+        let all_stages = self.stages_of(batch);
+        let stages = all_stages.iter().filter(|&&index| is_for(DeviceStep::Stage(index)));
         let first_judge = stages.clone().find(|&&index| self.plan.stages[index].stage.verdicts().is_some());
         let judged = first_judge.map(|&index| batch.reached(index));
         let results = stages.flat_map(|&index| &self.plan.stages[index].writes).filter(|&&id| !batch.is_arrow(id));
         let results = results.map(|&id| batch.layout(id)).collect::<Result<Vec<_>>>()?;
         let written = batch.outputs().filter(|_| is_for(DeviceStep::Encode));
         let written = written.map(|(id, _)| batch.layout(id)).collect::<Result<Vec<_>>>()?;
-        let takes_any_kept_row = step == DeviceStep::Decode && self.stages.is_empty();
+        let takes_any_kept_row = step == DeviceStep::Decode && all_stages.is_empty();
         let has_result = |&row: &usize| {
             results.iter().any(|layout| layout.is_valid(row))
                 || judged.as_ref().is_some_and(|judged| judged[row])
@@ -125,11 +137,12 @@ impl Auditor {
     /// Fails with [`Error::Mismatch`] if the CPU computes something else for a row of the sample.
     pub fn check(&self, sample: Sample, batch: &mut Batch) -> Result<()> {
         self.check_decoding(&sample, batch)?;
-        self.stages.iter().try_for_each(|&index| self.check_stage(index, &sample, batch))?;
+        self.stages_of(batch).into_iter().try_for_each(|index| self.check_stage(index, &sample, batch))?;
         let has_checked_encoding = self.check_encoding(&sample, batch)?;
         self.unproven.lock().retain(|step| match *step {
             DeviceStep::Decode => sample.encoded.is_empty(),
             DeviceStep::Encode => !has_checked_encoding,
+            DeviceStep::Stage(index) if self.plan.skips(index, batch) => true,
             DeviceStep::Stage(index) if self.plan.stages[index].stage.verdicts().is_some() => {
                 let reached = batch.reached(index);
                 !sample.rows.iter().any(|&row| reached[row])

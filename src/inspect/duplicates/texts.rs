@@ -12,7 +12,7 @@ use crate::error::Result;
 use crate::gpu::HostPool;
 use crate::job::{Duplicates, ExampleInput, Manifest, RowName, SourceColumn};
 use crate::memory::MIB;
-use crate::plan::{ColumnInfo, ColumnKind, InputColumn, Plan, Settings};
+use crate::plan::{ColumnInfo, ColumnKind, InputColumn, InputTable, Plan, Settings};
 use crate::source::{self, LoadOptions, Reader};
 use crate::store::{Entry, Location};
 
@@ -42,10 +42,10 @@ impl<'a> InputTexts<'a> {
     ) -> Self {
         let mut wanted: BTreeMap<&str, BTreeSet<u64>> = BTreeMap::new();
         rows.for_each(|name| _ = wanted.entry(&name.file).or_default().insert(name.row));
-        let plan = stage.source.as_ref().and_then(|source| text_plan(source, &manifest.settings));
         let read = |name: &str, rows: &BTreeSet<u64>| {
             let no_source = || format!("an earlier stage made `{}`, and not from one text column", stage.input);
-            let plan = plan.as_ref().ok_or_else(no_source)?;
+            let plan = stage.source.as_ref().and_then(|source| text_plan(source, name, &manifest.settings));
+            let plan = &plan.ok_or_else(no_source)?;
             let input = manifest.example_inputs.get(name).ok_or("the manifest does not say where its file is")?;
             let file = find_unchanged(input)?;
             let texts = RowFinder { file: &file, plan, read_all }.read(rows);
@@ -62,16 +62,19 @@ impl<'a> InputTexts<'a> {
     }
 }
 
-/// A plan that reads only `source`, under the job's `rename` and `types`.
-fn text_plan(SourceColumn { path, .. }: &SourceColumn, settings: &Settings) -> Option<Arc<Plan>> {
+/// A plan that reads only `source`, under the `rename` and `types` that the job has for `file`.
+fn text_plan(SourceColumn { path, .. }: &SourceColumn, file: &str, settings: &Settings) -> Option<Arc<Plan>> {
+    let named = file.split_once('/').map(|(table, _)| InputTable::settings_key(table));
+    let table = named.filter(|table| settings.contains_key(&format!("{table}.name"))).unwrap_or("input".to_owned());
     let (name, field_name) = (path.join("."), path.last()?);
     let column = ColumnInfo { name: name.clone(), kind: ColumnKind::Text };
     let input = InputColumn { id: TEXT, path: path.clone(), declared: DeclaredTensor::default() };
     let mut plan = Plan::reading(vec![column], vec![input]);
     let string = |json: &String| serde_json::from_str::<String>(json).ok();
-    let rename = |(key, new): (&String, _)| Some((key.strip_prefix("input.rename.")?.to_owned(), string(new)?));
+    let rename =
+        |(key, new): (&String, _)| Some((key.strip_prefix(&format!("{table}.rename."))?.to_owned(), string(new)?));
     plan.input_rules.renames.0 = settings.iter().filter_map(rename).collect();
-    let pinned = settings.get(&format!("input.types.{name}")).and_then(string);
+    let pinned = settings.get(&format!("{table}.types.{name}")).and_then(string);
     plan.input_rules.uses.entry(path).pinned = pinned.and_then(|pinned| parse_type(field_name, &pinned)).map(Arc::new);
     Some(Arc::new(plan))
 }

@@ -56,7 +56,7 @@ pub struct DrawnInput {
 
 impl MixStatus {
     pub fn read(mix: &Mix, scan: ScanStatus, claim: &Claim, folder: &OutputFolder) -> Result<Self> {
-        let key = task_key(json!([claim.fingerprint, mix.max_epochs, scan.file_names()]));
+        let key = task_key(json!([claim.fingerprint, mix.shares, mix.max_epochs, scan.file_names()]));
         let mixed = if scan.pending.is_empty() { PassFolder::new(folder, Pass::Mix).result(&key)? } else { None };
         Ok(Self { mix: mix.clone(), scan, key, mixed })
     }

@@ -104,7 +104,8 @@ fn sample_files<'a>(state: &'a JobState) -> Result<Vec<SampledFile<'a>>> {
             files.filter_map(|(name, file)| Some((&name[..], file.as_ref().ok()?))).collect();
         let step = files.len().div_ceil(SAMPLED_FILES.div_ceil(tables)).max(1);
         let chosen: Vec<_> = files.iter().copied().step_by(step).collect();
-        let rows = state.pool.map(&chosen, |(_name, file)| source::estimate_rows(file, plan, SAMPLE_BYTES))?;
+        let rows =
+            state.pool.map(&chosen, |(name, file)| source::estimate_rows(file, &plan.for_input(name), SAMPLE_BYTES))?;
         let known: Vec<_> = chosen.into_iter().zip(rows).filter_map(|(file, rows)| Some((file, rows.ok()?))).collect();
         let known_bytes: u64 = known.iter().map(|((_, entry), _)| entry.size).sum();
         let weight = files.iter().map(|(_, entry)| entry.size).sum::<u64>() as f64 / known_bytes.max(1) as f64;

@@ -166,7 +166,13 @@ impl PartReaders for ScanningAgain<'_> {
         let (scanned, JobState { status, planned, .. }) = (&self.parts[part].facts, self.state);
         let (input, previous) = (status.inputs.files[&scanned.input].clone()?, status.passes.before(self.status));
         let verdicts = previous.and_then(|previous| previous.verdicts(&scanned.input, &scanned.part));
-        open_part(&input, &scanned.part, &planned.checked.plan, verdicts, self.plan.shape.bytes_per_row)
+        open_part(
+            &input,
+            &scanned.part,
+            &planned.checked.plan.for_input(&scanned.input),
+            verdicts,
+            self.plan.shape.bytes_per_row,
+        )
     }
 
     fn unreadable(&self, part: usize, error: Error) -> Result<()> {

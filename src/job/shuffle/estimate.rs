@@ -67,7 +67,7 @@ fn measure(state: &JobState, file: &SampledFile) -> Result<Sizes> {
     let (CheckedPipeline { plan, sink, .. }, cancel) = (&state.planned.checked, &state.folder.cancel);
     let memory =
         OutputMemory { part_bytes: 8 * MIB, shuffle_budget: Budget::new(usize::MAX >> 16), pool: HostPool::new(0) };
-    let mut reader = source::open(file.entry, &source::whole_file(file.entry), plan)?;
+    let mut reader = source::open(file.entry, &source::whole_file(file.entry), &plan.for_input(file.name))?;
     let Some(raw) = reader.next(SAMPLE_BYTES)? else { return Ok(Sizes::default()) };
     let mut batch = raw.load(&LoadOptions { pool: &memory.pool, on_device: &[] })?;
     for (index, planned) in plan.stages.iter().enumerate() {

@@ -72,7 +72,8 @@ impl PartReaders for Recomputation<'_> {
     fn open(&self, part: usize) -> Result<Box<dyn Reader>> {
         let record = &self.records[part];
         let input = self.state.status.inputs.files[&record.input.name].clone()?;
-        let reader = source::open(&input, &record.part.extent, &self.state.planned.checked.plan)?;
+        let reader =
+            source::open(&input, &record.part.extent, &self.state.planned.checked.plan.for_input(&record.input.name))?;
         self.state.status.passes.verdicts_on(record).try_fold(reader, |reader, verdicts| verdicts.apply(reader))
     }
 

@@ -31,7 +31,8 @@ pub struct Scope<'a> {
     partition_fields: Fields,
     /// The file that `schema` is from.
     file: String,
-    declared: BTreeMap<String, DeclaredTensor>,
+    /// What each input table's `tensors` says of a column.
+    declared: BTreeMap<String, Vec<DeclaredTensor>>,
     used: ScopeColumns,
     /// The columns that each input field is loaded as.
     loaded: HashMap<Vec<String>, Vec<ColumnId>>,
@@ -122,10 +123,12 @@ impl Scope<'_> {
                 ColumnKind::Text => self.mistake(name, not_a_tensor, "it holds text"),
                 ColumnKind::Arrow(field) => self.mistake(name, not_a_tensor, format!("it holds {}", field.data_type())),
             },
-            Resolved::Field(path, field) => match import::tensor_type(&field, &self.declaration(&name.value)) {
-                Ok(tensor) => Some((self.load(name, path, ColumnKind::Tensor(tensor.clone())), tensor)),
-                Err(hint) => self.mistake(name, not_a_tensor, hint),
-            },
+            Resolved::Field(path, field) => {
+                match import::tensor_type(&field, &self.declaration(&name.value, Some(&field))) {
+                    Ok(tensor) => Some((self.load(name, path, ColumnKind::Tensor(tensor.clone())), tensor)),
+                    Err(hint) => self.mistake(name, not_a_tensor, hint),
+                }
+            }
             Resolved::Partition(_) => {
                 self.mistake(name, not_a_tensor, "it is a partition, which only `filter`, `compute` and `columns` take")
             }
@@ -247,7 +250,7 @@ impl<'a> Scope<'a> {
     /// Attaches a declaration from `[input.tensors]` to an input field.
     pub fn declare(&mut self, name: &Located<String>, declared: DeclaredTensor) {
         if self.find(name).is_some() {
-            self.declared.insert(name.value.clone(), declared);
+            self.declared.entry(name.value.clone()).or_default().push(declared);
         }
     }
 
@@ -280,7 +283,7 @@ impl<'a> Scope<'a> {
         let id = self.loaded_as(&path, &kind).unwrap_or_else(|| {
             let id = self.push(name, kind);
             self.loaded.entry(path.clone()).or_default().push(id);
-            self.used.inputs.push(InputColumn { id, path, declared: self.declaration(&name.value) });
+            self.used.inputs.push(InputColumn { id, path, declared: self.declaration(&name.value, None) });
             id
         });
         self.read(id);
@@ -305,8 +308,12 @@ impl<'a> Scope<'a> {
         ColumnId(self.used.columns.len() - 1)
     }
 
-    fn declaration(&self, name: &str) -> DeclaredTensor {
-        self.declared.get(name).cloned().unwrap_or_default()
+    /// Input tables may store a tensor in different ways, and the schema has one of those. This gives the declaration
+    /// that suits `field`, or else the first.
+    fn declaration(&self, name: &str, field: Option<&FieldRef>) -> DeclaredTensor {
+        let all = self.declared.get(name).map_or(&[][..], Vec::as_slice);
+        let suits = |declared: &&DeclaredTensor| field.is_some_and(|it| import::tensor_type(it, declared).is_ok());
+        all.iter().find(suits).or(all.first()).cloned().unwrap_or_default()
     }
 
     fn mistake<T>(&self, name: &Located<String>, title: impl AsRef<str>, hint: impl AsRef<str>) -> Option<T> {

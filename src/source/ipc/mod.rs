@@ -210,7 +210,7 @@ impl RawBatch for IpcBatch {
             let rows = concat_batches(&self.slices[0].schema(), &self.slices)
                 .map_err(|error| input.error_from(error.to_string(), error))?;
             let origin = Origin { file: input.name.clone(), first_row: self.first_row, lines: None };
-            let mut batch = Batch::new(rows.num_rows(), origin, options.pool);
+            let mut batch = options.new_batch(rows.num_rows(), origin, plan);
             columns.put(&Vec::from_iter(0..plan.inputs.len()), &rows, plan, &mut batch)?;
             Ok(batch)
         })

@@ -133,7 +133,7 @@ impl LineDecoder {
                 Selected::Value(value) => (builder.append(value), column.path.len()),
                 &Selected::NotInObject { parent, depth } => {
                     builder.append_null();
-                    let is_needed = rules.use_of(&column.path).is_computed_on();
+                    let is_needed = self.plan.requires(column);
                     (if is_needed { Err(ValueError::mismatch(parent, "a struct", false)) } else { Ok(()) }, depth)
                 }
             };
@@ -180,7 +180,7 @@ fn widest_item(field: &Field) -> usize {
 fn read_as(column: &InputColumn, plan: &Plan, sampled: &Fields) -> Field {
     let info = plan.column(column.id);
     match &info.kind {
-        ColumnKind::Arrow(planned) => planned.as_ref().clone(),
+        ColumnKind::Arrow(planned) => plan.input_rules.use_of(&column.path).pin(planned),
         ColumnKind::Tensor(planned) => {
             // With a declared shape, the lists may be flat or nested, and only the sample shows which.
             let found = sampled.find(&column.path[0]).and_then(|(_, top)| columns::find_within(top, &column.path[1..]));

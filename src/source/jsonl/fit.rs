@@ -57,7 +57,8 @@ pub(super) fn check(decoder: &LineDecoder, sample: &mut LineSample) -> Result<()
         (Some((number, error)), ..) if objects == 0 => Err(input.error(format!("line {number}: {}", error.detail))),
         _ if new_keys.len() > MAX_KEYS => Err(input.error(too_many_keys())),
         (_, Some((number, error)), _) if conflicts * 2 > objects => {
-            Err(input.error(format!("most of its lines do not fit: on line {number}, {}", error.sentence())))
+            let (cause, advice) = (error.sentence(), columns::type_advice(&decoder.plan));
+            Err(input.error(format!("most of its lines do not fit: on line {number}, {cause}{advice}")))
         }
         (.., Some((number, error))) => Err(error.into_drift(&input.name, number)),
         _ => Ok(()),
@@ -76,7 +77,7 @@ struct StageKeys<'a> {
 impl<'a> StageKeys<'a> {
     fn new(decoder: &'a LineDecoder) -> Self {
         let plan = &decoder.plan;
-        let is_read = |&index: &usize| plan.input_rules.use_of(&plan.inputs[index].path).is_computed_on();
+        let is_read = |&index: &usize| plan.requires(&plan.inputs[index]);
         Self { decoder, missing: (0..plan.inputs.len()).filter(is_read).collect(), first_keys: None }
     }
 
@@ -99,6 +100,6 @@ impl<'a> StageKeys<'a> {
         }
         let Some(&index) = self.missing.first() else { return Ok(()) };
         let (name, keys) = (self.decoder.plan.inputs[index].path.join("."), self.first_keys.unwrap_or_default());
-        Err(sample.input.error(columns::missing_column(&name, keys.iter().map(String::as_str))))
+        Err(sample.input.error(columns::missing_column(&name, keys.iter().map(String::as_str), &self.decoder.plan)))
     }
 }

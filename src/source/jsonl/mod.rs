@@ -42,6 +42,7 @@ use self::decode::LineDecoder;
 use self::lines::{LineBlock, LineOverhead, LineReader};
 use self::parse::Parser;
 use self::sample::LineSample;
+use super::columns;
 use super::file::InputFile;
 use super::reader::{LoadOptions, RawBatch, Reader};
 use super::survey::Depth;
@@ -74,6 +75,7 @@ pub(super) fn observe(input: &InputFile, rules: &InputRules, depth: Depth, max_b
 }
 
 pub(super) fn open(input: &InputFile, plan: &Arc<Plan>) -> Result<Box<dyn Reader>> {
+    columns::check_pinned_types(input, plan)?;
     // A file is refused only if the larger sample does not fit either, so that a few odd lines at its start are bad
     // rows.
     let fit = |bytes| {
@@ -160,7 +162,7 @@ impl RawBatch for JsonBatch {
         };
         let origin =
             Origin { file: self.name.clone(), first_row: self.row_numbers.start, lines: Some(block.numbers()) };
-        let mut batch = Batch::new(block.rows(), origin, options.pool);
+        let mut batch = options.new_batch(block.rows(), origin, &self.decoder.plan);
         self.decoder.decode(block, &mut batch)?;
         if block.has_long_line() {
             *rows = JsonRows::Decoded(Box::new(batch.slice(0..batch.rows())?));

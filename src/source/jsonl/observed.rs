@@ -4,6 +4,7 @@ use foldhash::HashMap;
 
 use super::parse::{Members, Value};
 use super::value::Json;
+use crate::batch::import::FieldUse;
 use crate::plan::InputRules;
 
 /// An object with more keys than this has data for keys. A row may not have more.
@@ -63,11 +64,12 @@ impl ObservedRows {
         }
     }
 
-    pub fn merge(&mut self, other: &Self) {
+    /// Leaves out the values that `pins` convert.
+    pub fn merge(&mut self, other: &Self, pins: FieldUse) {
         self.row.counts[Kind::Object as usize] += other.row.count(Kind::Object);
-        for (key, theirs) in &other.row.keys.seen {
+        for (key, theirs) in other.row.keys.unpinned(pins) {
             if let Some(values) = self.row.keys.entry(key, 0, &mut Room::default()) {
-                values.merge(theirs, &mut self.room);
+                values.merge(theirs, pins.child(key), &mut self.room);
             }
         }
     }
@@ -150,18 +152,18 @@ impl Observed {
         self.counts[kind as usize] += 1;
     }
 
-    fn merge(&mut self, other: &Self, room: &mut Room) {
+    fn merge(&mut self, other: &Self, pins: FieldUse, room: &mut Room) {
         self.counts.iter_mut().zip(other.counts).for_each(|(count, more)| *count += more);
         self.nans += other.nans;
         self.numbers.merge(&other.numbers);
         if let Some(items) = &other.items {
-            self.items(room).merge(items, room);
+            self.items(room).merge(items, pins, room);
         }
         self.keys.members += other.keys.members;
         self.keys.has_more |= other.keys.has_more;
-        for (key, theirs) in &other.keys.seen {
+        for (key, theirs) in other.keys.unpinned(pins) {
             if let Some(values) = self.keys.entry(key, 0, room) {
-                values.merge(theirs, room);
+                values.merge(theirs, pins.child(key), room);
             }
         }
     }
@@ -188,6 +190,10 @@ pub(super) struct Keys {
 impl Keys {
     pub fn get(&self, key: &str) -> Option<&Observed> {
         self.index.get(key).map(|&index| &*self.seen[index].1)
+    }
+
+    fn unpinned(&self, pins: FieldUse) -> impl Iterator<Item = &(String, Box<Observed>)> {
+        self.seen.iter().filter(move |(key, _)| !pins.child(key).is_pinned())
     }
 
     fn entry(&mut self, key: &str, members: u64, room: &mut Room) -> Option<&mut Observed> {

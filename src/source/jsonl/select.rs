@@ -36,6 +36,11 @@ impl Selector {
     pub fn new(plan: &Plan) -> Self {
         let mut root = Self::default();
         for (index, column) in plan.inputs.iter().enumerate() {
+            if plan.leaves_unread(column.id) {
+                // It has its place in a selection, but no key leads to it.
+                root.below.push(index);
+                continue;
+            }
             let end = column.path.iter().fold(&mut root, |parent, key| {
                 parent.below.push(index);
                 let position = parent.keys.find(key, &mut 0).unwrap_or_else(|| {

@@ -41,7 +41,7 @@ impl RawBatch for ParquetBatch {
     fn load(&self, options: &LoadOptions) -> Result<Batch> {
         let Projection { input, columns, plan, .. } = self.projection.as_ref();
         let origin = Origin { file: input.name.clone(), first_row: self.first_row, lines: None };
-        let mut batch = Batch::new(self.slices.iter().map(|slice| slice.rows).sum(), origin, options.pool);
+        let mut batch = options.new_batch(self.slices.iter().map(|slice| slice.rows).sum(), origin, plan);
         if let Some(row) = &self.slices[0].oversized {
             RowError::new("row_too_large", &row.detail).mark_bad(
                 &mut batch,

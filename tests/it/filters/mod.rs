@@ -5,6 +5,7 @@ mod decontaminate;
 mod dedup;
 mod fasttext;
 mod funnel;
+mod only;
 mod order;
 mod quality;
 mod sql;

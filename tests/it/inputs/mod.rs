@@ -7,6 +7,7 @@ mod drift;
 mod folders;
 mod hub;
 mod settings;
+mod several;
 mod tables;
 
 use std::sync::Arc;

@@ -107,6 +107,11 @@ impl Stage for Dedup {
         self.outputs.put(batch, &file, |_| false, |_| None)
     }
 
+    /// A row that has no keys is a cluster of one.
+    fn skip(&self, batch: &mut Batch) -> Result<()> {
+        self.run(batch)
+    }
+
     fn verdicts(&self) -> Option<&Verdicts> {
         Some(&self.outputs.verdicts)
     }

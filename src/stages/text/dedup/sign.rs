@@ -31,10 +31,12 @@ impl Sign {
         let text = batch.layout(self.input)?;
         let signed: Vec<bool> =
             batch.keep().iter().enumerate().map(|(row, &kept)| kept && text.is_valid(row)).collect();
-        let nulls = signed.contains(&false).then(|| NullBuffer::from(signed.as_slice()));
-        let row_len = self.method.keys_per_row() * self.method.key_len();
-        let layout = Layout::uniform(batch.rows(), &[row_len], nulls.as_ref())?;
-        Ok((signed, layout))
+        self.layout(&signed).map(|layout| (signed, layout))
+    }
+
+    fn layout(&self, signed: &[bool]) -> Result<Layout> {
+        let nulls = signed.contains(&false).then(|| NullBuffer::from(signed));
+        Layout::uniform(signed.len(), &[self.method.keys_per_row() * self.method.key_len()], nulls.as_ref())
     }
 }
 
@@ -46,6 +48,11 @@ impl Stage for Sign {
         let values = bytemuck::cast_slice_mut(&mut buffer);
         keys::sign(self.method, &batch.host(self.input)?, &signed, values, batch.cancel())?;
         batch.put_host(self.keys, HostColumn::new(layout, DType::I32, buffer.freeze(bytes)));
+        Ok(())
+    }
+
+    fn skip(&self, batch: &mut Batch) -> Result<()> {
+        batch.put_host(self.keys, HostColumn::from_vec(self.layout(&vec![false; batch.rows()])?, Vec::<i32>::new()));
         Ok(())
     }
 

@@ -7,7 +7,7 @@ use super::judge::{Judge, Quality, RowText};
 use crate::batch::{Batch, HostColumn, LayoutBuilder};
 use crate::error::Result;
 use crate::gpu::Gpu;
-use crate::plan::{DeviceStage, Placement, Stage, Verdicts};
+use crate::plan::{DeviceStage, Edit, Placement, Stage, Verdicts};
 use crate::quality::gpu::{GpuFilter, check_support};
 
 /// The most that measuring was seen to need, on a row of two-digit numbers that repeats itself.
@@ -50,6 +50,14 @@ impl Stage for Quality {
 
     fn verdicts(&self) -> Option<&Verdicts> {
         Some(&self.verdicts)
+    }
+
+    fn skip(&self, batch: &mut Batch) -> Result<()> {
+        Judge::new(self, batch)?.finish(batch)
+    }
+
+    fn edit(&self) -> Option<Edit> {
+        self.edited.map(|edited| Edit { original: self.text, edited })
     }
 
     fn placement(&self) -> Placement {

@@ -220,3 +220,18 @@ fn huggingface_hub_reads_the_mock_and_shares_our_cache() {
     let expected = json!({ "ids": ids, "downloaded_lines": 10, "cached_model": "BPE" });
     assert_eq!(Outcome::from(python.output().unwrap()).exited(0).json(), expected);
 }
+
+#[test]
+fn several_inputs_are_named_apart_and_a_later_one_gets_the_pinned_commit() {
+    let job = HubJob::with_corpus();
+    let input = |name, path| format!("[[input]]\nname = '{name}'\npath = 'hf://datasets/org/open/{path}'\n");
+    let run = |inputs: &str| {
+        job.scratch.run(&format!("{inputs}[output]\npath = 'out'")).envs(job.hub.environment(&job.scratch)).succeeds()
+    };
+    let first = input("deep", "data/deep");
+    run(&first);
+    job.hub.commit(REPO, "main", &[("data2/f.parquet", parquet(500..510))]);
+    assert_eq!(run(&(input("more", "data2/*.parquet") + &first)).json()["files_skipped"], 1);
+    assert_eq!(job.scratch.files("out/data"), ["deep/er/e.parquet", "more/f.parquet"]);
+    job.assert_ids(40..70);
+}
