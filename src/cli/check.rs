@@ -66,6 +66,9 @@ struct StageUses {
     details: BTreeMap<String, String>,
     reads: Vec<String>,
     writes: Vec<String>,
+    /// The inputs that it judges, unless that is all of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    only: Option<Vec<String>>,
 }
 
 #[derive(Serialize)]
@@ -111,7 +114,7 @@ fn check(options: &RunOptions) -> Result<CheckReport> {
     let (device, reports) = (engine.device(), Timings::sum(plan, &[engine.timings()]).stages);
 
     let names = |ids: &[ColumnId]| ids.iter().map(|&id| plan.column(id).name.clone()).collect();
-    let stages = plan.stages.iter().zip(reports);
+    let stages = plan.stages.iter().zip(reports).enumerate();
     let schema = dry_run.checked.sink.schema();
     let columns = schema.fields().iter();
     Ok(CheckReport {
@@ -120,7 +123,7 @@ fn check(options: &RunOptions) -> Result<CheckReport> {
         files: dry_run.files as u64,
         bytes: dry_run.stored_bytes,
         stages: stages
-            .map(|(uses, StageReport { op, device, seconds, counts, details })| StageUses {
+            .map(|(index, (uses, StageReport { op, device, seconds, counts, details }))| StageUses {
                 op,
                 name: counts.name,
                 device,
@@ -128,6 +131,7 @@ fn check(options: &RunOptions) -> Result<CheckReport> {
                 details,
                 reads: names(&uses.reads),
                 writes: names(&uses.writes),
+                only: plan.input_tables.only(index),
             })
             .collect(),
         passes: dry_run.passes,
@@ -153,9 +157,10 @@ fn render(report: &CheckReport) -> Vec<String> {
     lines.push(format!("Stages:{}", if report.stages.is_empty() { " none" } else { "" }));
     let labels: Vec<_> = report.stages.iter().map(|stage| stage_label(&stage.op, &stage.name)).collect();
     let width = label_width(&labels);
-    for (StageUses { device, details, reads, writes, .. }, label) in report.stages.iter().zip(labels) {
+    for (StageUses { device, details, reads, writes, only, .. }, label) in report.stages.iter().zip(labels) {
         let made = if writes.is_empty() { String::new() } else { format!(" -> {}", writes.join(", ")) };
-        lines.push(format!("  {label:<width$} {}{made}  ({})", reads.join(", "), stage_notes(device, details)));
+        let only = only.as_ref().map_or(String::new(), |names| format!(", only for {}", names.join(", ")));
+        lines.push(format!("  {label:<width$} {}{made}{only}  ({})", reads.join(", "), stage_notes(device, details)));
     }
     lines.extend(pass_lines(&report.passes));
     lines.push(format!("Output: {}", report.output));
