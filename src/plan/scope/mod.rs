@@ -187,8 +187,9 @@ impl Scope<'_> {
     /// The names of the input's columns that hold lists of integers or booleans. It loads nothing.
     pub fn integer_lists(&self) -> Vec<String> {
         let is_integer_list = |name: &&str| {
-            let tensor =
-                self.field(name).and_then(|(_, field)| import::tensor_type(&field, &self.declaration(name)).ok());
+            let tensor = self
+                .field(name)
+                .and_then(|(_, field)| import::tensor_type(&field, &self.declaration(name, Some(&field))).ok());
             tensor.is_some_and(|tensor| tensor.rank() == 1 && !tensor.dtype.is_float())
         };
         self.names().into_iter().filter(is_integer_list).map(str::to_owned).collect()
