@@ -81,11 +81,16 @@ impl Engine {
         };
         let sizing = Sizing::new(resources, &workload)?;
         tracing::info!(device = executor.label(), ?sizing, "starting the engine");
+        // The buffers that one part's shuffle has held serve the next, since mapping new ones costs more than filling them.
+        let idle_bytes = sizing.idle_output_buffers + sizing.shuffle_bytes;
         let output_memory = OutputMemory {
             part_bytes: sizing.part_bytes,
             shuffle_budget: Budget::new(sizing.shuffle_bytes),
-            pool: HostPool::new(sizing.idle_output_buffers),
+            pool: HostPool::new(idle_bytes),
         };
+        if needs.holds_rows {
+            output_memory.pool.set_max_bytes(idle_bytes + sizing.batch_budget / 4);
+        }
         let timer = Timer::new(plan.stages.len());
         timer.add(Step::Startup, began.elapsed());
         let (pool, scratch_memory) = (HostPool::new(sizing.batch_budget), Budget::new(sizing.scratch_bytes));

@@ -69,7 +69,7 @@ fn report_unfinished_pass(state: &JobState, report: &mut VerifyReport) -> Result
     };
     let inputs = if scan.pending.is_empty() { "the present inputs".to_owned() } else { abbreviated(&scan.pending) };
     report.add(ProblemKind::Missing, unfinished.path(), format!("this pass is not done for {inputs}"));
-    for pass in Pass::all(&state.planned.checked).into_iter().filter(|pass| (scan.pass..=unfinished).contains(pass)) {
+    for pass in Pass::all(&state.planned.checked).into_iter().filter(|pass| (scan.pass..Pass::Scatter).contains(pass)) {
         for (name, cause) in PassFolder::new(state.folder, pass).find_damage()? {
             report.add(ProblemKind::Damaged, format!("{}/{name}", pass.path()), cause);
         }
