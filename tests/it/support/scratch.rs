@@ -86,7 +86,13 @@ impl Scratch {
     /// Runs a Python script in this folder, and checks that it succeeds.
     #[track_caller]
     pub fn python(&self, script: &Path, args: &[&str]) -> Outcome {
-        let mut command = Command::new(needed("ROCPIPE_TEST_PYTHON"));
+        self.python_from("ROCPIPE_TEST_PYTHON", script, args)
+    }
+
+    /// As [`Scratch::python`], with the interpreter that `variable` names.
+    #[track_caller]
+    pub fn python_from(&self, variable: &str, script: &Path, args: &[&str]) -> Outcome {
+        let mut command = Command::new(needed(variable));
         Outcome::from(command.arg(script).args(args).current_dir(self.0.path()).output().unwrap()).exited(0)
     }
 }
