@@ -86,10 +86,8 @@ DEVICE void put_added_token(const Search& search, const Tokens& tokens, u32 at, 
     set_bits(tokens.added, start, end);
 }
 
-// `taken` is null, or a mask of the bytes of the added tokens that an earlier search found.
-KERNEL(256) find_added(Text text, AddedTokens added, const u32* taken, Tokens tokens) {
-    const u32 index = thread_index(), start = index * 32;
-    if (start >= text.len) return;
+// A bit for each byte of the span at which a token may start, to judge by two bytes.
+DEVICE u32 find_candidates(const Text& text, const AddedTokens& added, u32 index) {
     const TextSpan span = load_span(text.bytes, index);
     u32 candidates = 0, role = added.roles[span.byte(0)];
 #pragma unroll
@@ -98,8 +96,27 @@ KERNEL(256) find_added(Text text, AddedTokens added, const u32* taken, Tokens to
         if ((role & FIRST_BYTE) && (next_role & SECOND_BYTE)) candidates |= 1u << i;
         role = next_role;
     }
+    const u32 left = text.len - index * 32;
+    return left < 32 ? candidates & ((1u << left) - 1) : candidates;
+}
+
+// Sets the bit in `rows` of each row that has one of the tokens anywhere. Overlaps do not matter, so no search is in order.
+KERNEL(256) find_special_text(Text text, AddedTokens special, u32* rows) {
+    const u32 index = thread_index(), start = index * 32;
+    if (start >= text.len) return;
+    const auto is_in_row = [&](u32 to) { return !bit_at(text.row_starts, to); };
+    for (u32 candidates = find_candidates(text, special, index); candidates != 0; candidates &= candidates - 1) {
+        const u32 at = start + ctz32(candidates);
+        if (longest_match(special.trie, text.bytes, at, is_in_row).len != 0) set_bit(rows, row_at(text, at));
+    }
+}
+
+// `taken` is null, or a mask of the bytes of the added tokens that an earlier search found.
+KERNEL(256) find_added(Text text, AddedTokens added, const u32* taken, Tokens tokens) {
+    const u32 index = thread_index(), start = index * 32;
+    if (start >= text.len) return;
+    u32 candidates = find_candidates(text, added, index);
     if (taken) candidates &= ~taken[index];
-    if (text.len - start < 32) candidates &= (1u << (text.len - start)) - 1;
     candidates &= ~(candidates << 1) | text.row_starts[index];
 
     const Search search = {text, added, taken};

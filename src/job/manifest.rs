@@ -168,8 +168,8 @@ impl Manifest {
             super::completion::mark(folder, &self.fingerprint)?;
         }
         let differs = stored.is_none_or(|stored| stored != *self);
-        // Megatron's list is written first, so that it is right whenever the manifest says complete.
-        self.save_data_path(folder)?;
+        // Megatron's lists are written first, so that they are right whenever the manifest says complete.
+        super::data_path::save(folder, &self.files)?;
         if differs {
             let mut text = serde_json::to_vec_pretty(self).map_err(json::encoding_failed)?;
             text.push(b'\n');
@@ -178,20 +178,6 @@ impl Manifest {
         }
         failpoint::reached("manifest")?;
         Ok(differs)
-    }
-
-    /// Writes the prefixes for Megatron's `--data-path`, one a line. Pairs with no documents are left out, because
-    /// Megatron cannot open them.
-    fn save_data_path(&self, folder: &OutputFolder) -> Result<()> {
-        let data = folder.data().absolute()?;
-        let prefixes = self.files.iter().filter(|file| file.rows > 0).filter_map(|file| file.name.strip_suffix(".bin"));
-        let text: String = prefixes.map(|prefix| format!("{}\n", data.join(prefix))).collect();
-        let list = folder.metadata().join("data-path.txt");
-        match list.contents()? {
-            saved if saved.as_deref().unwrap_or_default() == text.as_bytes() => Ok(()),
-            _ if text.is_empty() => list.remove(),
-            _ => folder.temp.put(&list, text.into_bytes(), IfPresent::Replace).map(drop),
-        }
     }
 }
 

@@ -5,7 +5,6 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use indicatif::HumanCount;
 
 use super::data_file::DataFile;
-use super::failed_audit;
 use super::name_list::abbreviated;
 use super::pending::{PendingReason, PendingReasons};
 use super::progress::Progress;
@@ -13,10 +12,11 @@ use super::record::Counts;
 use super::report::Report;
 use super::state::JobState;
 use super::status::DatasetStatus;
+use super::{data_path, failed_audit};
 use crate::batch::{ColumnId, StageCounts};
 use crate::plan::{Plan, Verdicts};
 use crate::sink;
-use crate::stages::URLS_WITHOUT_HOST;
+use crate::stages::{ROWS_WITH_SPECIAL_TEXT, URLS_WITHOUT_HOST, plain_by_default};
 
 /// A stage gets a warning if its text is null, or its URL has no host, in this share of its rows. A few such rows are
 /// usual, but so many suggest that the values are in another column.
@@ -62,9 +62,13 @@ pub fn after_run(state: &JobState, report: &Report, progress: &Progress, is_whol
     }
     warnings.extend(stage_warnings(&planned.checked.plan, &progress.counts.stages));
     warnings.extend(urls_without_host(&planned.checked.plan, &progress.counts));
+    warnings.extend(special_text_warning(&planned.checked.plan, &progress.counts));
     warnings.extend(failed_audit::doubt(&report.recheck));
     warnings.extend(sink::warnings(&report.counters));
     warnings.extend(report.training_set.warnings(report));
+    if report.complete && planned.checked.plan.writes_megatron() {
+        warnings.extend(data_path::warnings(folder, &state.manifest().files).unwrap_or_else(|it| vec![it.to_string()]));
+    }
     warnings
 }
 
@@ -92,6 +96,20 @@ pub fn stage_warnings(plan: &Plan, stages: &[StageCounts]) -> Vec<String> {
         }
     }
     warnings
+}
+
+/// Rendered chat needs its markers matched, and a web page that quotes one does not. Only the user knows which it is.
+pub fn special_text_warning(plan: &Plan, counts: &Counts) -> Option<String> {
+    let rows = *counts.counters.get(ROWS_WITH_SPECIAL_TEXT)?;
+    let tokens = plan.stages.iter().map(|planned| plain_by_default(&*planned.stage)).find(|it| !it.is_empty())?;
+    Some(format!(
+        "the text of {} {} spells out one of the tokenizer's special tokens ({}), which was encoded as ordinary text and \
+         not as that token; for rendered chat give `tokenize` `special_text = \"match\"`, and for text that only quotes \
+         them `special_text = \"plain\"`, which keeps these ids and ends this warning",
+        HumanCount(rows),
+        if rows == 1 { "row" } else { "rows" },
+        abbreviated(tokens),
+    ))
 }
 
 fn urls_without_host(plan: &Plan, counts: &Counts) -> Option<String> {

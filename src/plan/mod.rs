@@ -97,6 +97,7 @@ impl Plan {
         let mut warnings = Vec::new();
         for (index, planned) in self.stages.iter().enumerate() {
             warnings.extend(planned.stage.warning());
+            warnings.extend(self.end_token_warning(planned));
             for name in planned.writes.iter().map(|&id| &self.column(id).name) {
                 let has_tokenized = |earlier: &PlannedStage| {
                     earlier.reads.iter().any(|&id| self.column(id).name == *name)
@@ -109,6 +110,24 @@ impl Plan {
             }
         }
         warnings
+    }
+
+    /// Packing and Megatron put documents end to end, and only a token can tell the model where one stops.
+    fn end_token_warning(&self, planned: &PlannedStage) -> Option<String> {
+        let advice = planned.stage.missing_end_token()?;
+        let name = &self.column(*planned.writes.first().filter(|ids| self.outputs.contains(ids))?).name;
+        let how = match self.settings.get("output.pack.column") {
+            Some(packed) if packed == name => "packed",
+            None if self.writes_megatron() => "written for Megatron",
+            _ => return None,
+        };
+        Some(format!(
+            "`{name}` is {how}, but no token ends a document, so a model will not learn where one stops; {advice}"
+        ))
+    }
+
+    pub fn writes_megatron(&self) -> bool {
+        self.settings.get("output.format").is_some_and(|format| format == "\"megatron\"")
     }
 
     pub fn column(&self, id: ColumnId) -> &ColumnInfo {

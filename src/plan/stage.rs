@@ -79,6 +79,11 @@ pub trait Stage: Any + Send + Sync {
         None
     }
 
+    /// For a stage that makes tokens and ends a row with no token of its own, how to make it add one.
+    fn missing_end_token(&self) -> Option<&'static str> {
+        None
+    }
+
     /// Facts for `check`, the summary and this stage's object in `--json`, such as `("engine", "native")`.
     fn details(&self) -> Vec<(&'static str, String)> {
         Vec::new()

@@ -86,6 +86,7 @@ impl<'a> Probe<'a> {
             estimated: self.counter.count(batch, &fates, &rows)?,
             ..Findings::default()
         };
+        findings.sampled.counters.extend(batch.counts().counters.iter().map(|(&name, &count)| (name.into(), count)));
         for &(row, weight) in &rows {
             let number = first_row + row as u64;
             for verdict in fates[row].verdicts() {

@@ -142,6 +142,7 @@ impl Preview {
         warnings.extend(sink::warnings(&counters).into_iter().filter(|_| sink.global_shuffle().is_none()));
         warnings.extend(sink.warning.clone());
         warnings.extend(sink.mix.as_ref().map(|_| BEFORE_THE_MIX.to_owned()));
+        warnings.extend(job::special_text_warning(plan, &findings.sampled).map(|it| format!("{scope}{it}")));
 
         let Findings { sampled, mut estimated, verdicts, scores: mut values, .. } = findings;
         if sink.packs() {

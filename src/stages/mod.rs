@@ -8,6 +8,7 @@ mod text;
 
 pub use self::text::blocklist::URLS_WITHOUT_HOST;
 pub use self::text::dedup::{Dedup, DedupOutputs, RowCluster};
+pub use self::text::tokenize::{ROWS_WITH_SPECIAL_TEXT, plain_by_default};
 use crate::gpu::SelfTestCase;
 use crate::plan::Build;
 

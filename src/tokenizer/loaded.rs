@@ -8,6 +8,7 @@ use super::gpu::{self, GpuTokenizer};
 use super::hf::{self, HfEngine};
 use super::post_processor::PostProcessor;
 use super::spec::{Model, PreTokenizer, Spec, SubwordSpec};
+use super::special_text::SpecialText;
 use super::token_text;
 use super::trie::Trie;
 use crate::batch::DType;
@@ -25,6 +26,7 @@ pub struct Tokenizer {
     vocab_size: usize,
     /// Each added token's text, as the file writes it, and its id.
     added_tokens: Vec<(String, u32)>,
+    special_text: Arc<SpecialText>,
     format: TokenizerFormat,
 }
 
@@ -53,7 +55,7 @@ impl Tokenizer {
         spec.vocab.shrink_to_fit();
         let vocab_size = added_tokens.iter().map(|&(_, id)| id as usize + 1).fold(spec.vocab.len(), usize::max);
         let engine = TokenizerEngine::Native(Arc::new(CpuEngine::new(Spec::Subword(Box::new(spec)))));
-        Self { engine, vocab_size, added_tokens, format }
+        Self { engine, vocab_size, added_tokens, special_text: Arc::default(), format }
     }
 
     pub(super) fn from_trie(trie: Trie) -> Self {
@@ -61,7 +63,12 @@ impl Tokenizer {
     }
 
     pub(super) fn from_hf(engine: HfEngine, format: TokenizerFormat) -> Self {
-        Self { vocab_size: engine.vocab_size(), engine: TokenizerEngine::Hf(engine), added_tokens: Vec::new(), format }
+        let (vocab_size, engine) = (engine.vocab_size(), TokenizerEngine::Hf(engine));
+        Self { engine, vocab_size, added_tokens: Vec::new(), special_text: Arc::default(), format }
+    }
+
+    pub(super) fn with_special_text(self, special_text: SpecialText) -> Self {
+        Self { special_text: Arc::new(special_text), ..self }
     }
 
     /// Sets the id that a trie gives for a byte that starts no token. Other tokenizers are returned unchanged.
@@ -77,7 +84,13 @@ impl Tokenizer {
     fn from_shared_trie(trie: Arc<Trie>, unk: u32) -> Self {
         let vocab_size = trie.vocab_size().max(unk as usize + 1);
         let engine = TokenizerEngine::Native(Arc::new(CpuEngine::new(Spec::Trie { trie, unk })));
-        Self { engine, vocab_size, added_tokens: Vec::new(), format: TokenizerFormat::Crayon }
+        Self {
+            engine,
+            vocab_size,
+            added_tokens: Vec::new(),
+            special_text: Arc::default(),
+            format: TokenizerFormat::Crayon,
+        }
     }
 }
 
@@ -95,6 +108,11 @@ impl Tokenizer {
     /// The texts of the added tokens. There are none for a tokenizer that the `tokenizers` crate runs.
     pub fn added_tokens(&self) -> impl Iterator<Item = &str> + Clone {
         self.added_tokens.iter().map(|(text, _)| text.as_str())
+    }
+
+    /// The special tokens that are encoded as ordinary text.
+    pub fn special_text(&self) -> &SpecialText {
+        &self.special_text
     }
 
     /// The id of a token, given as its file writes it or, in a byte-level vocabulary, as the text that it matches.
@@ -209,7 +227,13 @@ impl Tokenizer {
         let TokenizerEngine::Native(engine) = &self.engine else {
             return Err(Error::internal("the `tokenizers` engine was placed on a GPU"));
         };
-        GpuTokenizer::new(gpu, Arc::clone(engine), post_processor, id_type != DType::U16)
+        GpuTokenizer::new(
+            gpu,
+            Arc::clone(engine),
+            Arc::clone(&self.special_text),
+            post_processor,
+            id_type != DType::U16,
+        )
     }
 }
 

@@ -19,6 +19,7 @@ mod patterns;
 mod post_processor;
 mod samples;
 mod spec;
+mod special_text;
 mod split;
 mod token_text;
 mod trie;

@@ -7,6 +7,7 @@ use crate::error::Result;
 use crate::gpu::{DeviceSlice, Kernel, Slot, args, kernel_struct};
 use crate::tokenizer::normalizer::Normalizer;
 use crate::tokenizer::spec::{AddedToken, PreTokenizer, PrependScheme, SubwordSpec};
+use crate::tokenizer::special_text::SpecialText;
 use crate::tokenizer::trie::Trie;
 use crate::tokenizer::vocab::METASPACE;
 
@@ -77,6 +78,30 @@ impl AddedTokenKernel {
             let blocks = self.kernel.blocks_for(text.len().div_ceil(SPAN_BYTES));
             slot.launch(&self.kernel, blocks, &args![text, self.set, taken, tokens])
         })
+    }
+}
+
+/// Finds the rows for which [`SpecialText::is_in`] is true.
+pub struct SpecialTextKernel {
+    kernel: Kernel,
+    set: TokenSet,
+}
+
+impl SpecialTextKernel {
+    /// `None` if there is nothing to look for.
+    pub fn new(resources: &DeviceResources, special_text: &SpecialText) -> Result<Option<SpecialTextKernel>> {
+        let keys: Vec<TrieKey> = special_text.spellings().iter().map(|text| (0, text.clone())).collect();
+        if keys.is_empty() {
+            return Ok(None);
+        }
+        let kernel = resources.kernel("tokenize_added", "find_special_text")?;
+        Ok(Some(SpecialTextKernel { kernel, set: TokenSet::new(resources, &keys)? }))
+    }
+
+    /// `rows` has a bit for each row, and starts as zeros.
+    pub fn find(&self, text: &Text, rows: DeviceSlice<u32>, slot: &mut Slot) -> Result<()> {
+        let blocks = self.kernel.blocks_for(text.len().div_ceil(SPAN_BYTES));
+        slot.launch(&self.kernel, blocks, &args![text, self.set, rows])
     }
 }
 

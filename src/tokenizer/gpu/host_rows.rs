@@ -7,6 +7,7 @@ use crate::cancel::Cancel;
 use crate::error::{Error, Result};
 use crate::gpu::Slot;
 use crate::tokenizer::cpu::CpuEngine;
+use crate::tokenizer::special_text::SpecialText;
 
 /// Rows this close are downloaded together, because a download costs about as much as copying this many bytes.
 const NEARBY_BYTES: usize = 256 << 10;
@@ -17,6 +18,7 @@ pub struct HostRows {
     pub ids: Vec<u32>,
     pub text_bytes: u64,
     pub unknown_bytes: u64,
+    pub special_text_rows: u64,
 }
 
 pub struct HostRow {
@@ -28,6 +30,7 @@ pub struct HostRow {
 impl HostRows {
     pub fn encode(
         engine: &CpuEngine,
+        special_text: &SpecialText,
         text: &DeviceColumn,
         rows: &[usize],
         cancel: &Cancel,
@@ -41,8 +44,9 @@ impl HostRows {
             let mut encoder = engine.temporary_encoder(span.len(), cancel);
             for &row in nearby {
                 let row_bytes = &bytes[range(row).start - span.start..range(row).end - span.start];
-                let first = encoded.ids.len();
-                encoded.unknown_bytes += encoder.encode(device_text(row_bytes)?, &mut encoded.ids)?;
+                let (first, row_text) = (encoded.ids.len(), device_text(row_bytes)?);
+                encoded.unknown_bytes += encoder.encode(row_text, &mut encoded.ids)?;
+                encoded.special_text_rows += u64::from(special_text.is_in(row_text));
                 encoded.text_bytes += row_bytes.len() as u64;
                 encoded.rows.push(HostRow { row, ids: first..encoded.ids.len() });
             }

@@ -39,7 +39,7 @@ kernel_struct! {
 impl LongPieces {
     /// Room for every piece of more than `max_bytes`.
     pub fn new(text: &Text, max_bytes: usize, slot: &mut Slot) -> Result<LongPieces> {
-        Ok(LongPieces { list: slot.alloc(text.len() / max_bytes + 1)?, totals: text.tallies() })
+        Ok(LongPieces { list: slot.alloc(text.len() / max_bytes + 1)?, totals: text.tallies().slice(0..TALLIES) })
     }
 }
 
@@ -102,7 +102,7 @@ impl LongPieceKernels {
         totals: &[u32],
         slot: &mut Slot,
     ) -> Result<Option<HostPieces>> {
-        let &[count @ (1..), bytes] = totals else { return Ok(None) };
+        let &[count @ (1..), bytes, ..] = totals else { return Ok(None) };
         let (list, gathered) = (pieces.list.slice(0..count as usize), slot.alloc::<u8>(bytes as usize)?);
         slot.launch(&self.gather, list.len(), &args![text.bytes, list, gathered])?;
         let buffers = slot.download_all(&[list.cast(), gathered])?;

@@ -18,6 +18,7 @@ use crate::tokenizer::patterns::Pattern;
 use crate::tokenizer::post_processor::PostProcessor;
 use crate::tokenizer::samples::{self, FREE_ID, LONG_TOKEN, added_token};
 use crate::tokenizer::spec::{AddedToken, MetaspaceSplit, PreTokenizer, PrependScheme, Spec};
+use crate::tokenizer::special_text::SpecialText;
 
 /// The kernels that every BPE tokenizer launches.
 const BPE: &[&str] =
@@ -26,9 +27,11 @@ const SENTENCEPIECE: &[&str] = &["tokenize_rewrite", "tokenize_words"];
 const UNIGRAM: &[&str] = &["tokenize_rewrite", "tokenize_words", "tokenize_unigram"];
 
 pub fn self_test_cases() -> Vec<SelfTestCase> {
-    let seeded = (0..).zip(pattern_cases().chain(other_cases()).chain(unigram_cases())).map(|(seed, case)| {
-        SelfTestCase::new(format!("tokenize: {}", case.name), case.subjects, move |slot| case.check(seed, slot))
-    });
+    let seeded = (0..)
+        .zip(pattern_cases().chain(other_cases()).chain(unigram_cases()).chain([special_text_case()]))
+        .map(|(seed, case)| {
+            SelfTestCase::new(format!("tokenize: {}", case.name), case.subjects, move |slot| case.check(seed, slot))
+        });
     seeded
         .chain([SelfTestCase::new("tokenize: prefix sums", &["tokenize_rows/prefix_sums"], check_prefix_sums)])
         .collect()
@@ -48,6 +51,8 @@ struct Case {
     long_pieces: Vec<String>,
     /// Characters to remove from the seeded rows, since they would leave them to the host.
     avoided: &'static [char],
+    /// The special tokens that are not matched, and whose rows are counted.
+    special_text: &'static [&'static str],
 }
 
 fn pattern_cases() -> impl Iterator<Item = Case> {
@@ -86,7 +91,7 @@ fn other_cases() -> [Case; 6] {
         Case {
             wide: true,
             host_rows: vec!["a <mask>".into(), " ".repeat(4300)],
-            ..Case::new("added tokens", &["tokenize_added"], move || {
+            ..Case::new("added tokens", &["tokenize_added/find_added"], move || {
                 samples::bpe(Normalizer::None, gpt2, overlapping.clone())
             })
         },
@@ -136,6 +141,20 @@ fn unigram_cases() -> [Case; 2] {
     ]
 }
 
+fn special_text_case() -> Case {
+    let gpt2 = PreTokenizer::ByteLevel { pattern: Pattern::Gpt2, add_prefix_space: false };
+    // A token at each place of a thread's span, and then tokens that are cut by the end of a row.
+    let whole = (0..32).map(|offset| format!("{}<|end|>", "<| ".repeat(offset)));
+    let cut = ["<|en", "d|>", "", "<", "|end|>", "<|end|"].map(String::from);
+    Case {
+        special_text: &["<|end|>", "<a><b>", "\u{958}"],
+        device_rows: whole.chain(cut).collect(),
+        ..Case::new("special text", &["tokenize_added/find_special_text"], move || {
+            samples::bpe(Normalizer::None, gpt2, Vec::new())
+        })
+    }
+}
+
 impl Case {
     fn new(name: &str, subjects: &'static [&'static str], spec: impl Fn() -> Spec + Send + Sync + 'static) -> Case {
         Case {
@@ -148,6 +167,7 @@ impl Case {
             host_rows: Vec::new(),
             long_pieces: Vec::new(),
             avoided: &[],
+            special_text: &[],
         }
     }
 
@@ -158,19 +178,29 @@ impl Case {
         let for_host = || self.host_rows.iter().chain(&self.long_pieces);
         rows.splice(middle..middle, self.device_rows.iter().chain(for_host()).cloned().map(Some));
         let engine = Arc::new(CpuEngine::new((self.spec)()));
-        let tokenizer = GpuTokenizer::new(slot.gpu(), Arc::clone(&engine), &self.post_processor, self.wide)?;
+        let special_text = SpecialText::new(self.special_text.iter().map(|&text| text.into()).collect());
+        let special_text = Arc::new(special_text.expect("these few tokens fit the search"));
+        let tokenizer = GpuTokenizer::new(
+            slot.gpu(),
+            Arc::clone(&engine),
+            Arc::clone(&special_text),
+            &self.post_processor,
+            self.wide,
+        )?;
         let text = DeviceColumn::upload(&text_column(&rows), slot)?;
         let cancel = Cancel::default();
         let keep: Vec<bool> = (0..rows.len()).map(|row| row != rows.len() / 3).collect();
-        let GpuEncoding { ids, truncated_rows, unknown_bytes, host_rows, host_bytes } =
+        let GpuEncoding { ids, truncated_rows, unknown_bytes, special_text_rows, host_rows, host_bytes } =
             tokenizer.encode(&text, &keep, &cancel, slot)?;
         let ids = ids.download(slot)?;
 
         let (mut encoder, mut expected_truncated, mut expected_unknown) = (engine.encoder(usize::MAX, &cancel), 0, 0);
+        let mut expected_special = 0;
         for (row, text) in rows.iter().enumerate() {
             let mut expected = Vec::new();
             if let Some(text) = text.as_ref().filter(|_| keep[row]) {
                 expected_unknown += encoder.encode(text, &mut expected)?;
+                expected_special += u64::from(special_text.is_in(text));
                 expected_truncated += u64::from(self.post_processor.apply(&mut expected, 0));
             }
             let found: Vec<u32> = match self.wide {
@@ -179,6 +209,7 @@ impl Case {
             };
             expect_equal(&format!("row {row}, ids"), &found, &expected)?;
         }
+        expect_equal("rows with special text", &[special_text_rows], &[expected_special])?;
         let expected_bytes = for_host().map(|row| row.len() as u64).sum();
         let expected = [expected_truncated, expected_unknown, self.host_rows.len() as u64, expected_bytes];
         let found = [truncated_rows, unknown_bytes, host_rows, host_bytes];

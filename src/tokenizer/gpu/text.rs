@@ -33,7 +33,8 @@ impl Text {
         self.offsets.len() - 1
     }
 
-    /// What the kernels count for the host: the long pieces, or for a trie each row's unknown bytes.
+    /// What the kernels count for the host: the long pieces and then a mask of the rows with special text, or for a
+    /// trie each row's unknown bytes.
     pub fn tallies(&self) -> DeviceSlice<u32> {
         self.row_states.slice(self.offsets.len()..self.row_states.len())
     }

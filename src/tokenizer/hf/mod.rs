@@ -10,6 +10,7 @@ mod scratch;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
@@ -72,6 +73,12 @@ impl HfEngine {
 
     pub fn token_to_id(&self, text: &str) -> Option<u32> {
         self.tokenizer.token_to_id(text)
+    }
+
+    /// Their texts, in the order of their ids.
+    pub fn special_tokens(&self) -> Vec<String> {
+        let added = BTreeMap::from_iter(self.tokenizer.get_added_tokens_decoder());
+        added.into_values().filter(|token| token.special).map(|token| token.content).collect()
     }
 
     /// Appends the ids of one row. The crate refuses text that needs an unknown token which the vocabulary lacks.

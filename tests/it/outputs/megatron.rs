@@ -1,5 +1,6 @@
 //! `format = "megatron"`.
 
+use std::collections::BTreeSet;
 use std::fs;
 
 use super::corpus::{Corpus, pipeline};
@@ -58,4 +59,43 @@ fn the_data_path_lists_only_pairs_that_hold_documents() {
         let exists = |prefix: &str| fs::exists(format!("{prefix}.idx")).unwrap();
         assert_eq!(prefixes.lines().map(exists).collect::<Vec<_>>(), Vec::from_iter(listed.then_some(true)));
     }
+}
+
+/// Gives the corpus copies of its input under these names, and returns a pipeline that writes them for Megatron.
+pub fn with_copies(corpus: &Corpus, names: &[&str]) -> String {
+    let input = fs::read(corpus.scratch.path("in/docs.parquet")).unwrap();
+    names.iter().for_each(|name| _ = corpus.scratch.write(&format!("in/{name}.parquet"), &input));
+    pipeline("format = \"megatron\"").replace("[output]", "eos = \"<pad>\"\n[output]")
+}
+
+#[test]
+fn a_name_with_whitespace_is_listed_through_a_link_while_it_exists() {
+    let corpus = Corpus::mixed(300);
+    let pipeline = with_copies(&corpus, &["two words/a.b", "new\nline", "end ", "d*"]);
+    let assert_listed = |count: usize| {
+        let list = fs::read_to_string(corpus.scratch.path("out/_rocpipe/data-path.txt")).unwrap();
+        assert_eq!(Vec::from_iter(list.split_whitespace()), Vec::from_iter(list.lines()));
+        assert!(!list.contains('*'));
+        let opened = |suffix| list.lines().map(move |prefix| fs::canonicalize(format!("{prefix}.{suffix}")).unwrap());
+        assert_eq!(BTreeSet::from_iter(opened("bin").chain(opened("idx"))).len(), 2 * count);
+        assert_eq!(fs::read_dir(corpus.scratch.path("out/_rocpipe/links")).unwrap().count(), 2 * (count - 1));
+    };
+    assert!(!corpus.scratch.run(&pipeline).succeeds().stderr.contains("warning"));
+    assert_listed(5);
+    corpus.scratch.rocpipe(&["verify", "pipeline.toml"]).succeeds();
+    fs::remove_file(corpus.scratch.path("in/end .parquet")).unwrap();
+    corpus.scratch.run(&pipeline).args(["--prune"]).succeeds();
+    assert_listed(4);
+}
+
+#[test]
+fn a_list_that_megatron_may_not_take_gets_a_warning() {
+    let corpus = Corpus::with_lengths(300, [Some(3)]);
+    let run = corpus.scratch.run(&with_copies(&corpus, &["more"])).args(["--output", "my out"]).succeeds();
+    run.says(&[
+        "whitespace",
+        "my out/_rocpipe/data-args.json",
+        "under 100 documents: docs.bin, more.bin",
+        "scope = \"global\"",
+    ]);
 }

@@ -10,3 +10,4 @@ mod megatron;
 mod mistakes;
 mod pack;
 mod shuffle;
+mod trainers;

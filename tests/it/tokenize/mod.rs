@@ -9,6 +9,7 @@ mod options;
 pub mod patterns;
 pub mod real;
 mod sources;
+mod special_tokens;
 pub mod text;
 mod tries;
 mod vocabulary;

@@ -15,7 +15,7 @@ fn job() -> Job {
 }
 
 /// A file that our engine runs, and one that the `tokenizers` crate runs.
-fn both_engines() -> [Value; 2] {
+pub fn both_engines() -> [Value; 2] {
     let mut other = fixtures::tokenizer("gpt2");
     other["normalizer"] = json!({ "type": "NFKC" });
     [fixtures::tokenizer("gpt2"), other]

@@ -7,6 +7,8 @@ use crate::error::Result;
 pub const ROWS_CUT: &str = "rows_cut";
 /// The summary's count of bytes that a trie had no token for.
 pub const UNKNOWN_BYTES: &str = "unknown_bytes";
+/// The summary's count of rows that spell out a special token, which was encoded as ordinary text.
+pub const ROWS_WITH_SPECIAL_TEXT: &str = "rows_with_special_text";
 
 #[derive(Clone, Copy)]
 pub struct TokenizeColumns {

@@ -1,6 +1,6 @@
 //! The stage on a GPU.
 
-use super::columns::{ROWS_CUT, TokenizeColumns, UNKNOWN_BYTES};
+use super::columns::{ROWS_CUT, ROWS_WITH_SPECIAL_TEXT, TokenizeColumns, UNKNOWN_BYTES};
 use crate::batch::Batch;
 use crate::error::Result;
 use crate::gpu::Slot;
@@ -23,6 +23,7 @@ impl DeviceStage for TokenizeOnDevice {
         let encoded = self.tokenizer.encode(&batch.device(self.columns.text)?, batch.keep(), batch.cancel(), slot)?;
         batch.count(ROWS_CUT, encoded.truncated_rows);
         batch.count(UNKNOWN_BYTES, encoded.unknown_bytes);
+        batch.count(ROWS_WITH_SPECIAL_TEXT, encoded.special_text_rows);
         batch.count(HOST_ROWS, encoded.host_rows);
         batch.count(HOST_BYTES, encoded.host_bytes);
         self.columns.put_count(batch, &encoded.ids.layout)?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::columns::{ROWS_CUT, TokenizeColumns, UNKNOWN_BYTES};
+use super::columns::{ROWS_CUT, ROWS_WITH_SPECIAL_TEXT, TokenizeColumns, UNKNOWN_BYTES};
 use super::device::TokenizeOnDevice;
 use super::id_buffers::{self, IdBuffers};
 use crate::batch::{Batch, HostColumn, Layout, LayoutBuilder};
@@ -14,8 +14,12 @@ use crate::tokenizer::{PostProcessor, RowEncoder, RowOutcome, Tokenizer};
 pub struct Tokenize {
     pub tokenizer: Arc<Tokenizer>,
     pub post_processor: PostProcessor,
+    /// Whether the pipeline has the key `special_text`, and so has decided what becomes of such text.
+    pub has_special_text_key: bool,
     pub columns: TokenizeColumns,
     pub details: Vec<(&'static str, String)>,
+    /// How to make the stage end each row with a token.
+    pub end_token_advice: &'static str,
     pub id_buffers: IdBuffers,
 }
 
@@ -59,6 +63,10 @@ impl Stage for Tokenize {
         Some(format!("`tokenize` falls back to the `tokenizers` crate, on the CPU and many times slower: {reason}"))
     }
 
+    fn missing_end_token(&self) -> Option<&'static str> {
+        self.post_processor.suffix.is_empty().then_some(self.end_token_advice)
+    }
+
     fn details(&self) -> Vec<(&'static str, String)> {
         self.details.clone()
     }
@@ -75,10 +83,11 @@ impl Tokenize {
                 layout.push_null();
                 continue;
             }
-            let start = ids.len();
-            match encoder.encode(text.text(row)?, ids)? {
+            let (start, row_text) = (ids.len(), text.text(row)?);
+            match encoder.encode(row_text, ids)? {
                 RowOutcome::Encoded { unknown_bytes } => {
                     batch.count(UNKNOWN_BYTES, unknown_bytes);
+                    batch.count(ROWS_WITH_SPECIAL_TEXT, self.tokenizer.special_text().is_in(row_text).into());
                     batch.count(ROWS_CUT, self.post_processor.apply(ids, start).into());
                     layout.push(&[ids.len() - start]);
                 }

@@ -9,8 +9,10 @@ mod host;
 mod id_buffers;
 mod options;
 
+use std::any::Any;
 use std::sync::Arc;
 
+pub use self::columns::ROWS_WITH_SPECIAL_TEXT;
 use self::columns::TokenizeColumns;
 use self::host::Tokenize;
 use self::options::TokenizeOptions;
@@ -32,7 +34,7 @@ pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
     let id_type = if vocabulary <= 1 << u16::BITS { DType::U16 } else { DType::I32 };
     let columns = TokenizeColumns { text: text?, ids: ids?, id_type, count };
 
-    let TokenizeOptions { tokenizer, post_processor, location, commit } = options?;
+    let TokenizeOptions { tokenizer, post_processor, end_token_advice, location, commit } = options?;
     let (engine, reason) = tokenizer.engine_and_reason();
     tracing::debug!(tokenizer = location, engine, reason, vocabulary, "loaded a tokenizer");
     let mut details = vec![("engine", engine.to_owned()), ("engine_reason", reason), ("tokenizer", location)];
@@ -40,5 +42,20 @@ pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
     let tokenizer = Arc::new(tokenizer);
     let for_later_stages = Arc::clone(&tokenizer);
     scope.set_vocabulary(columns.ids, move |text| for_later_stages.token_to_id(text));
-    Some(Box::new(Tokenize { tokenizer, post_processor, columns, details, id_buffers: Default::default() }))
+    let (has_special_text_key, id_buffers) = (table.has("special_text"), Default::default());
+    Some(Box::new(Tokenize {
+        tokenizer,
+        post_processor,
+        has_special_text_key,
+        columns,
+        details,
+        end_token_advice,
+        id_buffers,
+    }))
+}
+
+/// The special tokens that `stage` encodes as ordinary text only because that is the default.
+pub fn plain_by_default(stage: &dyn Stage) -> &[String] {
+    let tokenize = (stage as &dyn Any).downcast_ref::<Tokenize>().filter(|stage| !stage.has_special_text_key);
+    tokenize.map_or(&[], |stage| stage.tokenizer.special_text().spellings())
 }

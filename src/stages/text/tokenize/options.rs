@@ -27,6 +27,8 @@ pub const KEYS: &[&str] = &[
 pub struct TokenizeOptions {
     pub tokenizer: Tokenizer,
     pub post_processor: PostProcessor,
+    /// How to make the stage end each row with a token.
+    pub end_token_advice: &'static str,
     /// An absolute path, or a Hub name.
     pub location: String,
     /// For a Hub name, the commit that it resolved to.
@@ -84,7 +86,13 @@ pub fn read(table: &Table) -> Option<TokenizeOptions> {
         PostProcessor { prefix: Vec::from_iter(prefix), suffix: Vec::from_iter(suffix), max_text_tokens: None }
     };
     post_processor.max_text_tokens = max_tokens.and_then(|max| max_text_tokens(table, &post_processor, max));
-    Some(TokenizeOptions { tokenizer, post_processor, location: file.location, commit: file.commit })
+    let end_token_advice = match add_special_tokens {
+        true => {
+            "the tokenizer's template adds no end token, so give `tokenize` `bos` and `eos` in place of `add_special_tokens`"
+        }
+        false => "give `tokenize` the model's end token as `eos`",
+    };
+    Some(TokenizeOptions { tokenizer, post_processor, end_token_advice, location: file.location, commit: file.commit })
 }
 
 /// A regular expression that could split text has some operator, so anything else, such as `gpt-3.5`, is taken for

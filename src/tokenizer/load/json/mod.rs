@@ -16,7 +16,11 @@ use crate::error::BoxedError;
 use crate::tokenizer::hf::HfEngine;
 use crate::tokenizer::loaded::{Tokenizer, TokenizerFormat};
 use crate::tokenizer::spec::SubwordSpec;
+use crate::tokenizer::special_text::SpecialText;
 use crate::tokenizer::vocab::check_vocab_size;
+
+/// A tokenizer, and the texts of its special tokens.
+type Loaded = (Tokenizer, Vec<String>);
 
 /// Returns `None` if the file is a Crayon token list instead. The error says what is wrong with the file.
 pub fn parse(json: &str, match_special: bool) -> Result<Option<Tokenizer>, BoxedError> {
@@ -26,16 +30,17 @@ pub fn parse(json: &str, match_special: bool) -> Result<Option<Tokenizer>, Boxed
         Err(error) if !error.is_data() => return Err(error.into()),
         Err(error) => unsupported(format!("the form of this file ({error})")),
     };
-    let tokenizer = match native {
-        Ok(tokenizer) => tokenizer,
+    let (tokenizer, special_tokens) = match native {
+        Ok(loaded) => loaded,
         Err(NotNative::Damaged(cause)) => return Err(cause.into()),
         Err(NotNative::Unsupported(feature)) => load_with_hf(json, match_special, &feature)?,
     };
     check_vocab_size(tokenizer.vocab_size())?;
-    Ok(Some(tokenizer))
+    let unmatched = if match_special { Vec::new() } else { special_tokens };
+    Ok(Some(tokenizer.with_special_text(SpecialText::new(unmatched)?)))
 }
 
-fn recognize(file: TokenizerJson, match_special: bool) -> Result<Tokenizer, NotNative> {
+fn recognize(file: TokenizerJson, match_special: bool) -> Result<Loaded, NotNative> {
     let Some(model) = &file.model else {
         return Err(NotNative::Damaged(
             "it has no `model`, as a tokenizer.json does, and is no Crayon token list".into(),
@@ -50,10 +55,12 @@ fn recognize(file: TokenizerJson, match_special: bool) -> Result<Tokenizer, NotN
     let (added_tokens, originals) = added::recognize(&file.added_tokens, &token_ids, &normalizer, match_special)?;
     let normalizer = normalizer.unless_needless(&pre_tokenizer, &added_tokens);
     let spec = SubwordSpec { added_tokens, normalizer, pre_tokenizer, vocab, model };
-    Ok(Tokenizer::from_subword(spec, originals, TokenizerFormat::Json { post_processor: file.post_processor }))
+    let special_tokens = file.added_tokens.iter().filter(|token| token.special).map(|token| token.content.clone());
+    let format = TokenizerFormat::Json { post_processor: file.post_processor };
+    Ok((Tokenizer::from_subword(spec, originals, format), special_tokens.collect()))
 }
 
-fn load_with_hf(json: &str, match_special: bool, feature: &str) -> Result<Tokenizer, BoxedError> {
+fn load_with_hf(json: &str, match_special: bool, feature: &str) -> Result<Loaded, BoxedError> {
     #[derive(serde::Deserialize)]
     struct PostProcessorOnly {
         #[serde(default)]
@@ -61,5 +68,6 @@ fn load_with_hf(json: &str, match_special: bool, feature: &str) -> Result<Tokeni
     }
     let engine = HfEngine::load(json, match_special, format!("our engines do not cover {feature}"))?;
     let PostProcessorOnly { post_processor } = serde_json::from_str(json)?;
-    Ok(Tokenizer::from_hf(engine, TokenizerFormat::Json { post_processor }))
+    let special_tokens = engine.special_tokens();
+    Ok((Tokenizer::from_hf(engine, TokenizerFormat::Json { post_processor }), special_tokens))
 }
