@@ -34,7 +34,7 @@ pub struct Marker {
 pub fn find(found: &FoundFiles, glob: &PathGlob, options: &FindOptions) -> Result<Vec<Marker>> {
     let search = Search { found, glob, options };
     let mut markers = Vec::new();
-    for (prefix, folder) in search.entrances()? {
+    for (prefix, folder) in entrances(found)?.into_iter().filter(|(prefix, _)| search.takes(prefix)) {
         markers.extend(enclosing::markers(&folder, prefix, options.cancel)?);
     }
     search.look_for_tables(&mut markers)?;
@@ -42,6 +42,23 @@ pub fn find(found: &FoundFiles, glob: &PathGlob, options: &FindOptions) -> Resul
     markers.retain(|marker| !options.except.iter().any(|own| output::metadata(&marker.folder).is_within(own)));
     // The sort is stable, so the markers of one folder stay in the order in which they take precedence.
     markers.sort_by(|a, b| a.prefix.cmp(&b.prefix));
+    Ok(markers)
+}
+
+/// The folders that would be outputs with splits, to judge by names: the path finds files in a folder of their `data/`.
+pub fn above_data_folders(found: &FoundFiles) -> Result<Vec<Marker>> {
+    let is_data = |name: &str| Some(name) == output::DATA.strip_suffix('/');
+    let mut markers = Vec::new();
+    for (prefix, folder) in entrances(found)? {
+        if is_data(folder.file_name()) && names_below(found, prefix).any(|name| name[prefix.len()..].contains('/')) {
+            let (folder, prefix, inner) = (folder.parent(), prefix.to_owned(), output::DATA.to_owned());
+            markers.push(Marker { kind: Kind::Output, folder, prefix, inner });
+        }
+    }
+    let below =
+        names_below(found, "").flat_map(components).filter(|(_, name, rest)| is_data(name) && rest.contains('/'));
+    let prefixes: BTreeSet<&str> = below.map(|(prefix, ..)| prefix).collect();
+    markers.extend(prefixes.into_iter().map(|prefix| marker_below(found, Kind::Output, prefix)));
     Ok(markers)
 }
 
@@ -86,14 +103,6 @@ impl<'a> Search<'a> {
             || (self.glob.covers(prefix) && !components(prefix).any(is_hidden))
     }
 
-    fn marker(&self, kind: Kind, prefix: &str) -> Marker {
-        let folder = match prefix.trim_end_matches('/') {
-            "" => self.found.root.clone(),
-            name => self.found.root.join(name),
-        };
-        Marker { kind, folder, prefix: prefix.to_owned(), inner: String::new() }
-    }
-
     fn look_for_tables(&self, markers: &mut Vec<Marker>) -> Result<()> {
         for format in &TABLE_FORMATS {
             // For each folder, whether a name has shown it to be a table. A folder that was not entered shows none.
@@ -107,7 +116,7 @@ impl<'a> Search<'a> {
                 }
             }
             for (prefix, is_certain) in folders.into_iter().filter(|(prefix, _)| self.takes(prefix)) {
-                let marker = self.marker(Kind::Table(format), prefix);
+                let marker = marker_below(self.found, Kind::Table(format), prefix);
                 if is_certain || format.has_log_in(&marker.folder, self.options.cancel)? {
                     markers.push(marker);
                 }
@@ -132,25 +141,32 @@ impl<'a> Search<'a> {
                 // Other programs use these names too, and reading every such file would cost a request for each.
                 _ => self.takes(prefix) && datasets::may_be_dataset(&files_in(self.found, prefix), marker_name),
             };
-            markers.extend(folders.into_iter().filter(applies).map(|prefix| self.marker(kind, prefix)));
+            markers.extend(folders.into_iter().filter(applies).map(|prefix| marker_below(self.found, kind, prefix)));
         }
     }
+}
 
-    /// The folders at which the path may enter a table part way down, by their prefix: the root, and linked folders.
-    fn entrances(&self) -> Result<Vec<(&'a str, Location)>> {
-        let root = &self.found.root;
-        let mut entrances = vec![("", root.absolute()?)];
-        if let Location::Local(path) = root.absolute()? {
-            let folders: BTreeSet<&str> = names_below(self.found, "").flat_map(components).map(|part| part.0).collect();
-            for prefix in folders {
-                let folder = path.join(prefix.trim_end_matches('/'));
-                if prefix.is_empty() || folder.is_symlink() {
-                    let target = folder.canonicalize().ok().filter(|target| *target != folder);
-                    entrances.extend(target.map(|target| (prefix, Location::Local(target))));
-                }
+fn marker_below(found: &FoundFiles, kind: Kind, prefix: &str) -> Marker {
+    let folder = match prefix.trim_end_matches('/') {
+        "" => found.root.clone(),
+        name => found.root.join(name),
+    };
+    Marker { kind, folder, prefix: prefix.to_owned(), inner: String::new() }
+}
+
+/// The folders at which the path may enter a table part way down, by their prefix: the root, and linked folders.
+fn entrances(found: &FoundFiles) -> Result<Vec<(&str, Location)>> {
+    let root = &found.root;
+    let mut entrances = vec![("", root.absolute()?)];
+    if let Location::Local(path) = root.absolute()? {
+        let folders: BTreeSet<&str> = names_below(found, "").flat_map(components).map(|part| part.0).collect();
+        for prefix in folders {
+            let folder = path.join(prefix.trim_end_matches('/'));
+            if prefix.is_empty() || folder.is_symlink() {
+                let target = folder.canonicalize().ok().filter(|target| *target != folder);
+                entrances.extend(target.map(|target| (prefix, Location::Local(target))));
             }
         }
-        entrances.retain(|(prefix, _)| self.takes(prefix));
-        Ok(entrances)
     }
+    Ok(entrances)
 }

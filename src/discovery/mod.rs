@@ -3,7 +3,8 @@
 //! Some folders have a table of contents, and hold files that it no longer lists. Reading those would give deleted or
 //! doubled rows. So [`select`] takes what [`store::find`](crate::store::find) listed, and looks for the [`markers`] of
 //! such folders in it and above it. A [`table_format`] is refused. A folder of the [`datasets`] library or a rocpipe
-//! [`output`] gives the files in its [`contents`]. Files that a [`path_glob`] asks for by name are read in any case.
+//! [`output`] gives the files in its [`contents`]. Files that a [`path_glob`] asks for by name are read in any case,
+//! unless they are in the held-out [`splits`] of an output.
 
 mod contents;
 mod datasets;
@@ -11,9 +12,10 @@ mod enclosing;
 mod markers;
 mod output;
 mod path_glob;
+mod splits;
 mod table_format;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, ErrorKind};
 use std::path::Path;
 
@@ -31,7 +33,7 @@ pub type NamedFile = (String, Result<Entry>);
 
 /// The files that a path stands for.
 pub struct Selection {
-    /// The folder, the file's folder, or the glob's fixed prefix.
+    /// The folder, the file's folder, or the glob's fixed prefix. For an output that has splits, it is its `data/train`.
     pub root: Location,
     /// Sorted by name, except that the files of a table of contents are in its order.
     pub files: Vec<NamedFile>,
@@ -39,6 +41,8 @@ pub struct Selection {
     pub ignored: Vec<String>,
     /// Data files that their folder's table of contents does not list.
     pub unlisted: Vec<String>,
+    /// The splits of rocpipe outputs that are left out, because the path does not name their folder.
+    pub held_out: BTreeSet<String>,
     /// Whether `root` is a rocpipe output, and was read through its manifest.
     pub is_output: bool,
     /// For a path on the Hub, its revision and the commit that was listed.
@@ -81,6 +85,13 @@ pub fn select(
         tables.extend(contents.map(|contents| (marker, contents)));
     }
 
+    // A look for splits costs a request, so a folder gets one only if the listing cannot have shown what it is.
+    let mut may_have_splits = markers::above_data_folders(&found)?;
+    let is_known_output = |folder: &Marker| {
+        tables.iter().any(|(marker, _)| matches!(marker.kind, Kind::Output) && marker.prefix == folder.prefix)
+    };
+    may_have_splits.retain(|folder| glob.names_files() || is_known_output(folder));
+
     let mut all: Vec<NamedFile> = found.files.drain(..).map(|(name, entry)| (name, Ok(entry))).collect();
     all.extend(found.unreadable.drain(..).map(|(name, error)| (name, Err(error))));
     all.sort_by(|a, b| a.0.cmp(&b.0));
@@ -88,7 +99,8 @@ pub fn select(
     let is_output = tables.iter().any(|(marker, _)| matches!(marker.kind, Kind::Output) && is_root(marker));
     let FoundFiles { root, ignored, pins, .. } = found;
     let files = Vec::with_capacity(all.len());
-    let mut selection = Selection { root, files, ignored, unlisted: Vec::new(), is_output, pins };
+    let mut selection =
+        Selection { root, files, ignored, unlisted: Vec::new(), held_out: BTreeSet::new(), is_output, pins };
 
     let mut rest = all.into_iter().peekable();
     for (marker, contents) in tables {
@@ -97,6 +109,7 @@ pub fn select(
         contents.apply(&marker, present.collect(), &glob, options, &mut selection)?;
     }
     selection.files.extend(rest);
+    splits::keep_train(&may_have_splits, &glob, &mut selection, options.cancel)?;
     Ok(selection)
 }
 

@@ -1,8 +1,13 @@
 //! Reads the manifest of a rocpipe output, as far as it says which files are the dataset.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::ErrorKind;
+
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 
 use super::contents::{Contents, ListedFile, Unlisted};
+use super::is_io_error;
 use crate::cancel::Cancel;
 use crate::error::{Error, Result};
 use crate::store::Location;
@@ -29,12 +34,15 @@ struct Manifest {
     stale: Vec<String>,
     damaged: Vec<String>,
     foreign: Vec<String>,
+    #[serde(default)]
+    splits: BTreeMap<String, IgnoredAny>,
 }
 
 #[derive(Deserialize)]
 struct ManifestFile {
     name: String,
     bytes: u64,
+    split: Option<String>,
 }
 
 pub fn metadata(output: &Location) -> Location {
@@ -79,6 +87,42 @@ pub fn contents(folder: &Location, unfinished: Unfinished, cancel: &Cancel) -> R
     // Only a glob that spells them out finds the files in `_rocpipe/`, such as the lists of bad rows.
     let others = |name: &str| if name.starts_with('_') { Unlisted::Read } else { Unlisted::LeftOut };
     Ok(Some(Contents { source, files, others }))
+}
+
+/// The names of the splits of `folder`. There are none if it is no output, or if only its data may be read.
+pub fn splits(folder: &Location, cancel: &Cancel) -> Result<BTreeSet<String>> {
+    let text = match manifest_location(&folder.with_cancel(cancel)).contents() {
+        Err(error)
+            if [ErrorKind::PermissionDenied, ErrorKind::NotADirectory]
+                .iter()
+                .any(|&kind| is_io_error(&error, kind)) =>
+        {
+            return Ok(BTreeSet::new());
+        }
+        text => text?,
+    };
+    match text.and_then(|text| parse(&text).ok()) {
+        Some(Manifest { splits, files, .. }) => {
+            Ok(splits.into_keys().chain(files.into_iter().filter_map(|file| file.split)).collect())
+        }
+        None => claimed_splits(folder, cancel),
+    }
+}
+
+/// The keys of `split` in the latest claim, which an output has before its first data file and its manifest.
+fn claimed_splits(folder: &Location, cancel: &Cancel) -> Result<BTreeSet<String>> {
+    #[derive(Deserialize)]
+    struct Claim {
+        settings: BTreeMap<String, IgnoredAny>,
+    }
+    let claims = metadata(folder).join("claims");
+    let names = claims.list_names(cancel)?;
+    let latest =
+        names.iter().max_by_key(|name| name.strip_suffix(".json").and_then(|number| number.parse::<u64>().ok()));
+    let text = latest.map(|name| claims.join(name).contents()).transpose()?.flatten();
+    let claim = text.and_then(|text| serde_json::from_slice::<Claim>(&text).ok());
+    let keys = claim.into_iter().flat_map(|claim| claim.settings.into_keys());
+    Ok(keys.filter_map(|key| Some(key.strip_prefix("output.split.")?.to_owned())).collect())
 }
 
 /// The error says what is wrong with the output, and what to do.

@@ -50,6 +50,18 @@ impl PathGlob {
         }
     }
 
+    pub fn names_files(&self) -> bool {
+        matches!(self, Self::Glob { names_files: true, .. })
+    }
+
+    /// Whether a glob spells out `folder` in the name `{above}{folder}/{below}`, and does not reach it by a wildcard.
+    pub fn names_folder(&self, above: &str, folder: &str, below: &str) -> bool {
+        let Self::Glob { pattern, .. } = self else { return false };
+        // The same word may stand for a folder at another depth. Then the glob also covers any other name at this one.
+        pattern.as_str().split('/').any(|component| component == folder)
+            && !self.covers(&format!("{above}{folder}{folder}/{below}"))
+    }
+
     /// Whether the path covers this file or folder, which need not exist.
     pub fn covers(&self, name: &str) -> bool {
         match self {

@@ -1,5 +1,6 @@
 //! Finds the data files under a path, and reads them as Arrow record batches.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -25,6 +26,8 @@ pub struct Dataset {
     pub unreadable: Vec<Error>,
     /// Files that their folder's table of contents does not list.
     unlisted: Vec<String>,
+    /// The splits of an output that the path does not name.
+    held_out: BTreeSet<String>,
     /// The schema that holds all the files that can be read.
     pub schema: SchemaRef,
 }
@@ -55,18 +58,31 @@ impl Dataset {
         };
         let schema = files.iter().find_map(|file| schema_of(file).ok());
         match (schema, files.first()) {
-            (Some(schema), _) => Ok(Self { root: found.root, files, unreadable, unlisted: found.unlisted, schema }),
+            (Some(schema), _) => Ok(Self {
+                root: found.root,
+                files,
+                unreadable,
+                unlisted: found.unlisted,
+                held_out: found.held_out,
+                schema,
+            }),
             (None, Some(first)) => Err(schema_of(first).err().unwrap_or_else(|| nothing_found(path))),
             (None, None) => Err(unreadable.into_iter().next().unwrap_or_else(|| nothing_found(path))),
         }
     }
 
-    /// Says that files are left out, if any are.
-    pub fn note(&self) -> Option<String> {
-        let (first, count) = (self.unlisted.first()?, self.unlisted.len());
-        Some(format!(
-            "Files left out, because their folder's table of contents does not list them: {count}, such as {first}."
-        ))
+    /// Says which files are left out, if any are.
+    pub fn notes(&self) -> Vec<String> {
+        let count = self.unlisted.len();
+        let unlisted = self.unlisted.first().map(|first| {
+            format!(
+                "Files left out, because their folder's table of contents does not list them: {count}, such as {first}."
+            )
+        });
+        let held_out = self.held_out.first().map(|first| {
+            format!("Of the splits, only `train` is described. For another, name its folder, such as data/{first}.")
+        });
+        unlisted.into_iter().chain(held_out).collect()
     }
 
     /// The manifest of the output folder that these files are in, if any.

@@ -1,9 +1,12 @@
 //! The findings of `inspect`, as `--json` prints them.
 
+use std::collections::BTreeMap;
+
 use arrow_schema::{DataType, Field};
 use serde::{Serialize, Serializer};
 
 use super::duplicates::DuplicateReport;
+use super::megatron::INDEX_SUFFIX;
 use super::role::{Role, TEXT_COLUMN_NAMES};
 use super::scan::{ColumnScan, RankedRow, Scan, Scanner};
 use crate::batch::import::type_name;
@@ -68,6 +71,15 @@ pub(super) struct ManifestSummary {
     pub tokens: u64,
     /// The `--json` report of the last run that had work to do.
     pub last_run: Option<serde_json::Value>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub splits: BTreeMap<String, SplitSummary>,
+}
+
+#[derive(Default, Serialize)]
+pub(super) struct SplitSummary {
+    pub files: u64,
+    pub rows: u64,
+    pub tokens: u64,
 }
 
 impl Inspection {
@@ -121,9 +133,17 @@ impl ColumnSummary {
 }
 
 impl ManifestSummary {
-    fn new(Manifest { complete, counts, last_run, settings, .. }: Manifest) -> Self {
+    fn new(Manifest { complete, counts, last_run, settings, files, .. }: Manifest) -> Self {
         let stage_count = (1..).take_while(|number| settings.contains_key(&format!("stage.{number}.op"))).count();
-        Self { complete, tokens: counts.tokens, funnel: Funnel::new(counts, stage_count), last_run }
+        let mut splits: BTreeMap<String, SplitSummary> = BTreeMap::new();
+        // A Megatron pair counts as one file, as it does in the totals.
+        for file in files.into_iter().filter(|file| !file.name.ends_with(INDEX_SUFFIX)) {
+            let Some(split) = file.split.map(|name| splits.entry(name).or_default()) else { continue };
+            split.files += 1;
+            split.rows += file.rows;
+            split.tokens += file.tokens;
+        }
+        Self { complete, tokens: counts.tokens, funnel: Funnel::new(counts, stage_count), last_run, splits }
     }
 }
 

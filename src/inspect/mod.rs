@@ -42,7 +42,7 @@ pub struct InspectOptions {
 pub fn inspect(path: &str, options: &InspectOptions) -> Result<Inspection> {
     let dataset = Dataset::find(path)?;
     tracing::info!(files = dataset.files.len(), "listed the dataset");
-    let mut notes = Vec::from_iter(dataset.note());
+    let mut notes = dataset.notes();
     let manifest = dataset.manifest().unwrap_or_else(|error| {
         notes.push(format!("The manifest is left out: {error}"));
         None

@@ -21,6 +21,7 @@ impl Inspection {
         let row = |column: &ColumnSummary| vec![column.name.clone(), short_type(column), describe(column)];
         let funnel = self.manifest.as_ref().and_then(|manifest| manifest.funnel.section("Rows kept by each stage"));
         let mut sections = Vec::from_iter(funnel);
+        sections.extend(self.manifest.as_ref().and_then(splits));
         sections.extend(self.duplicates.iter().flat_map(DuplicateReport::sections));
         sections.push(Section::new("Columns", Body::Table(self.columns.iter().map(row).collect())));
         sections.extend(self.columns.iter().filter_map(distribution));
@@ -83,6 +84,13 @@ impl Inspection {
         lists.retain(|(_, rows)| !rows.is_empty());
         lists.into_iter().map(|(heading, rows)| Section::new(heading, Body::Excerpts(rows))).collect()
     }
+}
+
+fn splits(manifest: &ManifestSummary) -> Option<Section> {
+    let rows = manifest.splits.iter().map(|(name, split)| {
+        vec![name.clone(), plural(split.files, "file"), plural(split.rows, "row"), plural(split.tokens, "token")]
+    });
+    (!manifest.splits.is_empty()).then(|| Section::new("Splits", Body::Table(rows.collect())))
 }
 
 fn manifest_note(manifest: &ManifestSummary) -> String {

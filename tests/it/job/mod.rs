@@ -18,5 +18,6 @@ mod shards;
 mod signals;
 mod slurm;
 mod upstream;
+mod upstream_splits;
 mod verify;
 mod widening;
