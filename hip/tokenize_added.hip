@@ -100,7 +100,7 @@ DEVICE u32 find_candidates(const Text& text, const AddedTokens& added, u32 index
     return left < 32 ? candidates & ((1u << left) - 1) : candidates;
 }
 
-// Sets the bit in `rows` of each row that has one of the tokens anywhere. Overlaps do not matter, so no search is in order.
+// Sets the bit in `rows` of each row that has one of the tokens. Overlaps do not matter, so it needs no clusters.
 KERNEL(256) find_special_text(Text text, AddedTokens special, u32* rows) {
     const u32 index = thread_index(), start = index * 32;
     if (start >= text.len) return;

@@ -112,7 +112,7 @@ pub fn warnings(folder: &OutputFolder, files: &[ManifestFile]) -> Result<Vec<Str
     if let Some(names) = names(is_tiny).filter(|_| most_pairs > 1) {
         warnings.push(format!(
             "Megatron's `--split` may fail or hang on files of under {MIN_DOCUMENTS_TO_SPLIT} documents: {names}; \
-             hold rows out with `split` and use {PER_SPLIT}, or else {FEW_EVEN_FILES}"
+             hold rows out with `split` and use {PER_SPLIT}, or make larger files: {FEW_EVEN_FILES}"
         ));
     }
     Ok(warnings)
