@@ -85,7 +85,12 @@ pub fn assert_same_data(case: &Case, released: &str, current: &str) {
         }
         let [released, current] = paths.clone().map(|path| case.scratch.read_parquet(path));
         assert_eq!(released.schema(), current.schema(), "{name}");
-        assert_compatible(&name, &rows(&released), &rows(&current));
+        let mut both = [&released, &current].map(rows);
+        // Version 0.1 left these rows in the order of their packing, which undid the shuffle.
+        if case.name == "shuffled-best-fit" {
+            both.iter_mut().for_each(|rows| rows.as_array_mut().unwrap().sort_by_key(Value::to_string));
+        }
+        assert_compatible(&name, &both[0], &both[1]);
         let [released, current] = paths.map(|path| {
             let file = SerializedFileReader::new(File::open(path).unwrap()).unwrap();
             let chunks = file.metadata().row_group(0).columns().iter();
