@@ -4,6 +4,7 @@
 //! [`Layout`], as a [`HostColumn`], a [`DeviceColumn`] or both. One that only passes through stays an Arrow array.
 //! Dropping a row only clears its entry in a mask. The output leaves such rows out when it gathers the columns.
 
+mod arrow_types;
 mod column;
 mod drops;
 mod dtype;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef};
 
+pub use arrow_types::{arrow_type, item, list_of};
 pub use column::{DeviceColumn, EncodedColumn, HostColumn, OutputColumn};
 pub use drops::DroppedRow;
 pub use dtype::{DType, DeclaredTensor, Element, TensorType};

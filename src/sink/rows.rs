@@ -9,8 +9,7 @@ use arrow_data::ArrayData;
 use arrow_schema::DataType;
 
 use super::row_group::{DeviceChunk, cannot_encode};
-use super::schema::arrow_type;
-use crate::batch::{DType, HostColumn, LayoutBuilder};
+use crate::batch::{DType, HostColumn, LayoutBuilder, arrow_type};
 use crate::error::{Error, Result};
 use crate::gpu::{HostBuf, HostPool};
 

@@ -1,14 +1,9 @@
 //! The fields of a Parquet output.
 
-use std::sync::Arc;
-
 use arrow_schema::{DataType, Field, FieldRef};
 
-use crate::batch::{ColumnId, DType, import};
+use crate::batch::{ColumnId, DType, arrow_type, import, list_of};
 use crate::plan::{ColumnInfo, ColumnKind};
-
-/// The name that the Parquet format gives a list's items.
-const ITEM: &str = "element";
 
 pub const SEQ_LENGTHS: &str = "seq_lengths";
 pub const SOURCE_FILE: &str = "source_file";
@@ -103,32 +98,6 @@ impl OutputField {
 /// The narrowest type for ids. The vocabulary of ids that come from an input file is unknown.
 pub fn id_type(vocabulary: Option<usize>) -> DType {
     if vocabulary.is_some_and(|vocabulary| vocabulary <= 1 << 16) { DType::U16 } else { DType::I32 }
-}
-
-pub fn item(data_type: DataType) -> FieldRef {
-    Arc::new(Field::new(ITEM, data_type, true))
-}
-
-pub fn list_of(data_type: DataType) -> DataType {
-    DataType::List(item(data_type))
-}
-
-pub fn arrow_type(dtype: DType) -> Option<DataType> {
-    Some(match dtype {
-        DType::Bool => DataType::Boolean,
-        DType::U8 => DataType::UInt8,
-        DType::I8 => DataType::Int8,
-        DType::U16 => DataType::UInt16,
-        DType::I16 => DataType::Int16,
-        DType::U32 => DataType::UInt32,
-        DType::I32 => DataType::Int32,
-        DType::U64 => DataType::UInt64,
-        DType::I64 => DataType::Int64,
-        DType::F16 => DataType::Float16,
-        DType::Bf16 => return None,
-        DType::F32 => DataType::Float32,
-        DType::F64 => DataType::Float64,
-    })
 }
 
 pub fn is_float_list(field: &Field) -> bool {

@@ -8,10 +8,10 @@ use arrow_schema::DataType;
 
 use super::kernel::{Computed, group_items};
 use super::types::{self, TEXT};
+use crate::batch::arrow_type;
 use crate::batch::{Batch, ColumnId, DType, HostColumn, Layout, import};
 use crate::error::Error;
 use crate::plan::ColumnKind;
-use crate::sink::arrow_type;
 
 pub struct Column {
     pub id: ColumnId,

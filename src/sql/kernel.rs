@@ -12,10 +12,10 @@ use indicatif::HumanBytes;
 use super::cast::cast;
 use super::source::{Span, excerpt};
 use super::types::{self, TEXT};
+use crate::batch::item;
 use crate::batch::{Batch, MAX_VALUES};
 use crate::error::Error;
 use crate::limits::ROW_BYTES;
-use crate::sink::item;
 
 /// Takes arrays of one length, which has only the rows that need the result, and returns as many values.
 pub type Kernel = Box<dyn Fn(&[ArrayRef], Limits) -> Computed + Send + Sync>;

@@ -6,8 +6,8 @@ use arrow_schema::DataType::{self, *};
 use arrow_schema::TimeUnit::{self, Microsecond, Nanosecond};
 
 use crate::batch::import;
+pub use crate::batch::list_of;
 use crate::limits::NESTING;
-pub use crate::sink::list_of;
 
 /// Views, so that picking some rows copies no text.
 pub const TEXT: DataType = Utf8View;

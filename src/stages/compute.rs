@@ -5,10 +5,10 @@ use std::sync::Arc;
 use arrow_array::{Array, ArrayRef, BooleanArray};
 use arrow_schema::{ArrowError, DataType, Field};
 
+use crate::batch::arrow_type;
 use crate::batch::{Batch, ColumnId, DType, HostColumn, Layout, TensorType, import};
 use crate::error::{Error, Result};
 use crate::plan::{ColumnKind, Placement, Scope, Sensitivity, Stage, Table};
-use crate::sink::arrow_type;
 use crate::sql::Expression;
 
 struct Compute {

@@ -7,13 +7,12 @@ use arrow_buffer::{Buffer, OffsetBuffer};
 
 use super::options::Remainder;
 use super::{PackedFormat, Provenance};
-use crate::batch::{DType, HostColumn, Layout};
+use crate::batch::{DType, HostColumn, Layout, item};
 use crate::error::Result;
 use crate::sink::context::{WriterContext, WrittenCounts};
 use crate::sink::documents::{Sequence, TOKENS_WRITTEN};
 use crate::sink::parquet_file::{ParquetFile, group_bytes};
 use crate::sink::rows::{BufferBuilder, Column, Rows};
-use crate::sink::schema;
 
 pub const TOKENS_PADDING: &str = "tokens_padding";
 pub const TOKENS_DROPPED: &str = "tokens_dropped";
@@ -104,7 +103,7 @@ impl PackedFile {
         self.written.count(TOKENS_WRITTEN, lengths.iter().map(|&length| length as usize).sum());
         let offsets = OffsetBuffer::from_lengths(sequences);
         let lists = |items: ArrayRef| {
-            let item = schema::item(items.data_type().clone());
+            let item = item(items.data_type().clone());
             Column::Arrow(Arc::new(ListArray::new(item, offsets.clone(), items, None)))
         };
         let rows = ends.len();

@@ -27,9 +27,9 @@ use super::documents::{Documents, Sequence, TOKENS_WRITTEN};
 use super::output_file::OutputFile;
 use super::parquet_file::ParquetFile;
 use super::row_group::{Codec, RowGroupEncoder};
-use super::schema::{self, OutputField, SEQ_LENGTHS, SOURCE_FILE, SOURCE_ROW};
+use super::schema::{OutputField, SEQ_LENGTHS, SOURCE_FILE, SOURCE_ROW};
 use super::shuffle::Shuffle;
-use crate::batch::DType;
+use crate::batch::{DType, list_of};
 use crate::error::Result;
 use crate::memory::Budget;
 
@@ -77,16 +77,14 @@ impl PackedFormat {
         });
         let padding = padding.collect();
         let (mut fields, dtypes): (Vec<_>, _) = columns.into_iter().unzip();
-        fields.push(OutputField::arrow(SEQ_LENGTHS, schema::list_of(DataType::Int32)));
+        fields.push(OutputField::arrow(SEQ_LENGTHS, list_of(DataType::Int32)));
         let (provenance, names) = match shuffle {
             _ if !has_provenance => (Provenance::None, None),
-            Some(Shuffle { is_global: true, .. }) => {
-                (Provenance::OfEachSequence, Some(schema::list_of(DataType::Utf8)))
-            }
+            Some(Shuffle { is_global: true, .. }) => (Provenance::OfEachSequence, Some(list_of(DataType::Utf8))),
             _ => (Provenance::OfEachRow, Some(DataType::Utf8)),
         };
         if let Some(names) = names {
-            let rows = schema::list_of(DataType::Int64);
+            let rows = list_of(DataType::Int64);
             fields.extend([OutputField::arrow(SOURCE_FILE, names), OutputField::arrow(SOURCE_ROW, rows)]);
         }
         let encoder = Arc::new(RowGroupEncoder::new(&fields, codec)?);

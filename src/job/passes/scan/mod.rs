@@ -45,7 +45,7 @@ impl<'a> ScanPlan<'a> {
                 let keys_of = move |batch: &Batch, _: &str| {
                     Ok(RowKeys { keys: batch.host(keys)?, groups: dedup.groups(batch)?, ranks: dedup.ranks(batch)? })
                 };
-                let reads = dedup.compared_columns().into_iter().chain([keys]).collect();
+                let reads = dedup.compared_columns().chain([keys]).collect();
                 (plan, reads, KeyShape::of_dedup(dedup.method), Box::new(keys_of))
             }
             _ => {
