@@ -1,7 +1,7 @@
 //! Which part a worker reads next.
 //!
 //! Workers take turns over many open parts, because the kernel writes to one file serially, and some formats can only
-//! be read serially. When few parts are left, all workers share them.
+//! be read serially. When few parts are left, all workers share them. So they do if an output holds its parts' rows in memory.
 
 use std::collections::VecDeque;
 
@@ -25,6 +25,8 @@ pub(super) struct Limits {
     pub writing: usize,
     /// The bytes that all readers together keep between batches. A reader that is alone may keep more.
     pub held_bytes: usize,
+    /// Whether to open a part only when no reader is free.
+    pub keeps_few_open: bool,
 }
 
 /// Lends each open part's reader `R` to one worker at a time.
@@ -59,7 +61,9 @@ impl<R> Schedule<R> {
         let mut state = self.state.lock();
         loop {
             let all_started = state.started == self.parts;
-            if !all_started && state.reading < self.limits.reading && state.writing < self.limits.writing {
+            let has_room = state.reading < self.limits.reading && state.writing < self.limits.writing;
+            let has_free_reader = !state.idle.is_empty() || !state.waiting.is_empty();
+            if !all_started && has_room && !(self.limits.keeps_few_open && has_free_reader) {
                 state.started += 1;
                 state.reading += 1;
                 state.writing += 1;
@@ -87,7 +91,12 @@ impl<R> Schedule<R> {
     }
 
     pub fn give_back(&self, reader: R) {
-        self.state.lock().idle.push_back(reader);
+        let idle = &mut self.state.lock().idle;
+        if self.limits.keeps_few_open {
+            idle.push_front(reader)
+        } else {
+            idle.push_back(reader)
+        }
         self.changed.notify_one();
     }
 
@@ -112,7 +121,7 @@ mod tests {
 
     #[test]
     fn a_reader_begins_only_when_its_memory_is_free() {
-        let schedule = Schedule::new(2, Limits { reading: 2, writing: 2, held_bytes: 100 });
+        let schedule = Schedule::new(2, Limits { reading: 2, writing: 2, held_bytes: 100, keeps_few_open: false });
         let next = || schedule.next(&Cancel::default()).unwrap();
         for name in ["a", "b"] {
             assert!(matches!(next(), Some(Task::Open(_))));
@@ -129,7 +138,7 @@ mod tests {
 
     #[test]
     fn a_part_keeps_its_place_until_it_is_written() {
-        let schedule = Schedule::new(3, Limits { reading: 2, writing: 2, held_bytes: 0 });
+        let schedule = Schedule::new(3, Limits { reading: 2, writing: 2, held_bytes: 0, keeps_few_open: false });
         let next = || schedule.next(&Cancel::default()).unwrap();
         assert!(matches!((next(), next()), (Some(Task::Open(0)), Some(Task::Open(1)))));
         schedule.opened("b", 0);

@@ -100,15 +100,16 @@ impl Sizing {
         let cache_bytes = usable / if caches_matter { 5 } else { 24 } / workers / stage_caches.len().max(1);
         let caches = workers * stage_caches.iter().map(|&wanted| wanted.min(cache_bytes)).sum::<usize>();
 
-        let writers = (usable / 4).max(MIN_PART_BYTES + output.fixed_part_bytes);
+        // A GPU run is fast enough for spilling to slow it down, and its batches need less.
+        let favours_shuffle = output.holds_rows && gpus > 0;
+        let writers = (usable / if favours_shuffle { 6 } else { 4 }).max(MIN_PART_BYTES + output.fixed_part_bytes);
         let max_writing = workers.min(writers / (MIN_PART_BYTES + output.fixed_part_bytes));
         // With fewer parts being read, more of each one's rows can wait for the shuffle in memory.
         let max_reading = if output.holds_rows { max_writing.div_ceil(2) } else { max_writing };
         let idle_output_buffers = MAX_IDLE_OUTPUT_BYTES.min(usable / 24);
         let (rest, least_share) = (usable.saturating_sub(caches + writers + idle_output_buffers), usable / 8);
         let shuffle_bytes = match output.holds_rows {
-            // A GPU run is fast enough for spilling to slow it down, and its batches need less.
-            true if gpus > 0 => rest.saturating_sub(least_share).clamp(least_share, usable / 3),
+            true if favours_shuffle => rest.saturating_sub(least_share).clamp(least_share, usable / 20 * 9),
             true => least_share,
             false => 0,
         };

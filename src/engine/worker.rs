@@ -31,8 +31,12 @@ pub(super) fn run_all(
     // Models are outside the budget, so their tables must be there before the run's own memory is measured.
     engine.prepare_host_stages();
     let sizing = &engine.sizing;
-    let limits =
-        Limits { reading: sizing.max_reading, writing: sizing.max_writing, held_bytes: sizing.held_by_readers() };
+    let limits = Limits {
+        reading: sizing.max_reading,
+        writing: sizing.max_writing,
+        held_bytes: sizing.held_by_readers(),
+        keeps_few_open: sizing.shuffle_bytes > 0,
+    };
     let workers = Workers {
         engine,
         inputs,

@@ -52,21 +52,23 @@ pub fn try_for_each<T: Sync>(items: &[T], cancel: &Cancel, call: impl Fn(&T) -> 
     try_map(items, cancel, call).map(drop)
 }
 
-/// Gives each of so many `threads` one item after another. It is for long calls that use a thread pool themselves, where a
+/// Gives each of so many `threads` one item after another, and a state of its own. It is for long calls that use a thread pool themselves, where a
 /// waiting thread of that pool would start on a further item. The first error stops the others, through `cancel`.
-pub fn try_for_each_in_turn<T: Sync>(
+pub fn try_for_each_in_turn<T: Sync, S: Default>(
     threads: usize,
     items: &[T],
     cancel: &Cancel,
-    call: impl Fn(&T) -> Result<()> + Sync,
+    call: impl Fn(&S, &T) -> Result<()> + Sync,
 ) -> Result<()> {
     let (items, first_error) = (Mutex::new(items.iter()), OnceLock::new());
     let fail = |error| {
         _ = first_error.set(error);
         cancel.set_failed(true);
     };
-    let work =
-        || std::iter::from_fn(|| items.lock().next()).try_for_each(|item| cancel.check().and_then(|()| call(item)));
+    let work = || {
+        let state = S::default();
+        std::iter::from_fn(|| items.lock().next()).try_for_each(|item| cancel.check().and_then(|()| call(&state, item)))
+    };
     thread::scope(|scope| {
         for _ in 0..threads {
             let thread = || catch_panic(work).map_err(Error::internal).flatten().unwrap_or_else(fail);

@@ -59,6 +59,19 @@ impl Budget {
         Ok(self.grant(&mut state, bytes))
     }
 
+    /// Waits for `bytes` only while there are at least so many `short_lived` reservations.
+    pub fn reserve_if_soon(&self, bytes: usize, short_lived: usize, cancel: &Cancel) -> Result<Option<Reservation>> {
+        let _first_in_line = self.0.queue.lock();
+        let mut state = self.0.state.lock();
+        while state.reserved.saturating_add(bytes) > self.0.total {
+            if state.short_lived < short_lived {
+                return Ok(None);
+            }
+            cancel.wait(&self.0.released, &mut state)?;
+        }
+        Ok(Some(self.grant(&mut state, bytes)))
+    }
+
     /// `None` if `bytes` are not free now.
     pub fn try_reserve(&self, bytes: usize) -> Option<Reservation> {
         let mut state = self.0.state.lock();

@@ -1,8 +1,11 @@
 //! What every writer of a part is given, and what it reports back.
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::path::PathBuf;
 use std::sync::Arc;
+
+use parking_lot::Mutex;
 
 use super::split::TRAIN;
 use crate::cancel::Cancel;
@@ -11,6 +14,10 @@ use crate::memory::MIB;
 
 /// What the writer of a held-out split may buffer. It usually gets few rows.
 pub const HELD_OUT_PART_BYTES: usize = 8 * MIB;
+
+/// The temporary file that one writer's packed rows spilled to, for the next to use. A file system spends more on
+/// allocating and freeing pages than on filling them.
+pub type SpareFile = Arc<Mutex<Option<File>>>;
 
 #[derive(Clone)]
 pub struct WriterContext {
@@ -21,6 +28,7 @@ pub struct WriterContext {
     pub memory: OutputMemory,
     /// The folder for unnamed temporary files.
     pub spill_dir: PathBuf,
+    pub spare_file: SpareFile,
     pub cancel: Cancel,
     /// Whether to leave `best_fit`'s rows in the order of their packing, as version 0.1 did.
     pub has_released_order: bool,
@@ -35,6 +43,7 @@ impl WriterContext {
             source_files,
             memory: memory.clone(),
             spill_dir,
+            spare_file: SpareFile::default(),
             cancel: cancel.clone(),
             has_released_order: false,
         }

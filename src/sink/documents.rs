@@ -108,6 +108,17 @@ impl Sequence {
         Self { source, source_row, tokens, columns: dtypes.iter().map(column).collect(), is_held }
     }
 
+    /// Of its values.
+    pub fn bytes(&self) -> usize {
+        self.columns.iter().map(Buffer::len).sum()
+    }
+
+    /// About what it keeps in use of the buffer that it came in, or of its own once it is detached.
+    pub fn footprint(&self) -> usize {
+        const OVERHEAD: usize = 80;
+        self.bytes() + self.columns.len() * OVERHEAD
+    }
+
     /// Cuts off its first `tokens`, and returns them.
     pub fn take_front(&mut self, tokens: usize) -> Self {
         let cut = |column: &mut Buffer| {

@@ -64,8 +64,8 @@ enum FormatWriter {
 }
 
 impl FileWriter {
-    /// Takes as many `files` as the format has. Packed rows that wait for their shuffle may stay in memory within `copies`.
-    pub(super) fn new(format: &OutputFormat, files: Files, context: &WriterContext, copies: &Budget) -> Result<Self> {
+    /// Takes as many `files` as the format has. Packed rows that wait for their shuffle may stay in memory within `budget`.
+    pub(super) fn new(format: &OutputFormat, files: Files, context: &WriterContext, budget: &Budget) -> Result<Self> {
         let mut next =
             || files.next().map(OutputFile::new).ok_or_else(|| Error::internal("a part lacks one of its files"));
         let memory = &context.memory;
@@ -78,7 +78,7 @@ impl FileWriter {
                 )
             }
             OutputFormat::Packed(format) => {
-                FormatWriter::Packed(Box::new(Packer::new(format, next()?, context, copies)?), format.clone())
+                FormatWriter::Packed(Box::new(Packer::new(format, next()?, context, budget)?), format.clone())
             }
             &OutputFormat::Megatron(dtype) => {
                 FormatWriter::Megatron(MegatronFiles::new(next()?, next()?, dtype, context), dtype)

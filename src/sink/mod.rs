@@ -24,6 +24,7 @@ mod row_group;
 mod rows;
 mod schema;
 mod shuffle;
+mod sliced;
 mod split;
 mod writer;
 
@@ -31,7 +32,7 @@ use std::sync::Arc;
 
 use arrow_schema::{DataType, Schema, SchemaRef};
 
-pub use context::{WriterContext, WrittenCounts};
+pub use context::{SpareFile, WriterContext, WrittenCounts};
 pub use documents::{DROP_REASONS, why_not_a_document};
 pub use file_writer::{FileWriter, Files};
 pub use megatron::Header as MegatronHeader;
@@ -265,9 +266,9 @@ impl Sink {
         PartWriter::new(&self.format, self.part_shuffle(draws, context), 0, &mut std::iter::empty(), context)
     }
 
-    /// Writes one file of a global shuffle. Packed rows that wait for their shuffle may stay in memory within `copies`.
-    pub fn file_writer(&self, files: Files, context: &WriterContext, copies: &Budget) -> Result<FileWriter> {
-        FileWriter::new(&self.format, files, context, copies)
+    /// Writes one file of a global shuffle. Packed rows that wait for their shuffle may stay in memory within `budget`.
+    pub fn file_writer(&self, files: Files, context: &WriterContext, budget: &Budget) -> Result<FileWriter> {
+        FileWriter::new(&self.format, files, context, budget)
     }
 
     fn part_shuffle(&self, draws: Option<Draws>, context: &WriterContext) -> Option<PartShuffle> {

@@ -9,6 +9,7 @@ use arrow_data::ArrayData;
 use arrow_schema::DataType;
 
 use super::row_group::{DeviceChunk, cannot_encode};
+use super::sliced::SlicedColumn;
 use crate::batch::{DType, HostColumn, LayoutBuilder, arrow_type};
 use crate::error::{Error, Result};
 use crate::gpu::{HostBuf, HostPool};
@@ -22,6 +23,7 @@ pub enum Column {
     Arrow(ArrayRef),
     /// Lists of numbers, or text.
     Flat(HostColumn),
+    Sliced(SlicedColumn),
     /// What a device has encoded. Its rows are a row group of their own.
     Encoded(Box<DeviceChunk>),
 }
@@ -31,6 +33,7 @@ impl Rows {
         match &self.columns[0] {
             Column::Arrow(array) => array.len(),
             Column::Flat(column) => column.layout.rows(),
+            Column::Sliced(column) => column.layout.rows(),
             Column::Encoded(encoded) => encoded.rows,
         }
     }
@@ -40,6 +43,7 @@ impl Rows {
         let bytes = |column: &Column| match column {
             Column::Arrow(array) => array.to_data().get_slice_memory_size().unwrap_or(array.get_buffer_memory_size()),
             Column::Flat(column) => column.bytes.len() + size_of_val(column.layout.offsets()),
+            Column::Sliced(column) => column.bytes() + size_of_val(column.layout.offsets()),
             Column::Encoded(encoded) => encoded.chunk.metadata.compressed_size() as usize,
         };
         self.columns.iter().map(bytes).sum()
@@ -89,6 +93,7 @@ impl Column {
     pub fn select(&self, rows: &[u32]) -> Result<Self> {
         match self {
             Self::Flat(column) => Ok(Self::Flat(column.select(rows.iter().map(|&row| Some(row as usize)))?)),
+            Self::Sliced(column) => Self::Flat(column.to_flat()).select(rows),
             Self::Arrow(array) => {
                 let rows = UInt32Array::from(rows.to_vec());
                 Ok(Self::Arrow(arrow_select::take::take(array, &rows, None).map_err(cannot_encode)?))
@@ -104,7 +109,7 @@ impl Column {
             Self::Flat(text) if text.dtype == DType::U8 => {
                 text.to_strings().and_then(|strings| arrow_cast::cast(&strings, data_type)).map_err(cannot_encode)
             }
-            Self::Flat(_) => Err(Error::internal("lists of numbers were taken for an Arrow array")),
+            Self::Flat(_) | Self::Sliced(_) => Err(Error::internal("lists of numbers were taken for an Arrow array")),
             Self::Encoded(_) => Err(already_encoded()),
         }
     }
@@ -113,9 +118,15 @@ impl Column {
     pub fn flat(&self) -> Option<HostColumn> {
         match self {
             Self::Flat(column) => Some(column.clone()),
+            Self::Sliced(column) => Some(column.to_flat()),
             Self::Arrow(array) => flat_floats(array),
             Self::Encoded(_) => None,
         }
+    }
+
+    /// Like [`Self::flat`], but it joins nothing.
+    pub fn sliced(&self) -> Option<SlicedColumn> {
+        if let Self::Sliced(column) = self { Some(column.clone()) } else { self.flat().map(SlicedColumn::from) }
     }
 }
 

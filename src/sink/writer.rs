@@ -4,7 +4,6 @@ use super::context::{WriterContext, WrittenCounts};
 use super::file_writer::{FileWriter, Files, OutputFormat, Prepared, for_another_output};
 use super::shuffle::{PartShuffle, SerializedRows, Sorter};
 use crate::error::Result;
-use crate::memory::Budget;
 
 /// A batch on which all the work that needs no order is done.
 pub struct Encoded {
@@ -45,7 +44,7 @@ impl PartWriter {
         files: Files,
         context: &WriterContext,
     ) -> Result<Self> {
-        let writer = |split| FileWriter::new(format, files, &context.for_split(split), &Budget::new(0));
+        let writer = |split| FileWriter::new(format, files, &context.for_split(split), &context.memory.shuffle_budget);
         Ok(Self { shuffle, files: (0..splits).map(writer).collect::<Result<_>>()?, counts: WrittenCounts::default() })
     }
 
@@ -68,7 +67,7 @@ impl PartWriter {
     pub fn finish(mut self) -> Result<WrittenCounts> {
         let mut sorters = self.shuffle.into_iter().flat_map(|shuffle| shuffle.splits);
         for mut file in self.files {
-            let drain = |(sorter, _): (Sorter, _)| sorter.drain(|row, is_held| file.push_sorted(row, is_held));
+            let drain = |(sorter, _): (Sorter, _)| sorter.drain(&mut |row, is_held| file.push_sorted(row, is_held));
             let _held = sorters.next().map(drain).transpose()?;
             self.counts.add(file.finish()?);
         }

@@ -17,7 +17,7 @@ use crate::job::runner::Runner;
 use crate::job::state::JobState;
 use crate::job::{gc, memory, parallel};
 use crate::memory::Budget;
-use crate::sink::{FileWriter, WriterContext};
+use crate::sink::{FileWriter, SpareFile, WriterContext};
 use crate::store::UploadLimit;
 
 /// A row is read, copied into a column, and encoded, and a frame before it may still be held.
@@ -54,10 +54,12 @@ pub fn run(state: &JobState, runner: &Runner) -> Result<()> {
             readers: (0..shuffle.splits.len()).map(|split| RangeReader::new(status, split)).collect::<Result<_>>()?,
             committer: Committer::new(folder, &planned.claim, status, Producer::new(None)),
             upload_limit: memory::upload_limit(state, runner.resources()),
-            share: workspace.bytes / 3,
+            share: workspace.bytes / 8,
         };
         let tasks = gathering.tasks(&to_do, threads);
-        parallel::try_for_each_in_turn(threads, &tasks, &folder.cancel, |files| gathering.write_files(files))
+        parallel::try_for_each_in_turn(threads, &tasks, &folder.cancel, |spare, files| {
+            gathering.write_files(files, spare)
+        })
     })
 }
 
@@ -74,7 +76,8 @@ struct Gathering<'a> {
     readers: Vec<RangeReader<'a>>,
     committer: Committer<'a>,
     upload_limit: UploadLimit,
-    /// A thread has this much memory three times: for what it reads, for the rows that it copies, and for its writer.
+    /// An eighth of a thread's memory. It has one for the step that it reads, one for the last step, of which packed rows
+    /// keep slices, two for its writer, and four for the packed rows that wait for their shuffle.
     share: usize,
 }
 
@@ -100,27 +103,27 @@ impl Gathering<'_> {
         tasks
     }
 
-    fn write_files(&self, files: &[DataFileId]) -> Result<()> {
+    fn write_files(&self, files: &[DataFileId], spare_file: &SpareFile) -> Result<()> {
         let (first, last, folder) = (files[0], files[files.len() - 1], self.state.folder);
-        let (reader, copies) = (&self.readers[first.split], &Budget::new(self.share));
+        let (reader, packed) = (&self.readers[first.split], &Budget::new(4 * self.share));
         let memory = OutputMemory {
-            part_bytes: self.share,
+            part_bytes: 2 * self.share,
             shuffle_budget: Budget::new(self.share),
-            pool: HostPool::new(self.share / 2),
+            pool: HostPool::new(self.share),
         };
         let context = WriterContext::new("", &memory, folder.temp.scratch_folder(), &folder.cancel);
-        let context = &WriterContext { source_files: reader.inputs.clone(), ..context };
+        let context = &WriterContext { source_files: reader.inputs.clone(), spare_file: spare_file.clone(), ..context };
 
-        let (mut open, mut later) = (Some(self.open(first, context, copies)?), files[1..].iter());
+        let (mut open, mut later) = (Some(self.open(first, context, packed)?), files[1..].iter());
         let mut go_to = |key: u128, open: &mut Option<OpenFile>| {
             while let Some(full) = open.take_if(|file| key >= file.end_key) {
                 self.commit(full)?;
-                *open = later.next().map(|&file| self.open(file, context, copies)).transpose()?;
+                *open = later.next().map(|&file| self.open(file, context, packed)).transpose()?;
             }
             Ok(())
         };
         let keys = self.shuffle.keys(first).start..self.shuffle.keys(last).end;
-        reader.read(keys.clone(), (context, copies), |row| {
+        reader.read(keys.clone(), context, |row| {
             go_to(row.key.into(), &mut open)?;
             let file = open.as_mut().expect("each key has its file");
             file.documents += 1;
@@ -129,11 +132,11 @@ impl Gathering<'_> {
         go_to(keys.end, &mut open)
     }
 
-    fn open(&self, id: DataFileId, context: &WriterContext, copies: &Budget) -> Result<OpenFile> {
+    fn open(&self, id: DataFileId, context: &WriterContext, packed: &Budget) -> Result<OpenFile> {
         let (sink, stem) = (&self.state.planned.checked.sink, ShuffleStatus::stem(id));
         let files = OpenFiles::create(self.state.folder, sink.file_names(id.split, &stem), &self.upload_limit)?;
         let context = WriterContext { name: self.shuffle.part(id).name, ..context.clone() };
-        let writer = sink.file_writer(&mut files.lend(), &context, copies)?;
+        let writer = sink.file_writer(&mut files.lend(), &context, packed)?;
         Ok(OpenFile { id, end_key: self.shuffle.keys(id).end, files, writer, documents: 0 })
     }
 

@@ -13,7 +13,7 @@ use crate::error::{Error, Result};
 use crate::job::parallel;
 use crate::job::passes::scratch::ScratchFile;
 use crate::job::status::DatasetStatus;
-use crate::memory::{Budget, MIB};
+use crate::memory::MIB;
 use crate::sink::{ALL_KEYS, Keys, SortedRow, Sorter, WriterContext};
 
 /// What a step should read of each part at least, from a disk and from a server.
@@ -50,10 +50,9 @@ impl<'a> RangeReader<'a> {
         Ok(Self { split, parts, inputs: inputs.into(), bytes, is_remote })
     }
 
-    /// The size to aim at for a step, with `memory` to hold it in.
+    /// The size to aim at for a step, with `memory` to hold it in. The sorter's own share leaves room for its index, and for chance.
     pub fn step_bytes(&self, memory: usize) -> u64 {
-        // The rest is for the index, and for chance.
-        (memory as u64 / 3 * 2).max(min_step_bytes(self.parts.len(), self.is_remote))
+        (memory as u64).max(min_step_bytes(self.parts.len(), self.is_remote))
     }
 
     /// Fails if another run has removed the scattered files, as it does before it says that the dataset is complete.
@@ -61,12 +60,11 @@ impl<'a> RangeReader<'a> {
         self.parts.first().map_or(Ok(()), |(_, file, _)| file.check_present())
     }
 
-    /// Calls `each` with every row that has one of the `keys`. What is read is held within the context's budget for a
-    /// shuffle, or copied within `copies`.
+    /// Calls `each` with every row that has one of the `keys`. What is read is held within the context's budget for a shuffle.
     pub fn read(
         &self,
         keys: Keys,
-        (context, copies): (&WriterContext, &Budget),
+        context: &WriterContext,
         mut each: impl FnMut(SortedRow) -> Result<()>,
     ) -> Result<()> {
         // Steps that are a power of two wide end where sections do.
@@ -75,15 +73,15 @@ impl<'a> RangeReader<'a> {
         while start < keys.end {
             let step = start..keys.end.min((start + 1).next_multiple_of(width));
             start = step.end;
-            self.sort_step(step, context, copies)?.drain(|row, _| each(row))?;
+            self.sort_step(step, context)?.drain(&mut |row, _| each(row))?;
         }
         Ok(())
     }
 
-    fn sort_step(&self, keys: Keys, context: &WriterContext, copies: &Budget) -> Result<Sorter> {
-        let (mut sorter, mut wanted) = (Sorter::new(context, keys.clone(), copies), Vec::new());
+    fn sort_step(&self, keys: Keys, context: &WriterContext) -> Result<Sorter> {
+        let (mut sorter, mut wanted) = (Sorter::new(context, keys.clone()), Vec::new());
         let read_ahead = if self.is_remote { PARTS_READ_AHEAD } else { 1 };
-        let read_bytes = (context.memory.part_bytes / 4 / read_ahead).clamp(SECTION_BYTES as usize, 4 * MIB) as u64;
+        let read_bytes = (context.memory.part_bytes / 8 / read_ahead).clamp(SECTION_BYTES as usize, 4 * MIB) as u64;
         for parts in self.parts.chunks(read_ahead) {
             let opened = parallel::try_map_on(parts.len(), parts, &context.cancel, |(scattered, file, _)| {
                 file.frames_in_reads_of(scattered.sections(self.split, &keys), read_bytes)
@@ -95,7 +93,7 @@ impl<'a> RangeReader<'a> {
                     let wanted_bytes =
                         wanted.first().zip(wanted.last()).map_or(0, |(first, last)| last.1.end - first.1.start);
                     let footprint = (2 * wanted_bytes >= frame.len()).then_some(frame.len());
-                    sorter.add(source, &frame, footprint, wanted.drain(..))?;
+                    sorter.add(&frame, footprint, wanted.drain(..).map(|(key, bytes)| (key, source, bytes)))?;
                 }
             }
         }

@@ -94,7 +94,7 @@ impl ScatteredSplit {
         let bytes = totals.bytes + totals.rows * ROW_HEADER_BYTES as u64;
         let sections = bytes.div_ceil(SECTION_BYTES).next_power_of_two() as usize;
         let mut writer = SectionWriter { file, section: 0, frame: Vec::new(), digest: XxHash3_64::new() };
-        sorter.drain(|row, _| {
+        sorter.drain(&mut |row, _| {
             writer.go_to(((u128::from(row.key) * sections as u128) >> 64) as usize)?;
             writer.frame.extend_from_slice([row.key, row.bytes.len() as u64].map(u64::to_le_bytes).as_flattened());
             writer.frame.extend_from_slice(&row.bytes);

@@ -7,18 +7,19 @@ use arrow_buffer::{Buffer, OffsetBuffer};
 
 use super::options::Remainder;
 use super::{PackedFormat, Provenance};
-use crate::batch::{DType, HostColumn, Layout, item};
+use crate::batch::{Layout, item};
 use crate::error::Result;
 use crate::sink::context::{WriterContext, WrittenCounts};
 use crate::sink::documents::{Sequence, TOKENS_WRITTEN};
 use crate::sink::parquet_file::{ParquetFile, group_bytes};
-use crate::sink::rows::{BufferBuilder, Column, Rows};
+use crate::sink::rows::{Column, Rows};
+use crate::sink::sliced::SlicedColumn;
 
 pub const TOKENS_PADDING: &str = "tokens_padding";
 pub const TOKENS_DROPPED: &str = "tokens_dropped";
 
-/// A row group ends at this many sequences, because for very short documents their lengths outweigh their tokens.
-const GROUP_SEQUENCES: usize = 1 << 18;
+/// About what a sequence costs in a row group, for each column. For very short documents that outweighs their tokens.
+const SEQUENCE_BYTES: usize = 150;
 
 /// Describes some packed rows. A sequence is the tokens of one document that lie in one row.
 #[derive(Default)]
@@ -38,7 +39,7 @@ pub struct PackedFile {
     source_files: Arc<[String]>,
     /// These two have the rows of the next row group.
     index: SequenceIndex,
-    values: Vec<BufferBuilder>,
+    values: Vec<Vec<Buffer>>,
     group_tokens: usize,
     group_sequences: usize,
     pub written: WrittenCounts,
@@ -48,7 +49,6 @@ impl PackedFile {
     pub fn new(format: &Arc<PackedFormat>, file: ParquetFile, context: &WriterContext) -> Self {
         let group_bytes = group_bytes(context.memory.part_bytes);
         let group_tokens = group_bytes / format.token_bytes();
-        let builder = |dtype: &DType| BufferBuilder::new(&context.memory.pool, group_tokens * dtype.size());
         let name_bytes = match format.provenance {
             Provenance::OfEachSequence => context.source_files.iter().map(String::len).max().unwrap_or(0),
             _ => 0,
@@ -58,19 +58,19 @@ impl PackedFile {
             file,
             source_files: context.source_files.clone(),
             index: SequenceIndex::default(),
-            values: format.dtypes.iter().map(builder).collect(),
+            values: vec![Vec::new(); format.dtypes.len()],
             group_tokens,
-            group_sequences: GROUP_SEQUENCES.min(group_bytes / name_bytes.max(1)),
+            group_sequences: group_bytes / (format.dtypes.len() * SEQUENCE_BYTES + name_bytes),
             written: WrittenCounts::default(),
         }
     }
 
-    /// Copies a row into the next row group.
+    /// Adds a row to the next row group.
     pub fn push(&mut self, row: &[Sequence]) -> Result<()> {
         let padding = self.describe(row);
         for (column, values) in self.values.iter_mut().enumerate() {
-            row.iter().try_for_each(|sequence| values.extend(&sequence.columns[column]))?;
-            values.extend(&self.format.padding[column].repeat(padding))?;
+            values.extend(row.iter().map(|sequence| sequence.columns[column].clone()));
+            values.extend((padding > 0).then(|| Buffer::from_vec(self.format.padding[column].repeat(padding))));
         }
         let tokens = self.index.ends.last().map_or(0, |&end| end as usize);
         let is_full = tokens + self.format.pack.length > self.group_tokens;
@@ -93,12 +93,12 @@ impl PackedFile {
 
     /// Writes the rows that were [pushed](Self::push).
     pub fn flush(&mut self) -> Result<()> {
-        let values: Vec<Buffer> = self.values.iter_mut().map(BufferBuilder::take).collect();
+        let values: Vec<_> = self.values.iter_mut().map(std::mem::take).collect();
         self.write(values)
     }
 
-    /// Writes the rows that were [described](Self::describe), which have these values in each column.
-    pub fn write(&mut self, values: impl IntoIterator<Item = Buffer>) -> Result<()> {
+    /// Writes the rows that were [described](Self::describe), which have these slices of values in each column.
+    pub fn write(&mut self, values: impl IntoIterator<Item = Vec<Buffer>>) -> Result<()> {
         let SequenceIndex { lengths, sources, source_rows, sequences, ends } = std::mem::take(&mut self.index);
         self.written.count(TOKENS_WRITTEN, lengths.iter().map(|&length| length as usize).sum());
         let offsets = OffsetBuffer::from_lengths(sequences);
@@ -108,7 +108,7 @@ impl PackedFile {
         };
         let rows = ends.len();
         let layout = Arc::new(Layout::lists([0].into_iter().chain(ends).collect(), None));
-        let flat = |(bytes, &dtype)| Column::Flat(HostColumn::new(layout.clone(), dtype, bytes));
+        let flat = |(slices, &dtype)| Column::Sliced(SlicedColumn::new(layout.clone(), dtype, slices));
         let mut columns: Vec<Column> = values.into_iter().zip(&self.format.dtypes).map(flat).collect();
         columns.push(lists(Arc::new(Int32Array::from(lengths))));
         let names = sources.iter().map(|&source| &self.source_files[source as usize]);

@@ -2,7 +2,7 @@
 //!
 //! [`concat`] and [`best_fit`] decide which tokens share a row, looking only at the order and lengths of documents, so
 //! the rows do not depend on where batches end. A row is a list of [`Sequence`]s, which are slices of any number of
-//! columns. It goes through the [`row_shuffle`] if there is one, and only the [`PackedFile`] copies its values.
+//! columns. It goes through the [`row_shuffle`] if there is one, to a [`PackedFile`], and its values are not copied until they are written.
 
 mod best_fit;
 mod concat;
@@ -128,6 +128,9 @@ pub struct Packer {
     method: Method,
     shuffle: Option<RowShuffle>,
     file: PackedFile,
+    /// What has come since the last [`Packer::detach`]. Most sequences have left the window by the next, and so are never copied.
+    undetached_bytes: usize,
+    max_undetached_bytes: usize,
 }
 
 enum Method {
@@ -136,22 +139,23 @@ enum Method {
 }
 
 impl Packer {
-    /// Packed rows that wait for their shuffle may stay in memory within `copies`.
-    pub fn new(format: &Arc<PackedFormat>, file: OutputFile, context: &WriterContext, copies: &Budget) -> Result<Self> {
+    /// Packed rows that wait for their shuffle may stay in memory within `budget`.
+    pub fn new(format: &Arc<PackedFormat>, file: OutputFile, context: &WriterContext, budget: &Budget) -> Result<Self> {
         let method = match format.pack.mode {
             Mode::Concat => Method::Concat(Concat::new(format.pack.length)),
             Mode::BestFit => Method::BestFit(BestFit::new(format.pack.length)),
         };
         let seed = format.row_seed().filter(|_| !context.has_released_order);
-        let shuffle = seed.map(|seed| RowShuffle::new(seed, context, copies));
+        let shuffle = seed.map(|seed| RowShuffle::new(seed, context, budget));
         let file = PackedFile::new(format, ParquetFile::new(format.encoder.clone(), file, &context.memory)?, context);
-        Ok(Self { format: format.clone(), method, shuffle, file })
+        let max_undetached_bytes = context.memory.part_bytes / 4;
+        Ok(Self { format: format.clone(), method, shuffle, file, undetached_bytes: 0, max_undetached_bytes })
     }
 
     /// Takes a batch of an output that is not shuffled.
     pub fn push_batch(&mut self, documents: &Documents) -> Result<()> {
         let (length, mut rest) = (self.format.pack.length, 0..documents.tokens());
-        // Under `concat` the rows within a batch are a slice of it, so only the row that spans two batches is copied.
+        // Under `concat` the rows within a batch are one slice of it, which can be written as it is.
         if let Method::Concat(concat) = &mut self.method {
             let start = concat.missing().min(rest.end);
             rest.start = start + (rest.end - start) / length * length;
@@ -159,17 +163,17 @@ impl Packer {
             self.file.flush()?;
             let mut describe = |row: &[Sequence]| Ok(_ = self.file.describe(row));
             documents.sequences(start..rest.start).try_for_each(|it| concat.push(it, &mut describe))?;
-            self.file.write(documents.values(start..rest.start))?;
+            self.file.write(documents.values(start..rest.start).into_iter().map(|values| vec![values]))?;
         }
         documents.sequences(rest).try_for_each(|document| self.pack(document))?;
         self.detach();
-        Ok(())
+        self.file.flush()
     }
 
     pub fn push(&mut self, document: Sequence) -> Result<()> {
-        let is_held = document.is_held;
+        self.undetached_bytes += if document.is_held { 0 } else { document.footprint() };
         self.pack(document)?;
-        if !is_held {
+        if self.undetached_bytes > self.max_undetached_bytes {
             self.detach();
         }
         Ok(())
@@ -177,7 +181,7 @@ impl Packer {
 
     /// Also returns the number of rows.
     pub fn finish(self) -> Result<(u64, WrittenCounts)> {
-        let Self { format, method, mut shuffle, mut file } = self;
+        let Self { format, method, mut shuffle, mut file, .. } = self;
         match method {
             Method::BestFit(best_fit) => best_fit.finish(&mut |row| pass_on(row, &mut shuffle, &mut file))?,
             Method::Concat(concat) => match concat.remainder() {
@@ -201,6 +205,7 @@ impl Packer {
 
     /// Copies the sequences that wait for a row, so that the buffers which they came in can be reused.
     fn detach(&mut self) {
+        self.undetached_bytes = 0;
         match &mut self.method {
             Method::Concat(concat) => concat.detach(),
             Method::BestFit(best_fit) => best_fit.detach(),

@@ -118,7 +118,10 @@ impl ColumnEncoder {
         let is_large = |flat: &Vec<HostColumn>| flat.iter().map(|text| text.bytes.len()).sum::<usize>() >= PAGE_BYTES;
         let chunk = match (&self.own, batches) {
             (_, [Column::Encoded(encoded)]) => Some(Ok(encoded.chunk.clone())),
-            (Some(OwnEncoder::Lists(lists)), _) => flat().map(|flat| lists.encode(&flat, threads, pool)),
+            (Some(OwnEncoder::Lists(lists)), _) => {
+                let columns = batches.iter().map(|column| column.sliced()).collect::<Option<Vec<_>>>();
+                columns.map(|columns| lists.encode(&columns, threads, pool))
+            }
             (Some(OwnEncoder::Text(text)), _) => flat().filter(is_large).map(|flat| text.encode(&flat, threads, pool)),
             (None, _) => None,
         };

@@ -16,10 +16,11 @@ use super::chunk::{ChunkBuilder, ColumnChunk, Page, Threads, split_into_pages};
 use super::codec::Codec;
 use super::header::{PageKind, put_varint};
 use super::levels::DefinitionLevels;
-use crate::batch::{DType, HostColumn, Layout};
+use crate::batch::{DType, Layout};
 use crate::error::Result;
 use crate::gpu::HostPool;
 use crate::sink::schema::id_type;
+use crate::sink::sliced::SlicedColumn;
 
 /// Encodes one list column of the output.
 pub struct PageEncoder {
@@ -49,9 +50,9 @@ impl PageEncoder {
     }
 
     /// Encodes all the rows of `columns` as one chunk. They must have the same type.
-    pub fn encode<'a>(&self, columns: &'a [HostColumn], threads: Threads, pool: &HostPool) -> Result<ColumnChunk> {
+    pub fn encode<'a>(&self, columns: &'a [SlicedColumn], threads: Threads, pool: &HostPool) -> Result<ColumnChunk> {
         let values = self.choose_encoding(columns);
-        let split = |column: &'a HostColumn| {
+        let split = |column: &'a SlicedColumn| {
             split_into_pages(&column.layout, column.dtype.size()).map(move |rows| (column, rows))
         };
         let page_rows: Vec<_> = columns.iter().flat_map(split).collect();
@@ -91,7 +92,7 @@ impl PageEncoder {
         self.vocabulary.is_some_and(|vocabulary| ids * (32 - width) > vocabulary * 32)
     }
 
-    fn choose_encoding(&self, columns: &[HostColumn]) -> ValueEncoding {
+    fn choose_encoding(&self, columns: &[SlicedColumn]) -> ValueEncoding {
         let ids: usize = columns.iter().map(|column| column.layout.values()).sum();
         match columns[0].dtype {
             DType::U16 if self.saves_space(ids, 16) => ValueEncoding::ShortIds,
@@ -112,29 +113,28 @@ impl PageEncoder {
 
     fn data_page(
         &self,
-        column: &HostColumn,
+        column: &SlicedColumn,
         rows: Range<usize>,
         values: ValueEncoding,
         pool: &HostPool,
     ) -> Result<Page> {
         let offsets = column.layout.offsets();
         let range = offsets[rows.start] as usize..offsets[rows.end] as usize;
-        let size = column.dtype.size();
-        let raw = || Bytes::from(column.bytes.slice_with_length(range.start * size, range.len() * size));
+        let raw = || column.slices(range.clone()).map(Bytes::from);
         let (index_width, body) = match values {
-            ValueEncoding::Plain => (None, vec![raw()]),
+            ValueEncoding::Plain => (None, raw().collect()),
             ValueEncoding::Widened => {
-                let ids = column.values::<u16>()[range].iter();
-                (None, vec![ids.flat_map(|&id| u32::from(id).to_le_bytes()).collect()])
+                let ids = column.joined(range);
+                (None, vec![ids.as_chunks().0.iter().flat_map(|&[low, high]| [low, high, 0, 0]).collect()])
             }
             ValueEncoding::ShortIds => {
                 let missing = range.len().next_multiple_of(GROUP) - range.len();
-                (Some(16), vec![raw(), Bytes::from_static(&[0; 2 * GROUP]).slice(..2 * missing)])
+                (Some(16), raw().chain([Bytes::from_static(&[0; 2 * GROUP]).slice(..2 * missing)]).collect())
             }
             ValueEncoding::PackedIds(packer) => {
                 let len = packer.packed_len(range.len());
                 let mut packed = pool.take(len)?;
-                packer.pack(&column.values()[range], &mut packed);
+                packer.pack(column.joined(range).typed_data(), &mut packed);
                 (Some(packer.width), vec![packed.freeze(len).into()])
             }
         };

@@ -7,16 +7,16 @@
 mod allowance;
 mod order;
 mod part;
-mod radix;
 mod serialized;
 mod sorter;
+mod spill;
 
 pub use allowance::Allowance;
 pub use order::Order;
 pub use part::{PartShuffle, SplitTotals};
-pub use radix::{ALL_KEYS, Keys, RadixSorter, SortedRow};
 pub use serialized::{ColumnFormat, RowPlace, RowsBuilder, SerializedRows};
-pub use sorter::Sorter;
+pub use sorter::{ALL_KEYS, Keys, SortedRow, Sorter};
+pub use spill::Spill;
 
 use crate::plan::Table;
 

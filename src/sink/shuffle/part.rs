@@ -1,9 +1,7 @@
 //! The rows of one part, each waiting for its place in the order of its split.
 
-use super::radix::ALL_KEYS;
-use super::{Order, SerializedRows, Shuffle, Sorter};
+use super::{ALL_KEYS, Order, SerializedRows, Shuffle, Sorter};
 use crate::error::Result;
-use crate::memory::Budget;
 use crate::sink::context::WriterContext;
 use crate::sink::mix::Draws;
 use crate::sink::parquet_file::group_bytes;
@@ -30,8 +28,7 @@ pub struct SplitTotals {
 impl PartShuffle {
     /// With `draws`, each training row is added as often as the mix takes it.
     pub(in crate::sink) fn new(shuffle: Shuffle, splits: usize, draws: Option<Draws>, context: &WriterContext) -> Self {
-        // The whole budget is for the batches that are held. Were it lent for copies too, the pool would keep both kinds.
-        let split = |split| (Sorter::new(&context.for_split(split), ALL_KEYS, &Budget::new(0)), SplitTotals::default());
+        let split = |split| (Sorter::new(&context.for_split(split), ALL_KEYS), SplitTotals::default());
         Self {
             order: Order::new(shuffle.seed, &context.name),
             is_global: shuffle.is_global,
@@ -57,9 +54,9 @@ impl PartShuffle {
                 totals.repeats += copies - 1;
                 totals.tokens += copies * u64::from(row.tokens);
                 totals.bytes += copies * row.bytes as u64;
-                (0..copies).map(move |copy| (key(row.source_row, copy), bytes.clone()))
+                (0..copies).map(move |copy| (key(row.source_row, copy), 0, bytes.clone()))
             });
-            sorter.add(0, &batch.buffer, (split == TRAIN).then_some(batch.footprint), rows)?;
+            sorter.add(&batch.buffer, (split == TRAIN).then_some(batch.footprint), rows)?;
         }
         Ok(())
     }

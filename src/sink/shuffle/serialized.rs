@@ -96,6 +96,7 @@ impl ColumnFormat {
         for column in rows.columns {
             match column {
                 Column::Flat(column) => flat.push(column),
+                Column::Sliced(column) => flat.push(column.to_flat()),
                 Column::Arrow(array) => arrays.push(array),
                 Column::Encoded(_) => return Err(already_encoded()),
             }

@@ -1,110 +1,156 @@
 //! Sorts serialized rows by key, without moving those that fit in memory.
 //!
-//! A buffer of rows is held as it is while the shuffle's budget lasts, and only an index of its rows is sorted. All other
-//! rows are copied to a [`RadixSorter`], and the two are merged at the end.
+//! Buffers of rows are held as they are, and only an index is sorted. When there is no room for the next, all that is held
+//! goes to a [`Spill`] as one run.
 
 use std::ops::Range;
 
 use arrow_buffer::Buffer;
 
 use super::allowance::Allowance;
-use super::radix::{Keys, RadixSorter, SortedRow};
-use crate::cancel::Cancel;
+use super::spill::Spill;
 use crate::error::Result;
-use crate::memory::Budget;
 use crate::sink::context::WriterContext;
 
 /// The index can be half empty after it has grown.
 const INDEX_BYTES_PER_ROW: usize = 2 * size_of::<HeldRow>();
+/// Rows that are copied share buffers of about this size.
+const COPIED_BYTES: usize = 64 << 10;
+
+/// A range of keys. Its type is wider than theirs, so that it can end after the last.
+pub type Keys = Range<u128>;
+pub const ALL_KEYS: Keys = 0..1 << 64;
+
+/// Rows go by these fields in turn, so that their order is certain even if two keys are equal.
+pub struct SortedRow {
+    pub key: u64,
+    /// The index of its input among those of the file that is being written.
+    pub source: u32,
+    pub bytes: Buffer,
+}
 
 struct HeldRow {
     key: u64,
-    buffer: usize,
+    source: u32,
+    buffer: u32,
     bytes: Range<usize>,
 }
 
 pub struct Sorter {
-    /// Each after its [source](SortedRow::source).
-    buffers: Vec<(u32, Buffer)>,
+    context: WriterContext,
+    keys: Keys,
+    buffers: Vec<Buffer>,
     index: Vec<HeldRow>,
     allowance: Allowance,
-    others: RadixSorter,
+    spill: Option<Spill>,
     largest_row: usize,
-    cancel: Cancel,
 }
 
 impl Sorter {
-    /// All keys must be among `keys`. Rows that are not held may stay in memory within `copies`.
-    pub fn new(context: &WriterContext, keys: Keys, copies: &Budget) -> Self {
-        Self {
-            buffers: Vec::new(),
-            index: Vec::new(),
-            allowance: Allowance::new(&context.memory.shuffle_budget, 0),
-            others: RadixSorter::new(context, keys, copies),
-            largest_row: 0,
-            cancel: context.cancel.clone(),
-        }
+    /// All keys must be among `keys`.
+    pub fn new(context: &WriterContext, keys: Keys) -> Self {
+        let allowance = Allowance::new(&context.memory.shuffle_budget, context.memory.part_bytes / 4);
+        let (buffers, index) = Default::default();
+        Self { context: context.clone(), keys, buffers, index, allowance, spill: None, largest_row: 0 }
     }
 
     pub fn largest_row(&self) -> usize {
         self.largest_row
     }
 
-    /// Adds `rows`, which are keys and places in `buffer`. `footprint` is the memory that holding the buffer would take,
-    /// or `None` if too little of it is wanted.
+    /// Adds `rows`, which are keys, sources and places in `buffer`. `footprint` is the memory that holding the buffer takes.
+    /// It is `None` if the rows are to be copied instead, as when they are a small part of it.
     pub fn add(
         &mut self,
-        source: u32,
         buffer: &Buffer,
         footprint: Option<usize>,
-        rows: impl Iterator<Item = (u64, Range<usize>)>,
+        rows: impl Iterator<Item = (u64, u32, Range<usize>)>,
     ) -> Result<()> {
-        let mut is_held = footprint.is_some_and(|bytes| self.allowance.take(bytes));
-        self.buffers.extend(is_held.then(|| (source, buffer.clone())));
-        for (key, bytes) in rows {
+        let Some(footprint) = footprint else { return self.add_copies(buffer, rows) };
+        // Once a part has spilled, waiting for memory would gain it little.
+        let mut fits = match self.spill {
+            None => self.allowance.take_soon(footprint, &self.context.cancel)?,
+            Some(_) => self.allowance.take(footprint),
+        };
+        self.buffers.push(buffer.clone());
+        for (key, source, bytes) in rows {
             self.largest_row = self.largest_row.max(bytes.len());
-            is_held = is_held && self.allowance.take(INDEX_BYTES_PER_ROW);
-            match is_held {
-                true => self.index.push(HeldRow { key, buffer: self.buffers.len() - 1, bytes }),
-                false => self.others.push(key, source, &[&buffer[bytes]])?,
+            self.index.push(HeldRow { key, source, buffer: self.buffers.len() as u32 - 1, bytes });
+            if !self.allowance.take(INDEX_BYTES_PER_ROW) {
+                // The index may fill the sorter's own memory too, or a run would end with the first row of a buffer.
+                if size_of_val(&self.index[..]) > self.context.memory.part_bytes / 8 {
+                    self.spill_held()?;
+                    self.buffers.push(buffer.clone());
+                }
+                fits = false;
             }
+        }
+        if fits { Ok(()) } else { self.spill_held() }
+    }
+
+    fn add_copies(&mut self, buffer: &[u8], rows: impl Iterator<Item = (u64, u32, Range<usize>)>) -> Result<()> {
+        let mut rows = rows.peekable();
+        while rows.peek().is_some() {
+            let (mut copy, mut copied) = (Vec::new(), Vec::new());
+            while let Some((key, source, bytes)) = rows.next_if(|_| copy.len() < COPIED_BYTES) {
+                copied.push((key, source, copy.len()..copy.len() + bytes.len()));
+                copy.extend_from_slice(&buffer[bytes]);
+            }
+            copy.shrink_to_fit();
+            // Many small buffers cost more than their bytes.
+            let footprint = copy.len() + 2 * INDEX_BYTES_PER_ROW;
+            self.add(&Buffer::from_vec(copy), Some(footprint), copied.into_iter())?;
         }
         Ok(())
     }
 
-    /// Calls `each` with every row in order, and whether it was held. A row that was held may be kept for as long as the
-    /// result is.
-    pub fn drain(self, mut each: impl FnMut(SortedRow, bool) -> Result<()>) -> Result<Allowance> {
-        let Self { buffers, mut index, allowance, others, cancel, .. } = self;
-        let place = |row: &HeldRow| (row.key, buffers[row.buffer].0, &buffers[row.buffer].1[row.bytes.clone()]);
-        index.sort_unstable_by(|a, b| a.key.cmp(&b.key).then_with(|| place(a).cmp(&place(b))));
-        let sorted = |HeldRow { key, buffer, bytes }: HeldRow| {
-            let (source, buffer) = &buffers[buffer];
-            cancel.check().map(|()| SortedRow {
-                key,
-                source: *source,
-                bytes: buffer.slice_with_length(bytes.start, bytes.len()),
-            })
+    fn spill_held(&mut self) -> Result<()> {
+        self.sort_index();
+        let spill = match &mut self.spill {
+            Some(spill) => spill,
+            none => none.insert(Spill::create(&self.context, &self.keys, None)?),
         };
-        let mut held = index.into_iter().peekable();
-        others.drain(&mut |other| {
-            while let Some(row) = held.next_if(|row| place(row) <= (other.key, other.source, &other.bytes[..])) {
-                each(sorted(row)?, true)?;
-            }
-            each(other, false)
-        })?;
-        held.try_for_each(|row| each(sorted(row)?, true))?;
-        Ok(allowance)
+        for HeldRow { key, source, buffer, bytes } in std::mem::take(&mut self.index) {
+            spill.push(key, source, &[&self.buffers[buffer as usize][bytes]])?;
+        }
+        self.buffers.clear();
+        self.allowance.release();
+        Ok(())
+    }
+
+    fn sort_index(&mut self) {
+        let rest = |row: &HeldRow| (row.source, &self.buffers[row.buffer as usize][row.bytes.clone()]);
+        self.index.sort_unstable_by(|a, b| a.key.cmp(&b.key).then_with(|| rest(a).cmp(&rest(b))));
+    }
+
+    /// Calls `each` with every row in order, and whether it is held in memory. Such a row may be kept at no cost, for as
+    /// long as the result is.
+    pub fn drain(mut self, each: &mut dyn FnMut(SortedRow, bool) -> Result<()>) -> Result<Allowance> {
+        if self.spill.is_some() {
+            self.spill_held()?;
+        }
+        self.sort_index();
+        match self.spill {
+            Some(spill) => _ = spill.drain(&mut |row| each(row, false))?,
+            None => self.allowance.will_end_soon(),
+        }
+        for HeldRow { key, source, buffer, bytes } in self.index {
+            self.context.cancel.check()?;
+            let bytes = self.buffers[buffer as usize].slice_with_length(bytes.start, bytes.len());
+            each(SortedRow { key, source, bytes }, true)?;
+        }
+        Ok(self.allowance)
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::cancel::Cancel;
     use crate::engine::OutputMemory;
     use crate::error::Error;
     use crate::gpu::HostPool;
-    use crate::sink::shuffle::ALL_KEYS;
+    use crate::memory::Budget;
 
     type Row = (u64, u32, Vec<u8>);
 
@@ -112,10 +158,10 @@ mod tests {
         let budget = Budget::new(memory / 3);
         let memory = OutputMemory { part_bytes: memory, shuffle_budget: budget.clone(), pool: HostPool::new(0) };
         let context = WriterContext::new("", &memory, std::env::temp_dir(), cancel);
-        let mut sorter = Sorter::new(&context, keys, &budget);
+        let mut sorter = Sorter::new(&context, keys);
         for (key, source, bytes) in rows {
             let (buffer, footprint) = (Buffer::from_slice_ref(bytes), (key % 3 > 0).then_some(bytes.len()));
-            sorter.add(*source, &buffer, footprint, [(*key, 0..bytes.len())].into_iter()).unwrap();
+            sorter.add(&buffer, footprint, [(*key, *source, 0..bytes.len())].into_iter()).unwrap();
         }
         (sorter, budget)
     }
@@ -137,14 +183,15 @@ mod tests {
             let rows = random_rows(&keys);
             let mut expected = rows.clone();
             expected.sort();
-            for memory in [64 << 20, 256 << 10, 0] {
+            for memory in [64 << 20, 256 << 10, 16 << 10] {
                 let (sorter, budget) = filled(memory, keys.clone(), &rows, &Cancel::default());
+                assert_eq!(sorter.spill.is_some(), memory < 1 << 20);
                 let mut sorted = Vec::new();
-                let keep = |row: SortedRow, _| {
+                let mut keep = |row: SortedRow, _| {
                     sorted.push((row.key, row.source, row.bytes.to_vec()));
                     Ok(())
                 };
-                sorter.drain(keep).unwrap();
+                sorter.drain(&mut keep).unwrap();
                 assert!(sorted == expected, "with {memory} bytes");
                 assert_eq!(budget.reserved(), 0);
             }
@@ -157,7 +204,7 @@ mod tests {
             let cancel = Cancel::default();
             let (sorter, _) = filled(memory, ALL_KEYS, &random_rows(&ALL_KEYS), &cancel);
             cancel.request();
-            assert!(matches!(sorter.drain(|_, _| Ok(())), Err(Error::Cancelled)));
+            assert!(matches!(sorter.drain(&mut |_, _| Ok(())), Err(Error::Cancelled)));
         }
     }
 }
