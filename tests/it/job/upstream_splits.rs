@@ -29,7 +29,8 @@ fn with_folders() -> Job {
 fn with_splits() -> Job {
     let job = with_folders();
     edit(&job, MANIFEST, |manifest| {
-        manifest["splits"] = json!({ "train": {}, "validation": {}, "test": {} });
+        let counts = json!({ "files": 0, "rows": 0, "tokens": 0 });
+        manifest["splits"] = json!({ "train": counts, "validation": counts, "test": counts });
         for file in manifest["files"].as_array_mut().unwrap() {
             file["split"] = file["name"].as_str().unwrap().split('/').next().into();
         }
