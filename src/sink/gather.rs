@@ -3,11 +3,12 @@
 use std::any::Any;
 use std::sync::Arc;
 
-use arrow_array::Int64Array;
+use arrow_array::{Int64Array, make_array};
+use arrow_data::ArrayData;
 
 use super::rows::{Column, Rows};
 use super::schema::{OutputField, Representation};
-use crate::batch::{Batch, ColumnId, DType, Element, HostColumn, OutputColumn};
+use crate::batch::{Batch, ColumnId, DType, Element, HostColumn, OutputColumn, arrow_type};
 use crate::error::{Error, Result};
 
 /// Where one column of the rows comes from.
@@ -102,9 +103,13 @@ impl<'a> SelectedRows<'a> {
             (DType::U32, DType::I32) => self.convert::<u32, i32>(ids, name),
             (DType::U64, DType::I32) => self.convert::<u64, i32>(ids, name),
             (DType::I64, DType::I32) => self.convert::<i64, i32>(ids, name),
-            (from, _) => {
-                Err(Error::input(&self.batch.origin().file, format!("column `{name}` holds {from}, expected {to}")))
-            }
+            (from, _) => cast_exactly(ids, to).ok_or_else(|| {
+                let advice = "give it a type that holds all files' values, with `types` under [input]";
+                Error::input(
+                    &self.batch.origin().file,
+                    format!("column `{name}` holds {from}, expected {to}; {advice}"),
+                )
+            }),
         }
     }
 
@@ -128,4 +133,16 @@ impl<'a> SelectedRows<'a> {
         }
         Ok(HostColumn::new(ids.layout.clone(), To::DTYPE, converted.freeze(bytes)))
     }
+}
+
+/// Numbers are loaded in their file's own type, which may differ from that of the output. `None` if `to`
+/// does not hold one of them.
+fn cast_exactly(column: &HostColumn, to: DType) -> Option<HostColumn> {
+    let from = arrow_type(if column.dtype == DType::Bool { DType::U8 } else { column.dtype })?;
+    let data = ArrayData::builder(from.clone()).len(column.layout.values()).add_buffer(column.bytes.clone());
+    let values = make_array(data.align_buffers(true).build().ok()?);
+    let cast = arrow_cast::cast(&values, &arrow_type(to)?).ok()?;
+    let is_widened_float = column.dtype.is_float() && to.is_float() && to.size() > column.dtype.size();
+    let is_exact = is_widened_float || arrow_cast::cast(&cast, &from).ok()? == values;
+    is_exact.then(|| HostColumn::new(column.layout.clone(), to, cast.to_data().buffers()[0].clone()))
 }

@@ -172,10 +172,13 @@ fn packed_content(table: &Table, scope: &mut Scope, named: &[Located<String>], p
     Some(Content::Packed(tokens, with.into_iter().collect::<Option<_>>()?, pack?))
 }
 
-/// A column in `with`. Parquet stores narrow integers in 32 bits, so they are widened.
+/// A column in `with`. Parquet stores narrow integers in 32 bits, so they are widened. Labels are made signed, since
+/// their padding is negative.
 fn carried_column(table: &Table, scope: &mut Scope, name: &Located<String>) -> Option<(ColumnId, OutputField, DType)> {
     let (id, tensor) = scope.tensor(name)?;
-    let dtype = if tensor.dtype.size() < 4 && !tensor.dtype.is_float() { DType::I32 } else { tensor.dtype };
+    let is_unsigned_labels = name.value == "labels" && matches!(tensor.dtype, DType::U32 | DType::U64);
+    let is_narrow = tensor.dtype.size() < 4 && !tensor.dtype.is_float();
+    let dtype = if is_narrow || is_unsigned_labels { DType::I32 } else { tensor.dtype };
     let kind = ColumnKind::Tensor(TensorType::vector(dtype, None));
     let field = OutputField::of(&ColumnInfo { name: name.value.clone(), kind }).filter(|_| tensor.rank() == 1);
     if field.is_none() {
