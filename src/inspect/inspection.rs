@@ -11,7 +11,7 @@ use super::role::{Role, TEXT_COLUMN_NAMES};
 use super::scan::{ColumnScan, RankedRow, Scan, Scanner};
 use crate::batch::import::type_name;
 use crate::error::Error;
-use crate::job::Manifest;
+use crate::job::{Manifest, MixedInput};
 use crate::render::{Distribution, Excerpt, Funnel, Labels, StructFields, serialize_unreadable};
 
 /// If `sampled` is true, every figure but `files`, `bytes` and `manifest` is of the sample alone.
@@ -73,6 +73,8 @@ pub(super) struct ManifestSummary {
     pub last_run: Option<serde_json::Value>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub splits: BTreeMap<String, SplitSummary>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub mix: Vec<MixedInput>,
 }
 
 #[derive(Default, Serialize)]
@@ -133,7 +135,7 @@ impl ColumnSummary {
 }
 
 impl ManifestSummary {
-    fn new(Manifest { complete, counts, last_run, settings, files, .. }: Manifest) -> Self {
+    fn new(Manifest { complete, counts, last_run, settings, files, training_set, .. }: Manifest) -> Self {
         let stage_count = (1..).take_while(|number| settings.contains_key(&format!("stage.{number}.op"))).count();
         let mut splits: BTreeMap<String, SplitSummary> = BTreeMap::new();
         // A Megatron pair counts as one file, as it does in the totals.
@@ -143,7 +145,8 @@ impl ManifestSummary {
             split.rows += file.rows;
             split.tokens += file.tokens;
         }
-        Self { complete, tokens: counts.tokens, funnel: Funnel::new(counts, stage_count), last_run, splits }
+        let mix = training_set.mix;
+        Self { complete, tokens: counts.tokens, funnel: Funnel::new(counts, stage_count), last_run, splits, mix }
     }
 }
 

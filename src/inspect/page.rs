@@ -7,8 +7,8 @@ use super::inspection::{ColumnSummary, Inspection, ManifestSummary};
 use super::role::{LABEL_BYTES, Role};
 use crate::engine::Timings;
 use crate::render::{
-    Bar, Body, Distribution, Excerpt, Histogram, Labels, Page, Section, number, number_among, percent, plural,
-    round_to_digits, stage_label,
+    Bar, Body, Distribution, Excerpt, Histogram, Labels, Page, Section, mix_section, number, number_among, percent,
+    plural, round_to_digits, stage_label,
 };
 
 /// A tolerance is suggested for passing each of these shares of the rows.
@@ -21,6 +21,7 @@ impl Inspection {
         let row = |column: &ColumnSummary| vec![column.name.clone(), short_type(column), describe(column)];
         let funnel = self.manifest.as_ref().and_then(|manifest| manifest.funnel.section("Rows kept by each stage"));
         let mut sections = Vec::from_iter(funnel);
+        sections.extend(self.manifest.as_ref().and_then(|manifest| mix_section("Mix", &manifest.mix)));
         sections.extend(self.manifest.as_ref().and_then(splits));
         sections.extend(self.duplicates.iter().flat_map(DuplicateReport::sections));
         sections.push(Section::new("Columns", Body::Table(self.columns.iter().map(row).collect())));

@@ -34,7 +34,6 @@ use crate::job;
 use crate::memory::MIB;
 use crate::pipeline::{CheckedPipeline, PipelineFile};
 use crate::plan::OnError;
-use crate::sink::Splits;
 use crate::source::Depth;
 use findings::{Findings, Probe};
 use report::Measurements;
@@ -108,7 +107,7 @@ impl Attempt<'_> {
         plan.input_tables.all_mut().iter_mut().for_each(|table| table.on_error = OnError::Skip);
         plan.input_rules.reports_drift = can_widen;
         // The size of the output is measured on one file for all splits, since a sample gives the others too few rows.
-        Arc::make_mut(&mut checked.sink).splits = Splits::default();
+        let splits = std::mem::take(&mut Arc::make_mut(&mut checked.sink).splits);
         let mut sample = Sample::choose(inputs, &checked.plan, options.rows, pool)?;
         tracing::info!(spans = sample.spans.len(), is_everything = sample.is_everything, "chose the sample");
 
@@ -153,6 +152,7 @@ impl Attempt<'_> {
             findings,
             rows_out: outputs.iter().map(|(_, output)| output.written.rows as u64).sum(),
             output: sink.estimate(&outputs)?,
+            has_other_files: splits.count() > 1 || checked.sink.global_shuffle().is_some(),
         };
         Ok(Outcome::Done(Preview::new(pipeline, inputs, &checked, &sample, &probe.scores, measurements).into()))
     }

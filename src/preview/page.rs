@@ -18,6 +18,9 @@ impl Preview {
         sections.extend(self.histograms.iter().map(|histogram| self.histogram(histogram)));
         let sample = match self.every_row {
             true if self.exact => "The preview ran on every row, so these figures are exact.".to_owned(),
+            true if self.not_estimated.is_empty() => {
+                "The preview ran on every row, but did not split or shuffle the rows across files.".to_owned()
+            }
             true => "The preview ran on every row, but did not compare the rows with each other.".to_owned(),
             false => format!(
                 "Estimated from {} in {} of {}. Histograms count the whole job's rows.",
@@ -40,17 +43,20 @@ impl Preview {
     fn totals(&self) -> Vec<(String, String)> {
         let (estimates, about) = (&self.estimates, |is_exact| if is_exact { "" } else { "about " });
         let count = |count| format!("{}{}", about(self.every_row), self.estimate(count));
-        let after_dedup = |figure: String| match estimates.accuracy {
-            Accuracy::Estimate => figure,
-            Accuracy::UpperBound => format!("at most {figure}"),
-            Accuracy::WithoutDuplicates => format!("{figure}, if no row has a duplicate"),
+        let mix = if estimates.before_mix { ", before the mix" } else { "" };
+        let qualified = |figure: String| match estimates.accuracy {
+            Accuracy::Estimate => format!("{figure}{mix}"),
+            Accuracy::UpperBound => format!("at most {figure}{mix}"),
+            Accuracy::WithoutDuplicates => format!("{figure}{mix}, if no row has a duplicate"),
         };
+        // Each file is packed by itself, so other files give a few more or fewer rows.
+        let is_repacked = estimates.is_packed && self.every_row && !self.exact && self.not_estimated.is_empty();
         let totals = [
             Some(("input", format!("{}, {}", plural(self.files, "file"), DecimalBytes(self.input_bytes)))),
             Some(("rows in", count(estimates.funnel.rows_in))),
-            Some(("rows out", after_dedup(count(estimates.funnel.rows_out)))),
-            (estimates.tokens > 0).then(|| ("tokens", after_dedup(count(estimates.tokens)))),
-            Some(("output", after_dedup(format!("{}{}", about(self.exact), DecimalBytes(estimates.bytes_written))))),
+            Some(("rows out", qualified(format!("{}{}", about(!is_repacked), count(estimates.funnel.rows_out))))),
+            (estimates.tokens > 0).then(|| ("tokens", qualified(count(estimates.tokens)))),
+            Some(("output", qualified(format!("{}{}", about(self.exact), DecimalBytes(estimates.bytes_written))))),
         ];
         totals.into_iter().flatten().map(|(label, value)| (label.to_owned(), value)).collect()
     }

@@ -21,8 +21,6 @@ use crate::plan::{OnError, Plan, PlannedStage};
 use crate::render::{Excerpt, Funnel, plural, serialize_unreadable};
 use crate::sink;
 
-const BEFORE_THE_MIX: &str = "the estimates are of all that the inputs have, before the mix takes its share of each";
-
 /// What running the sample gave.
 pub(super) struct Measurements {
     pub device: String,
@@ -31,6 +29,8 @@ pub(super) struct Measurements {
     pub rows_out: u64,
     /// Of the whole job.
     pub output: OutputSize,
+    /// Whether a run divides the rows among its files in another way than by input, as the sample's were.
+    pub has_other_files: bool,
 }
 
 /// Stages are numbered from 1, as messages and the manifest's settings number them.
@@ -42,7 +42,8 @@ pub struct Preview {
     pub(super) files_sampled: u64,
     pub(super) input_bytes: u64,
     pub(super) every_row: bool,
-    /// Whether the estimates are what a run would report: the sample is every row, and there is no `dedup` stage.
+    /// Whether the estimates are what a run would report: the sample is every row, and there is no `dedup` stage, split or
+    /// global shuffle.
     pub(super) exact: bool,
     /// The `dedup` stages, and those that judge rows by their columns.
     pub(super) not_estimated: Vec<usize>,
@@ -77,6 +78,10 @@ pub(super) struct Estimates {
     pub bytes_written: u64,
     /// Of `rows_out`, `tokens` and `bytes_written`.
     pub accuracy: Accuracy,
+    /// Whether those three are of all that the inputs have, before a mix takes its share of each.
+    pub before_mix: bool,
+    #[serde(skip)]
+    pub is_packed: bool,
 }
 
 #[derive(Serialize)]
@@ -124,7 +129,7 @@ impl Preview {
         CheckedPipeline { plan, sink, .. }: &CheckedPipeline,
         sample: &Sample,
         scores: &[Score],
-        Measurements { device, mut findings, rows_out, output }: Measurements,
+        Measurements { device, mut findings, rows_out, output, has_other_files }: Measurements,
     ) -> Self {
         // A sample with no rows has counted no stage.
         let no_rows: Vec<_> = plan.stages.iter().map(PlannedStage::empty_counts).collect();
@@ -141,7 +146,6 @@ impl Preview {
         // A global shuffle has one remainder for each of its own files, and not for each input.
         warnings.extend(sink::warnings(&counters).into_iter().filter(|_| sink.global_shuffle().is_none()));
         warnings.extend(sink.warning.clone());
-        warnings.extend(sink.mix.as_ref().map(|_| BEFORE_THE_MIX.to_owned()));
         warnings.extend(job::special_text_warning(plan, &findings.sampled).map(|it| format!("{scope}{it}")));
 
         let Findings { sampled, mut estimated, verdicts, scores: mut values, .. } = findings;
@@ -165,7 +169,7 @@ impl Preview {
             files_sampled: sample.spans.iter().map(|span| &span.name).collect::<BTreeSet<_>>().len() as u64,
             input_bytes: inputs.bytes(),
             every_row: sample.is_everything,
-            exact: sample.is_everything && not_estimated.is_empty(),
+            exact: sample.is_everything && not_estimated.is_empty() && !has_other_files,
             not_estimated,
             sample: Totals { rows_in, rows_out, rows_dropped, rows_flagged, tokens },
             estimates: Estimates {
@@ -173,6 +177,8 @@ impl Preview {
                 funnel: Funnel::new(estimated, plan.stages.len()).with_not_estimated(dedup.not_estimated()),
                 bytes_written: output.bytes.round() as u64,
                 accuracy: dedup.accuracy(),
+                before_mix: sink.mix.is_some(),
+                is_packed: sink.packs(),
             },
             stages,
             reasons: verdicts.iter().map(|(verdict, judged)| Reason::new(*verdict, judged)).collect(),

@@ -156,7 +156,10 @@ impl Table {
         for (stage, number) in stages.iter().zip(1..) {
             self.stage(number, stage, not_estimated.iter().copied().find(|it| it.stage == number));
         }
-        self.step_if_it_drops("no tokens to write", dropped_by_output);
+        let mut without_tokens = dropped_by_output.clone();
+        let not_drawn = without_tokens.remove(sink::NOT_DRAWN);
+        self.step_if_it_drops("no tokens to write", &without_tokens);
+        not_drawn.into_iter().for_each(|rows| self.step("not taken by the mix", rows));
     }
 
     fn stage(&mut self, number: usize, stage: &StageCounts, not_estimated: Option<NotEstimated>) {

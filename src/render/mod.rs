@@ -24,4 +24,4 @@ pub use format::{number, number_among, percent, plural};
 pub use funnel::{Funnel, NotEstimated, stage_label};
 pub use labels::Labels;
 pub use page::{Bar, Body, FigureRow, Histogram, Page, Section, Shares, serialize_unreadable};
-pub use training_set::training_set_sections;
+pub use training_set::{mix_section, training_set_sections};
