@@ -5,10 +5,15 @@ use std::collections::BTreeMap;
 use indicatif::HumanCount;
 use serde::{Deserialize, Serialize};
 
+use super::inputs::InputFiles;
 use super::mix::{MixStatus, MixedInput};
 use super::report::Report;
 use super::status::DatasetStatus;
-use crate::sink::{ROWS_WITHOUT_SPLIT_BY, Sink};
+use crate::sink::{ROWS_WITHOUT_SPLIT_BY, ROWS_WITHOUT_TOKEN_COUNT, Sink, TRAIN};
+
+/// The words by which `datasets.load_dataset` knows the folders of the training split, and those of the other two.
+const TRAIN_WORDS: &[&str] = &["train", "training"];
+const HELD_OUT_WORDS: &[&str] = &["validation", "valid", "dev", "val", "test", "testing", "eval", "evaluation"];
 
 /// It is of the whole dataset, whichever runs and shards made it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -32,7 +37,10 @@ impl TrainingSet {
     pub(super) fn new(status: &DatasetStatus, sink: &Sink) -> Self {
         let mut splits =
             BTreeMap::from_iter(sink.splits.names.iter().map(|name| (name.clone(), SplitCounts::default())));
-        for file in status.committed().flat_map(|record| &record.files).filter_map(|file| file.contents.as_ref()) {
+        // A Megatron pair counts as one file.
+        let files = status.committed().flat_map(|record| &record.files);
+        let files = files.filter(|file| file.name.ends_with(sink.suffixes()[0]));
+        for file in files.filter_map(|file| file.contents.as_ref()) {
             if let Some(split) = file.split.as_ref().and_then(|name| splits.get_mut(name)) {
                 *split = SplitCounts {
                     files: split.files + 1,
@@ -53,6 +61,33 @@ impl TrainingSet {
         warnings.extend(report.counters.get(ROWS_WITHOUT_SPLIT_BY).map(|&rows| {
             format!("`split_by` is null in {} rows, so each of those was put in a split by itself", HumanCount(rows))
         }));
+        warnings.extend(report.counters.get(ROWS_WITHOUT_TOKEN_COUNT).map(|&rows| {
+            format!(
+                "`mix.column` is null in {} of the rows that were taken, so the mix has their tokens on top of the shares; \
+                 count those with `tokenize`, or drop the rows with a `filter`",
+                HumanCount(rows)
+            )
+        }));
         warnings
     }
+}
+
+/// Tells of a folder whose name makes `datasets.load_dataset` put the rows of one split into another.
+pub(super) fn misleading_folder(inputs: &InputFiles, sink: &Sink) -> Option<String> {
+    let held_out = sink.splits.names.get(TRAIN + 1..).filter(|_| sink.suffixes() == [".parquet"])?;
+    let has = |name: &str, words: &[&str]| {
+        name.split(|c: char| "/-._ ".contains(c) || c.is_ascii_digit()).any(|word| words.contains(&word))
+    };
+    if let Some(name) = held_out.iter().find(|name| has(name, TRAIN_WORDS)) {
+        return Some(format!(
+            "`datasets.load_dataset` will take the split `{name}` for a part of `train`; rename it, or load with `data_files`"
+        ));
+    }
+    let names = inputs.files.keys().filter(|_| sink.global_shuffle().is_none());
+    let mut folders = names.filter_map(|name| Some(name.rsplit_once('/')?.0));
+    let folder = folders.find(|folder| has(folder, TRAIN_WORDS) || has(folder, HELD_OUT_WORDS))?;
+    Some(format!(
+        "every split gets a folder `{folder}`, whose name makes `datasets.load_dataset` mix training and held-out rows; \
+         use a global shuffle, or load with `data_files`"
+    ))
 }

@@ -5,6 +5,7 @@ use super::context::WrittenCounts;
 use super::documents::{Documents, why_not_a_document};
 use super::file_writer::{OutputFormat, Prepared, for_another_output};
 use super::gather::SelectedRows;
+use super::mix::ROWS_WITHOUT_TOKEN_COUNT;
 use super::shuffle::{RowPlace, SerializedRows};
 use super::split::TRAIN;
 use super::writer::{Encoded, EncodedRows};
@@ -18,6 +19,11 @@ impl Sink {
         let (mut on_device, mut counts) = (batch.take_outputs(), WrittenCounts::default());
         let rows = self.written_rows(&batch, &mut counts)?;
         let splits = self.splits.assign(&batch, &rows, source_file, &mut counts)?;
+        if let Some(mix) = self.mix.as_ref().filter(|mix| mix.has_counts) {
+            let numbers = batch.layout(mix.column)?;
+            let is_uncounted = |&(&row, &split): &(&u32, &usize)| split == TRAIN && !numbers.is_valid(row as usize);
+            counts.count(ROWS_WITHOUT_TOKEN_COUNT, rows.iter().zip(&splits).filter(is_uncounted).count());
+        }
         let token_columns = self.token_columns.iter().map(|&id| batch.layout(id)).collect::<Result<Vec<_>>>()?;
         let tokens = |&row: &u32| token_columns.iter().map(|ids| ids.range(row as usize).len() as u64).sum::<u64>();
 
@@ -67,8 +73,11 @@ impl Sink {
                 rows.iter().map(|&row| row as usize).map(|row| (row, carried.range(row).len(), ids.range(row).len()));
             if let Some((row, values, tokens)) = lengths.find(|(_, values, tokens)| values != tokens) {
                 let (place, name) = (batch.origin().place(row), output.field.name());
-                let cause =
-                    format!("{place}: `{name}` has {values} values for {tokens} tokens, so `with` cannot carry it");
+                let cause = format!(
+                    "{place}: `{name}` has the length {values} and the tokens {tokens}, so `with` cannot carry it; to drop \
+                     such rows, add a `filter` stage with `where = \"length({name}) = length({})\"`",
+                    self.columns[0].1.field.name()
+                );
                 return Err(Error::input(&batch.origin().file, cause));
             }
         }

@@ -16,6 +16,8 @@ use crate::plan::{InputTable, InputTables, Item, Located, Scope, Table};
 
 /// The reason for which a row that a mix does not take is dropped.
 pub const NOT_DRAWN: &str = "mix";
+/// The counter of the rows that a mix took although their number of tokens is null.
+pub const ROWS_WITHOUT_TOKEN_COUNT: &str = "rows_without_token_count";
 /// Repeating text up to about four times is nearly as good as new text (Muennighoff et al., 2023).
 const DEFAULT_MAX_EPOCHS: f64 = 4.0;
 /// A float counts exactly up to here.
@@ -84,9 +86,12 @@ impl Mix {
             (Some(item), ..) => item.unrecorded().map(|value| Located { value, span: item.span() }),
             (None, Some(name), _) => Some(Located { value: name.to_owned(), span }),
             (None, None, [name]) => Some(Located { value: name.clone(), span }),
-            (None, None, _) => {
-                let hint =
-                    "add a `tokenize` stage, or name them with `mix = { column = \"input_ids\" }` under [output]";
+            (None, None, made) => {
+                let hint = match made {
+                    [] => "add a `tokenize` stage, or name them with `mix = { column = \"input_ids\" }` under [output]"
+                        .into(),
+                    _ => format!("name one of {} with `mix = {{ column = … }}` under [output]", made.join(", ")),
+                };
                 document
                     .check()
                     .is_ok()
@@ -115,7 +120,8 @@ impl Mix {
             arrow_cast::cast(&stored, &DataType::UInt32).map_err(|error| Error::input(&batch.origin().file, error))?;
         let count = |(row, count): (usize, Option<u32>)| match count {
             None if batch.keep()[row] && stored.is_valid(row) => {
-                let cause = format!("{}: `{}` is not a number of tokens", batch.origin().place(row), self.name);
+                let (place, name) = (batch.origin().place(row), &self.name);
+                let cause = format!("{place}: `{name}` is not a number of tokens, from 0 to {}", u32::MAX);
                 Err(Error::input(&batch.origin().file, cause))
             }
             _ => Ok(count.unwrap_or(0)),

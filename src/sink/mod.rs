@@ -36,7 +36,7 @@ pub use context::{SpareFile, WriterContext, WrittenCounts};
 pub use documents::{DROP_REASONS, why_not_a_document};
 pub use file_writer::{FileWriter, Files};
 pub use megatron::Header as MegatronHeader;
-pub use mix::{Draws, Mix, NOT_DRAWN};
+pub use mix::{Draws, Mix, NOT_DRAWN, ROWS_WITHOUT_TOKEN_COUNT};
 pub use options::KEYS;
 pub use pack::warnings;
 pub use rejected::RejectedRows;

@@ -43,6 +43,12 @@ impl Splits {
         names.sort_unstable();
         let fractions: Vec<Option<f64>> = names.iter().map(|name| read_fraction(&table, name)).collect();
         let fractions: Vec<f64> = fractions.into_iter().collect::<Option<_>>()?;
+        // Some file systems would give both the same folder.
+        for (index, name) in names.iter().enumerate() {
+            if let Some(other) = names[..index].iter().find(|other| other.eq_ignore_ascii_case(name)) {
+                table.mistake(name, format!("`{name}` and `{other}` differ only in case"), "rename one of them");
+            }
+        }
         if names.is_empty() {
             item.mistake("`split` is empty", "name what to hold out, as in `split = { validation = 0.01 }`");
         } else if fractions.iter().sum::<f64>() >= 1.0 {

@@ -65,7 +65,8 @@ pub(super) fn check(mix: &Mix, tables: &[InputTable], available: &[u64], quotas:
         "The counts are kept, so a run with other weights or `tokens` does not make them again.";
     if let Some(table) = (0..tables.len()).find(|&table| available[table] == 0 && mix.shares[table] > 0.0) {
         let refusal = Error::usage(format!("{} has no training tokens to mix", label(&tables[table].name)));
-        return Err(refusal.with_line("See where its rows go with `rocpipe preview`, or give it `weight = 0`."));
+        let way_out = if tables.len() > 1 { ", or give it `weight = 0`" } else { "" };
+        return Err(refusal.with_line(format!("See where its rows go with `rocpipe preview`{way_out}.")));
     }
     let epochs = |table: usize| quotas[table] as f64 / available[table].max(1) as f64;
     let is_short = |&table: &usize| quotas[table] as f64 > (available[table] as f64 * mix.max_epochs).round();
@@ -79,9 +80,8 @@ pub(super) fn check(mix: &Mix, tables: &[InputTable], available: &[u64], quotas:
     });
     let most_tokens = largest_total(mix, available, mix.max_epochs) as u64;
     let most_epochs = ((0..tables.len()).map(epochs).fold(0.0, f64::max) * 100.0).ceil() / 100.0;
-    let advice = format!(
-        "Under `mix`, set `tokens = {most_tokens}` or less, or `max_epochs = {most_epochs}`; or lower its weight."
-    );
+    let weight = if tables.len() > 1 { "; or lower its weight" } else { "" };
+    let advice = format!("Under `mix`, set `tokens = {most_tokens}` or less, or `max_epochs = {most_epochs}`{weight}.");
     Err(refusal.with_line(advice).with_line(COUNTS_ARE_KEPT))
 }
 
