@@ -15,3 +15,4 @@ mod stages;
 mod support;
 mod tokenize;
 mod tokenize_gpu;
+mod training;
