@@ -1,4 +1,7 @@
-//! One run from start to end.
+//! One run from start to end. It makes a [`plan`], claims the folder, does its [`tasks`], and writes the manifest.
+
+mod plan;
+mod tasks;
 
 use std::collections::BTreeMap;
 use std::time::Instant;
@@ -8,12 +11,10 @@ use super::data_file::DataFile;
 use super::failed_audit::{AuditMark, AuditMarks};
 use super::folder::OutputFolder;
 use super::input_pool::InputPool;
-use super::name_list::abbreviated;
 use super::options::Options;
 use super::passes::{self, Pass, plans};
 use super::planning::Takeover;
 use super::progress::Progress;
-use super::record::Record;
 use super::report::Report;
 use super::runner::Runner;
 use super::shard::Shard;
@@ -22,7 +23,7 @@ use super::status::DatasetStatus;
 use super::training_set::TrainingSet;
 use super::widening::Widening;
 use super::work_list::WorkList;
-use super::{failed_audit, failpoint, gc, memory, shuffle, warnings, work};
+use super::{failed_audit, failpoint, gc, memory, shuffle, warnings};
 use crate::batch::import::Drift;
 use crate::cancel::Cancel;
 use crate::engine::{Engine, Observer};
@@ -104,29 +105,7 @@ pub(super) struct Run<'a> {
     to_prune: Vec<String>,
 }
 
-impl<'a> Run<'a> {
-    pub(super) fn plan(state: JobState<'a>, options: &'a Options) -> Result<Self> {
-        let JobState { planned, status, .. } = &state;
-        status.inventory.check_readable()?;
-        let pass = options.pass.as_deref().map(|name| Pass::named(name, &planned.checked)).transpose()?;
-        check_same_pipeline(&state, options)?;
-        let to_prune = if options.prune { gc::prunable(status, options.force)? } else { Vec::new() };
-        let work_list = if pass.is_none_or(|pass| pass.reads_inputs(&planned.checked)) {
-            list_work(&state, options)?
-        } else {
-            WorkList::default()
-        };
-        let (to_do, up_to_date) = (work_list.items.len(), work_list.up_to_date);
-        tracing::info!(
-            inputs = status.inputs.files.len(),
-            to_do,
-            up_to_date,
-            to_prune = to_prune.len(),
-            "planned the run"
-        );
-        Ok(Self { options, state, work_list, to_prune })
-    }
-
+impl Run<'_> {
     /// Claims the folder and does the work. `None` if another process has claimed it first.
     fn attempt(&mut self, runner: &mut Runner) -> Result<Option<Report>, RunFailure> {
         let (folder, planned) = (self.state.folder, &self.state.planned);
@@ -152,67 +131,6 @@ impl<'a> Run<'a> {
         let outcome = self.execute(engine, runner, plan_seconds);
         self.state.planned.has_new_claim = false;
         outcome.map(Some)
-    }
-
-    /// The engine of the pass that commits the parts, if that has any to do.
-    fn start_writing(&self, runner: &Runner) -> Result<Option<Engine>> {
-        let needs = memory::output_needs(&self.state, runner.resources());
-        let start = || runner.start_engine(&plans::for_writing(&self.state.planned.checked), &needs);
-        (!self.work_list.items.is_empty()).then(start).transpose()
-    }
-
-    /// Whether the parts to do are known only after the passes before them, or after a global shuffle is pruned.
-    fn lists_work_later(&self) -> bool {
-        self.state.status.passes.has_any() || !self.state.status.gone_inputs().is_empty()
-    }
-
-    /// Does every pass that is ready. `engine` is there if the parts to do are known.
-    fn do_passes(&mut self, mut engine: Option<Engine>, runner: &Runner) -> Result<()> {
-        let pass = Pass::of_parts(&self.state.planned.checked);
-        runner.progress.lock().unreadable.clear();
-        if self.lists_work_later() {
-            runner.progress.lock().skip_tasks(pass, self.work_list.up_to_date);
-            self.work_list = WorkList::default();
-            if !self.state.status.gone_inputs().is_empty() && !self.to_prune.is_empty() {
-                self.state.refresh()?;
-            }
-            if !self.state.status.gone_inputs().is_empty() {
-                return Ok(());
-            }
-            passes::run::run_ready_passes(&mut self.state, runner)?;
-            if self.state.status.passes.are_done() && runner.wants(pass) {
-                self.work_list = list_work(&self.state, self.options)?;
-                engine = self.start_writing(runner)?;
-            }
-        }
-        if self.state.status.passes.are_done() && runner.wants(pass) {
-            self.commit_parts(pass, engine, runner)?;
-        }
-        if pass == Pass::Scatter && runner.wants(Pass::Write) { self.gather(runner) } else { Ok(()) }
-    }
-
-    fn commit_parts(&mut self, pass: Pass, engine: Option<Engine>, runner: &Runner) -> Result<()> {
-        let (state, WorkList { items, up_to_date, unreadable }) = (&self.state, std::mem::take(&mut self.work_list));
-        let mut progress = runner.progress.lock();
-        progress.skip_tasks(pass, up_to_date);
-        unreadable.into_iter().for_each(|(input, error)| _ = progress.unreadable.entry(input).or_insert(error));
-        drop(progress);
-        let is_outdated = |record: &Record| state.status.is_this_pipeline(record) && !state.status.is_wanted(record);
-        shuffle::gc::remove_scattered(state, is_outdated)?;
-        engine.map_or(Ok(()), |engine| work::write_parts(state, &items, &engine, runner))?;
-        if pass == Pass::Scatter { shuffle::mark_left_out(state, runner) } else { Ok(()) }
-    }
-
-    /// The `write` pass of a global shuffle.
-    fn gather(&mut self, runner: &Runner) -> Result<()> {
-        if std::mem::take(&mut runner.progress.lock().has_changed_passes) {
-            self.state.refresh()?;
-        }
-        let outcome = shuffle::gather::run(&self.state, runner);
-        // Another run may have finished the same files first, and removed what this one was reading.
-        let is_overtaken =
-            matches!(outcome, Err(Error::Io { .. })) && self.state.refresh().is_ok() && self.state.status.is_complete();
-        if is_overtaken { Ok(()) } else { outcome }
     }
 
     fn execute(
@@ -309,24 +227,6 @@ impl<'a> Run<'a> {
         }
         Ok(removes)
     }
-}
-
-fn list_work(state: &JobState, options: &Options) -> Result<WorkList> {
-    let work_list = WorkList::build(state, options.shard.unwrap_or(Shard::WHOLE))?;
-    work_list.check_replaceable(&state.status, &state.planned.checked, state.folder)?;
-    Ok(work_list)
-}
-
-/// Refuses to mix the output of two pipelines.
-fn check_same_pipeline(JobState { folder, planned, status, .. }: &JobState, options: &Options) -> Result<()> {
-    let differences = match status.outputs_of_other_pipelines() {
-        _ if !planned.conflicts.is_empty() => planned.conflicts.clone(),
-        files if files.is_empty() || options.overwrite || planned.claim.overwrite => return Ok(()),
-        files => vec![abbreviated(&files)],
-    };
-    let refusal = Error::usage(format!("{} holds the output of a different pipeline:", folder.root));
-    let refusal = differences.iter().fold(refusal, |refusal, line| refusal.with_line(format!("  {line}")));
-    Err(refusal.with_line("Choose another output, or pass --overwrite to replace it."))
 }
 
 /// The stale outputs that no shard will replace, because their input is gone or cannot be read.
