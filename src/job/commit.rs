@@ -98,18 +98,20 @@ impl<'a> Committer<'a> {
         self.record_identities(record, identities)
     }
 
-    /// Commits one data file of a global shuffle. `check_in_force` fails if the rows that it was made from are outdated.
+    /// Commits one data file of a global shuffle.
     pub fn commit_gathered(
         &self,
         part: Part,
         gathered: Gathered,
         mut files: Vec<SealedFile>,
         counts: Counts,
-        check_in_force: impl FnOnce() -> Result<()>,
     ) -> Result<Arc<Record>> {
         failpoint::reached("sealed")?;
         let record = Record { gathered: Some(Box::new(gathered)), ..self.new_record(part, &files, counts) };
-        let (record, existing) = self.publish_record(record, check_in_force)?;
+        // Another run removes all scattered files before it says that the dataset is complete. So any of them will do, even
+        // for a split that has no rows.
+        let scattered = self.status.current().find_map(|part| self.status.inventory.scattered_file(part));
+        let (record, existing) = self.publish_record(record, || scattered.map_or(Ok(()), |it| it.check_present()))?;
         let identities = self.publish_files(&record, &mut files, existing)?;
         self.record_identities(record, identities)
     }

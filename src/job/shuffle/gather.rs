@@ -147,8 +147,7 @@ impl Gathering<'_> {
         let files = files.seal(&self.state.planned.checked.sink, id.split, &written)?;
         let hashing = files.iter().map(|file| file.hashing).sum();
         let gathered = Gathered { split: id.split, digest: self.shuffle.splits[id.split].digest.clone(), documents };
-        let is_in_force = || self.readers[id.split].check_present();
-        let record = self.committer.commit_gathered(self.shuffle.part(id), gathered, files, counts, is_in_force)?;
+        let record = self.committer.commit_gathered(self.shuffle.part(id), gathered, files, counts)?;
 
         let bytes_read = file_bytes(self.shuffle, id.split);
         self.runner.observer.advance(bytes_read, &BatchCounts::default());

@@ -55,11 +55,6 @@ impl<'a> RangeReader<'a> {
         (memory as u64).max(min_step_bytes(self.parts.len(), self.is_remote))
     }
 
-    /// Fails if another run has removed the scattered files, as it does before it says that the dataset is complete.
-    pub fn check_present(&self) -> Result<()> {
-        self.parts.first().map_or(Ok(()), |(_, file, _)| file.check_present())
-    }
-
     /// Calls `each` with every row that has one of the `keys`. What is read is held within the context's budget for a shuffle.
     pub fn read(
         &self,
