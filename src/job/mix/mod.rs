@@ -31,6 +31,7 @@ use super::passes::store::{PassFolder, TaskResult, task_key};
 use super::passes::verdicts::VerdictSource;
 use super::runner::Runner;
 use super::state::JobState;
+use crate::cancel::Cancel;
 use crate::error::{Error, Result};
 use crate::sink::{Draws, Mix};
 use crate::source::Reader;
@@ -54,6 +55,13 @@ pub struct DrawnInput {
     digest: String,
 }
 
+/// For each `[[input]]` table, its keys, the tokens that it has, and those that it is to give.
+pub struct Supply<'a> {
+    keys: Vec<InputKeys<'a>>,
+    available: Vec<u64>,
+    quotas: Vec<u64>,
+}
+
 impl MixStatus {
     pub fn read(mix: &Mix, scan: ScanStatus, claim: &Claim, folder: &OutputFolder) -> Result<Self> {
         let key = task_key(json!([claim.fingerprint, mix.shares, mix.max_epochs, scan.file_names()]));
@@ -69,6 +77,20 @@ impl MixStatus {
     /// Empty until the draws are known.
     pub fn summary(&self) -> Vec<MixedInput> {
         self.mixed.iter().flat_map(|mixed| &mixed.facts).map(|input| input.summary.clone()).collect()
+    }
+
+    /// Fails if the inputs do not have the tokens for the mix. All tasks of `count` must be done.
+    pub fn supply<'a>(&'a self, cancel: &'a Cancel) -> Result<Supply<'a>> {
+        let (Self { mix, scan, .. }, tables) = (self, self.scan.tables.all());
+        let keys = (0..tables.len()).map(|table| {
+            let parts = scan.parts.iter().filter(|part| scan.tables.index_of(&part.facts.input) == table);
+            InputKeys::read(parts.map(Arc::as_ref), cancel)
+        });
+        let keys: Vec<InputKeys> = keys.collect::<Result<_>>()?;
+        let available: Vec<u64> = keys.iter().map(|keys| keys.sums.iter().sum()).collect();
+        let quotas = quotas(mix, &available);
+        quota::check(mix, tables, &available, &quotas)?;
+        Ok(Supply { keys, available, quotas })
     }
 
     fn input_of(&self, position: usize) -> Option<&DrawnInput> {
@@ -106,14 +128,7 @@ pub fn run(state: &JobState, status: &MixStatus, runner: &Runner) -> Result<()> 
     let (MixStatus { mix, scan, key, .. }, cancel) = (status, &state.folder.cancel);
     runner.on_host(state, Pass::Mix, 1, 0, 0, || {
         let tables = scan.tables.all();
-        let keys = (0..tables.len()).map(|table| {
-            let parts = scan.parts.iter().filter(|part| scan.tables.index_of(&part.facts.input) == table);
-            InputKeys::read(parts.map(Arc::as_ref), cancel)
-        });
-        let keys: Vec<InputKeys> = keys.collect::<Result<_>>()?;
-        let available: Vec<u64> = keys.iter().map(|keys| keys.sums.iter().sum()).collect();
-        let quotas = quotas(mix, &available);
-        quota::check(mix, tables, &available, &quotas)?;
+        let Supply { keys, available, quotas } = status.supply(cancel)?;
 
         let mut inputs = Vec::new();
         for (table, keys) in keys.iter().enumerate() {

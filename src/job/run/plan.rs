@@ -16,6 +16,7 @@ impl<'a> Run<'a> {
         status.inventory.check_readable()?;
         let pass = options.pass.as_deref().map(|name| Pass::named(name, &planned.checked)).transpose()?;
         check_same_pipeline(&state, options)?;
+        check_new_mix(&state)?;
         let to_prune = if options.prune { gc::prunable(status, options.force)? } else { Vec::new() };
         let work_list = if pass.is_none_or(|pass| pass.reads_inputs(&planned.checked)) {
             list_work(&state, options)?
@@ -38,6 +39,12 @@ pub(super) fn list_work(state: &JobState, options: &Options) -> Result<WorkList>
     let work_list = WorkList::build(state, options.shard.unwrap_or(Shard::WHOLE))?;
     work_list.check_replaceable(&state.status, &state.planned.checked, state.folder)?;
     Ok(work_list)
+}
+
+/// Other weights use the counts that are there. If those show that the mix cannot be drawn, the old dataset must stay.
+fn check_new_mix(JobState { folder, planned, status, .. }: &JobState) -> Result<()> {
+    let is_counted = planned.has_new_claim && status.passes.waiting_for() == Some(Pass::Mix);
+    status.passes.mix.iter().filter(|_| is_counted).try_for_each(|mix| mix.supply(&folder.cancel).map(drop))
 }
 
 /// Refuses to mix the output of two pipelines.
