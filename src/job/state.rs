@@ -95,6 +95,14 @@ impl<'a> JobState<'a> {
         Manifest::new(&self.status, &self.planned, self.pipeline)
     }
 
+    /// Saves the manifest before the dataset changes, since the stored one may say complete. If another pipeline has taken
+    /// over, that is its manifest, and stays.
+    pub fn mark_incomplete(&self, observer: &dyn Observer) -> Result<()> {
+        let mut manifest = self.manifest();
+        self.planned.claim.check_in_force(self.folder)?;
+        manifest.save(self.folder, None, observer).map(drop)
+    }
+
     /// Saves the manifest at the end of a run. `last_run` gives the run's report for the present state.
     ///
     /// The write may replace a newer manifest that another shard has just saved. So the folder is read again afterwards,

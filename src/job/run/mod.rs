@@ -213,8 +213,7 @@ impl Run<'_> {
         let removes = overwrites || !superseded.is_empty() || !self.to_prune.is_empty();
         let is_reshuffled = status.shuffle.as_ref().is_some_and(|shuffle| !shuffle.is_written());
         if removes || !self.work_list.items.is_empty() || !status.passes.are_done() || is_reshuffled {
-            // The stored manifest may say complete, which must not stand while the dataset changes.
-            self.state.manifest().save(folder, None, observer)?;
+            self.state.mark_incomplete(observer)?;
         }
         if overwrites {
             gc::remove_other_pipelines(folder, &status.inventory, &planned.claim)?;

@@ -39,7 +39,7 @@ pub fn run(state: &JobState, runner: &Runner) -> Result<()> {
             .inventory
             .check_replaceable(folder, stems.iter().flat_map(|(split, stem)| sink.file_names(*split, stem)))?;
         // The old files go first, so that not even a loader that ignores the manifest finds old and new ones together.
-        state.manifest().save(folder, None, &runner.observer)?;
+        state.mark_incomplete(&runner.observer)?;
         gc::remove_superseded(folder, status, &gc::superseded(status))?;
 
         let largest_row =
