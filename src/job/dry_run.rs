@@ -6,6 +6,7 @@ use super::claim::Claim;
 use super::folder::OutputFolder;
 use super::input_pool::InputPool;
 use super::memory;
+use super::name_list::abbreviated;
 use super::options::Options;
 use super::passes::estimate::{PassEstimate, estimate};
 use super::passes::plans;
@@ -14,6 +15,7 @@ use super::report::Unreadable;
 use super::run::{Run, permanently_stale};
 use super::shuffle::ShuffleStatus;
 use super::state::JobState;
+use super::warnings::GONE_INPUTS;
 use super::widening::Widening;
 use super::work_list::WorkItem;
 use crate::batch::import::Drift;
@@ -67,6 +69,16 @@ pub fn dry_run(pipeline: &PipelineFile, options: &Options) -> Result<DryRun> {
         if status.shuffle.is_some() { item.input.clone() } else { first_file(TRAIN, &item.part.name) }
     };
     let mut to_do = Vec::from_iter(work_list.items.iter().map(|item| (name(item), item.reason)));
+    let (gone, mut warnings) = (status.gone_inputs(), planned.warnings);
+    warnings.extend(sink.warning.clone());
+    if !gone.is_empty() && options.prune {
+        let done = status.current().filter(|record| options.shard.is_none_or(|it| it.contains(&record.part.name)));
+        let unscattered = done.filter(|record| status.inventory.scattered_file(record).is_none());
+        to_do.extend(unscattered.map(|record| (record.input.name.clone(), PendingReason::ShuffledAgain)));
+    } else if !gone.is_empty() {
+        to_do.clear();
+        warnings.push(format!("{GONE_INPUTS}: {}", abbreviated(gone)));
+    }
     let shuffled = status.shuffle.iter().flat_map(ShuffleStatus::pending);
     to_do.extend(
         shuffled.map(|file| (first_file(file.split, &ShuffleStatus::stem(file)), PendingReason::OutputMissing)),
@@ -80,7 +92,7 @@ pub fn dry_run(pipeline: &PipelineFile, options: &Options) -> Result<DryRun> {
         unreadable: Unreadable::all(&work_list.unreadable),
         engine_plan: plans::for_checking(&planned.checked.plan),
         passes,
-        warnings: planned.warnings.into_iter().chain(sink.warning.clone()).collect(),
+        warnings,
         checked: planned.checked,
         output_needs,
     })

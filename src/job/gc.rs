@@ -11,7 +11,7 @@ use super::inventory::Inventory;
 use super::name_list::abbreviated;
 use super::record::{Record, part_of};
 use super::status::DatasetStatus;
-use super::{failpoint, parallel};
+use super::{failpoint, parallel, shuffle};
 use crate::error::{Error, Result};
 
 /// Removes a data file if it is ours and `keep` accepts none of the records that it may come from. That is checked
@@ -158,11 +158,8 @@ pub fn remove_obsolete_records(folder: &OutputFolder, status: &DatasetStatus) ->
     let inventory = &status.inventory;
     let current: HashSet<&str> = status.committed().map(|record| record.id.as_str()).collect();
     let seems_obsolete = |record: &&Arc<Record>| {
-        // Such a record is all that says that the data files of a global shuffle have rows of its input.
-        let is_awaited =
-            record.scattered.is_some() && status.is_this_pipeline(record) && !status.is_done(&record.input.name);
         !current.contains(record.id.as_str())
-            && !is_awaited
+            && !shuffle::gc::must_keep(status, record)
             && !record.files.iter().any(|file| depends_on(inventory.files.get(&file.name), record))
     };
     let candidates: Vec<&Arc<Record>> = inventory.records.intact.iter().filter(seems_obsolete).collect();
@@ -181,6 +178,7 @@ pub fn remove_obsolete_records(folder: &OutputFolder, status: &DatasetStatus) ->
                 return Ok(());
             }
         }
+        shuffle::gc::remove_outdated_bad_rows(folder, status, record)?;
         folder.records.remove(&record.id)
     })
 }

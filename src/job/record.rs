@@ -145,6 +145,13 @@ impl Record {
         record
     }
 
+    /// Whether both have scattered the same rows of one part.
+    pub fn has_scattered_the_same(&self, other: &Self) -> bool {
+        (self.fingerprint, &self.input.name, &self.part.name)
+            == (other.fingerprint, &other.input.name, &other.part.name)
+            && self.scattered.as_ref().zip(other.scattered.as_ref()).is_some_and(|(a, b)| a.splits == b.splits)
+    }
+
     /// Its files in `data/`.
     pub fn dataset_files(&self) -> impl Iterator<Item = &RecordedFile> {
         self.files.iter().filter(|file| !file.name.starts_with(REJECTED))

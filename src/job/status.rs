@@ -104,10 +104,20 @@ impl DatasetStatus {
         !self.gone_inputs().is_empty() || self.orphans().next().is_some()
     }
 
+    /// The current records of one input.
+    pub fn parts_of(&self, input: &str) -> &[Arc<Record>] {
+        self.current.get(input).map_or(&[], Vec::as_slice)
+    }
+
+    /// The part's current record, if it is done.
+    pub fn record_of(&self, input: &str, part: &Part) -> Option<&Arc<Record>> {
+        let done = self.parts_of(input);
+        let found = &done[done.binary_search_by_key(&part.index, |done| done.part.index).ok()?];
+        (found.part.split == part.split).then_some(found)
+    }
+
     pub fn is_part_done(&self, input: &str, part: &Part) -> bool {
-        self.current.get(input).is_some_and(|done| {
-            done[0].part.split == part.split && done.binary_search_by_key(&part.index, |done| done.part.index).is_ok()
-        })
+        self.record_of(input, part).is_some()
     }
 
     /// Whether all parts of the input are done.

@@ -22,6 +22,10 @@ use crate::stages::{ROWS_WITH_SPECIAL_TEXT, URLS_WITHOUT_HOST, plain_by_default}
 /// usual, but so many suggest that the values are in another column.
 const SUSPICIOUS_SHARE: f64 = 0.2;
 
+/// What a run and `check` say of the inputs that a global shuffle has rows of.
+pub const GONE_INPUTS: &str =
+    "inputs that are gone, so the dataset is stale and nothing is written (--prune shuffles it again without them)";
+
 /// Each is one line. If the run was to do the whole job, they give every reason why the dataset is incomplete.
 pub fn after_run(state: &JobState, report: &Report, progress: &Progress, is_whole_job: bool) -> Vec<String> {
     let JobState { folder, status, planned, .. } = state;
@@ -33,10 +37,7 @@ pub fn after_run(state: &JobState, report: &Report, progress: &Progress, is_whol
                 "stale, so the dataset is incomplete (--prune removes outputs whose input is gone)",
                 report.stale.clone(),
             ),
-            gone => (
-                "inputs that are gone, so the dataset is stale and nothing is written (--prune shuffles it again without them)",
-                gone.to_vec(),
-            ),
+            gone => (GONE_INPUTS, gone.to_vec()),
         },
         ("changed since rocpipe wrote them, so the dataset is incomplete", inventory.names(DataFile::is_modified)),
         ("among the data files, but not written by rocpipe", inventory.names(DataFile::is_foreign)),

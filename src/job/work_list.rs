@@ -115,9 +115,10 @@ impl WorkList {
         checked: &CheckedPipeline,
         folder: &OutputFolder,
     ) -> Result<()> {
-        status
-            .inventory
-            .check_replaceable(folder, self.items.iter().flat_map(|item| file_names(&item.part, &checked.sink)))
+        let of_parts = self.items.iter().flat_map(|item| file_names(&item.part, &checked.sink));
+        // A global shuffle would otherwise find out only after it has read every input.
+        let shuffled = status.shuffle.iter().flat_map(|shuffle| shuffle.names_to_write(&checked.sink));
+        status.inventory.check_replaceable(folder, of_parts.chain(shuffled))
     }
 }
 

@@ -137,7 +137,7 @@ impl ScratchFile {
     }
 
     fn gone(&self) -> Error {
-        let cause = "it is gone, as when another run has made the passes anew for other inputs; run again";
+        let cause = "it is gone, as when it was found damaged, or another run has made the passes anew; run again";
         Error::io("read", &self.entry.location, cause)
     }
 

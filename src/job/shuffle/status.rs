@@ -56,7 +56,12 @@ pub struct ShuffleStatus {
 impl ShuffleStatus {
     pub fn new(status: &DatasetStatus, shuffle: Shuffle, sink: &Sink, fingerprint: &str) -> Self {
         let records = || status.inventory.records.intact.iter().filter(|record| status.is_this_pipeline(record));
-        let outdated = records().filter(|record| record.scattered.is_some() && !status.is_wanted(record));
+        // With new verdicts, a part has an old record beside its new one for as long as its input is not done.
+        let is_replaced = |record: &Record| {
+            status.inputs.has_unchanged(&record.input) && status.is_part_done(&record.input.name, &record.part)
+        };
+        let outdated =
+            records().filter(|record| record.scattered.is_some() && !status.is_wanted(record) && !is_replaced(record));
         let outdated: BTreeSet<&String> = outdated.map(|record| &record.input.name).collect();
         let gone = outdated.iter().filter(|input| !status.inputs.files.contains_key(**input));
         let mut this = Self { gone: gone.map(|input| (*input).clone()).collect(), ..Self::default() };
@@ -112,6 +117,17 @@ impl ShuffleStatus {
 
     pub fn pending(&self) -> impl Iterator<Item = DataFileId> {
         self.files().filter(|file| !self.done.contains_key(file))
+    }
+
+    /// The names of the data files that are sure to be needed, and are not known to be done.
+    pub fn names_to_write<'a>(&self, sink: &'a Sink) -> impl Iterator<Item = String> + use<'a> {
+        let mut files = Vec::from_iter(self.pending());
+        if self.splits.is_empty() {
+            let train_files = sink.global_shuffle().and_then(|shuffle| shuffle.files).unwrap_or(1);
+            files.extend((0..train_files).map(|index| DataFileId { split: TRAIN, index }));
+            files.extend((TRAIN + 1..sink.splits.count()).map(|split| DataFileId { split, index: 0 }));
+        }
+        files.into_iter().flat_map(|file| Vec::from_iter(sink.file_names(file.split, &Self::stem(file))))
     }
 
     pub fn is_written(&self) -> bool {

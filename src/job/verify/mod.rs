@@ -82,12 +82,15 @@ pub fn verify(
         sampled.clear();
     }
     for (record, comparison) in sample::recompute(&state, &sampled, resources, observer, cancel)? {
+        // The digests of a global shuffle allow no rounding, and kernels that have failed an audit, in any of the part's
+        // passes, get no benefit of the doubt.
+        let is_strict = record.scattered.is_some() && audit_marks.cast_doubt_on(record, &state.status);
+        let comparison = comparison.map(|comparison| match comparison {
+            Comparison::Inconclusive if is_strict => Comparison::Differs("their floats differ".to_owned()),
+            other => other,
+        });
         match comparison {
             Ok(Comparison::Agrees) => report.recomputed.push(record.part.name.clone()),
-            // The digests of a global shuffle allow no rounding, and kernels that have failed an audit get no benefit of the doubt.
-            Ok(Comparison::Inconclusive) if record.scattered.is_some() && is_in_doubt(&record.made_by) => {
-                wrong.push((record.clone(), "the CPU computes other floats".to_owned()));
-            }
             Ok(Comparison::Inconclusive) => report.inconclusive.push(record.part.name.clone()),
             Ok(Comparison::Differs(how)) => {
                 wrong.push((record.clone(), format!("the CPU computes something else: {how}")));
@@ -109,11 +112,10 @@ pub fn verify(
             "data",
             format!("the shuffled rows of {} are wrong: {cause}", record.input.name),
         );
-        // Without its record the part is scattered again, and all data files are stale until then.
-        if let Err(error) = folder.records.remove(&record.id) {
-            observer.warn(&format!("{} is not marked to be redone: {error}", record.part.name));
-            is_doubt_settled = false;
-        }
+    }
+    if let Err(error) = shuffle::gc::withdraw(&state, &Vec::from_iter(wrongly_scattered.iter().map(|(it, _)| &**it))) {
+        observer.warn(&format!("the wrong parts are not marked to be shuffled again: {error}"));
+        is_doubt_settled = false;
     }
 
     // An output that could not be read must change nothing, so it alone is no reason to correct the manifest.
@@ -272,7 +274,8 @@ fn why_stale(file: &DataFile, status: &DatasetStatus, conflicts: &[String]) -> S
         None => format!("a different pipeline made it ({})", conflicts.join("; ")),
         Some(record) if record.gathered.is_some() => "the inputs have changed since they were shuffled".into(),
         Some(record) if status.inputs.has_unchanged(&record.input) && !status.passes.accepts(record) => {
-            "other rows of it are duplicates now".into()
+            let verdict = if status.passes.mix.is_some() { "left out of the mix" } else { "duplicates" };
+            format!("other rows of it are {verdict} now")
         }
         Some(record) if status.has_input(record) => format!("its input {} has changed", record.input.name),
         Some(record) => format!("its input {} is gone", record.input.name),
