@@ -81,3 +81,28 @@ fn wrong_values_that_the_sign_pass_stored_are_not_written_again() {
     scratch.run(pipeline).succeeds();
     assert_the_advice_repairs_it(&scratch, pipeline, "damaged: data/a.parquet");
 }
+
+/// The floats are wrong in the scattered rows, or with a mix already in what `count` has stored for `scatter`.
+#[test]
+fn wrong_values_do_not_outlast_verify_in_a_global_shuffle() {
+    for (pass, mix) in [("scatter", ""), ("count", "mix = { tokens = 1000 }")] {
+        let scratch = GpuJob::new(20).scratch;
+        let pipeline = format!("{}rejected = true\nshuffle = {{ seed = 1, scope = 'global' }}\n{mix}", job::PIPELINE);
+        let pipeline = &pipeline.replace("\"projected\", \"residual\"]", "\"residual\"]");
+        let faulty = || on_the_double(&scratch, pipeline).env("DOUBLE_FAULT", "rocblas_gemm_ex:1+:0");
+        fs::rename(scratch.path("in/b.parquet"), scratch.path("b.parquet")).unwrap();
+        faulty().env("ROCPIPE_AUDIT", "off").args(["--pass", pass]).succeeds();
+        fs::rename(scratch.path("b.parquet"), scratch.path("in/b.parquet")).unwrap();
+        faulty().env("ROCPIPE_AUDIT", "all").fails(1).says(&["audit failed", "b.parquet"]);
+
+        scratch.run(pipeline).succeeds().says(&["`rocpipe verify` will recompute", "part-00000.parquet"]);
+        scratch.run(pipeline).args(["--output", "right"]).succeeds();
+        let read = |folder: &str| scratch.read_parquet(format!("{folder}/data/part-00000.parquet"));
+        assert!(read("out") != read("right"), "{pass}");
+        verify(&scratch, "0").fails(1).says(&["the shuffled rows of a.parquet are wrong"]);
+        scratch.run(pipeline).succeeds();
+        assert!(read("out") == read("right"), "{pass}");
+        verify(&scratch, "0").succeeds();
+        assert_eq!(scratch.files("out/_rocpipe/failed_audits"), [""; 0]);
+    }
+}

@@ -12,13 +12,13 @@ use serde_json::Value;
 use super::fixture::{Job, Snapshot};
 use crate::support::Outcome;
 
-const COMMIT_STEPS: &[&str] =
+pub const COMMIT_STEPS: &[&str] =
     &["claimed", "manifest", "written", "sealed", "recorded", "checked", "cleared", "published"];
-const REMOVAL_STEPS: &[&str] = &["removing", "removed"];
-const EVERY_TIME: usize = usize::MAX;
+pub const REMOVAL_STEPS: &[&str] = &["removing", "removed"];
+pub const EVERY_TIME: usize = usize::MAX;
 
 /// A job, and its output folder before and after an undisturbed run.
-struct Scenario {
+pub struct Scenario {
     job: Job,
     flags: &'static str,
     before: Snapshot,
@@ -29,7 +29,7 @@ struct Scenario {
 }
 
 impl Scenario {
-    fn new(job: Job, flags: &'static str) -> Self {
+    pub fn new(job: Job, flags: &'static str) -> Self {
         fs::create_dir_all(job.path("out")).unwrap();
         job.copy("out", "start");
         let (before, began) = (job.snapshot(), Instant::now());
@@ -99,9 +99,9 @@ impl Scenario {
                 assert!(now.contains_key(&data) && is_new(&data) == is_new(name), "{what}: {name} has the wrong data");
             }
         }
-        if self.flags == "--overwrite" {
-            assert!(now.keys().all(|name| is_new(name)) || !now.keys().any(|name| is_new(name)), "{what}: mixed");
-        }
+        let is_replaced_at_once = |name: &&String| self.flags == "--overwrite" || name.contains("part-0");
+        let all_are = |which: &Snapshot| now.keys().filter(is_replaced_at_once).all(|it| which.get(it) == now.get(it));
+        assert!(all_are(&self.before) || all_are(&self.after), "{what}: mixed");
         // When new verdicts move a row from one part to another, it can be in both until both are written.
         let may_repeat_rows = self.job.path("out/_rocpipe/passes").exists() && !self.before.is_empty();
         if !may_repeat_rows && now.keys().all(|name| name.ends_with(".parquet")) {
@@ -125,7 +125,7 @@ impl Scenario {
     }
 
     /// Injects the fault at each step, in one run for each of the first `times` that the step is reached.
-    fn inject(&self, steps: &[&str], action: &str, times: usize) {
+    pub fn inject(&self, steps: &[&str], action: &str, times: usize) {
         for step in steps {
             for nth in 1..=times {
                 let fault = format!("{step}:{action}:{nth}");
@@ -142,7 +142,7 @@ impl Scenario {
     }
 
     /// Kills runs at random moments, sometimes the rerun too. A kill that comes after the end of the run does not count.
-    fn kill_at_random(&self, kills: usize, signal: Signal, random: &mut fastrand::Rng) {
+    pub fn kill_at_random(&self, kills: usize, signal: Signal, random: &mut fastrand::Rng) {
         let (mut killed, mut window) = (0, self.took);
         self.reset();
         while killed < kills {
@@ -327,7 +327,7 @@ fn each_pass_resumes_after_a_full_disk() {
 }
 
 /// Runs a shell script in which `$0` is the binary.
-fn in_a_mount_namespace(job: &Job, script: &str) -> Outcome {
+pub fn in_a_mount_namespace(job: &Job, script: &str) -> Outcome {
     let mut command = Command::new("unshare");
     command.args(["--map-root-user", "--mount", "sh", "-c", script, &crate::support::binary()]);
     command.current_dir(job.path("")).output().unwrap().into()

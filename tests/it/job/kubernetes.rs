@@ -19,6 +19,7 @@ esac
 fn each_pass_gets_a_job_until_one_fails() {
     let job = Job::with_files(1);
     job.deduplicating(1, "");
+    job.edit_pipeline("[output]", "[output]\nmix = { column = 'id' }\nshuffle = { seed = 1, scope = 'global' }");
     fs::set_permissions(job.write("bin/kubectl", KUBECTL), Permissions::from_mode(0o755)).unwrap();
     let passes = job.write("passes", job.rocpipe(&["check", "pipeline.toml", "--list-passes"]).succeeds().stdout);
     let submit = |failing: &str| {
@@ -30,8 +31,9 @@ fn each_pass_gets_a_job_until_one_fails() {
     };
 
     submit("no such text").exited(0);
-    let expected = [("sign", 8, true), ("match", 8, false), ("cluster", 1, false), ("write", 8, true)];
-    for (index, (pass, pods, has_gpu)) in expected.into_iter().enumerate() {
+    let expected = [("sign", 8, true), ("match", 8, false), ("cluster", 1, false)];
+    let of_the_mix = [("count", 8, true), ("mix", 1, false), ("scatter", 8, true), ("write", 8, false)];
+    for (index, (pass, pods, has_gpu)) in expected.into_iter().chain(of_the_mix).enumerate() {
         let yaml = fs::read_to_string(job.path(format!("jobs/{index}"))).unwrap();
         let lines = [
             format!("generateName: rocpipe-{pass}-\n"),

@@ -6,7 +6,7 @@
 use super::fixture::Job;
 use crate::support::Rocpipe;
 
-fn count_listings(command: Rocpipe, exit_code: i32) -> usize {
+pub fn count_listings(command: Rocpipe, exit_code: i32) -> usize {
     let log = command.env("ROCPIPE_LOG", "rocpipe::store=debug").finish().exited(exit_code).stderr;
     let listings = log.matches("listed a folder").count();
     assert!(listings > 0, "the log shows no listing:\n{log}");

@@ -17,6 +17,7 @@ mod servers;
 mod shards;
 mod signals;
 mod slurm;
+mod training;
 mod upstream;
 mod upstream_splits;
 mod verify;

@@ -153,3 +153,17 @@ fn a_chain_of_arrays_finishes_after_one_task_is_killed_and_requeued() {
     job.assert_complete(0..150);
     job.assert_equals_a_run_from_nothing();
 }
+
+#[test]
+#[ignore = "needs root, and Debian's slurm-wlm and munge"]
+fn a_chain_of_arrays_makes_a_mix_and_asks_for_no_gpu_to_write_it() {
+    let (job, slurm) = (Job::mixed(), Slurm::start());
+    let mut submit = slurm.command(repository("deploy/submit-slurm.sh"));
+    submit.args(["2", "pipeline.toml", "--device", "cpu", "--threads", "1"]).env("ROCPIPE", crate::support::binary());
+    submit.env("ROCPIPE_SBATCH_GPU", "--cpus-per-task=1 --comment=gpu").env("ROCPIPE_SBATCH_CPU", "--cpus-per-task=1");
+    Outcome::from(submit.envs(Job::variables()).current_dir(job.path("")).output().unwrap()).exited(0);
+    slurm.wait_for_jobs();
+    let ended = slurm.call("squeue", &["-h", "--states=CD", "-o", "%j %k"]).exited(0).stdout;
+    assert!(["count gpu", "mix (null)", "scatter gpu", "write (null)"].iter().all(|it| ended.contains(it)), "{ended}");
+    job.assert_equals_a_run_from_nothing();
+}

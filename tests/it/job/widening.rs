@@ -14,7 +14,7 @@ use crate::support::data::table;
 const WIDENED: &str = "the output's schema is widened to hold later values: `x` from int64 to float64";
 
 /// Writes rows whose `x` is 1, but for the last. White space keeps that one out of the file's sample.
-fn add(job: &Job, name: &str, ids: Range<i64>, last: &str) {
+pub fn add(job: &Job, name: &str, ids: Range<i64>, last: &str) {
     let line = |id| {
         let (x, padding) = if id + 1 == ids.end { (last, 0) } else { ("1", if id == ids.start { 300_000 } else { 0 }) };
         format!("{{\"id\":{id},\"x\":{x}{}}}\n", " ".repeat(padding))
@@ -23,7 +23,7 @@ fn add(job: &Job, name: &str, ids: Range<i64>, last: &str) {
 }
 
 /// Five files, of which the third has a float.
-fn drifting_job() -> Job {
+pub fn drifting_job() -> Job {
     let job = Job::new();
     (0..5).for_each(|file| add(&job, &format!("f{file}"), file * 3..file * 3 + 3, if file == 2 { "0.5" } else { "1" }));
     job
@@ -31,7 +31,7 @@ fn drifting_job() -> Job {
 
 /// The one type that `x` has in the data files.
 #[track_caller]
-fn type_of_x(job: &Job) -> Option<DataType> {
+pub fn type_of_x(job: &Job) -> Option<DataType> {
     let mut types = Vec::from_iter(
         job.outputs().iter().map(|name| job.read_parquet(format!("out/data/{name}"))["x"].data_type().clone()),
     );

@@ -18,6 +18,16 @@ impl Scratch {
         Self(tempfile::tempdir().unwrap())
     }
 
+    /// A copy of a folder in `tests/released/`. Git does not keep the inputs' modification time, so the copy gets it anew.
+    pub fn frozen(name: &str) -> Self {
+        let (scratch, root) = (Self::new(), super::repository("tests/released").join(name));
+        for file in scratch.files(root.to_str().unwrap()) {
+            let copy = fs::File::options().write(true).open(scratch.write(&file, fs::read(root.join(&file)).unwrap()));
+            copy.unwrap().set_modified(std::time::UNIX_EPOCH + std::time::Duration::from_secs(1_700_000_000)).unwrap();
+        }
+        scratch
+    }
+
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.0.path().join(name)
     }

@@ -1,27 +1,16 @@
 //! Outputs keep their keys, so later releases must read them. `tests/released/dedup/` has such an output, and these
 //! tests fail if a hash, the encoding of a rank, or the format of a scratch file changes.
 
-use std::fs::{self, File};
-use std::time::{Duration, UNIX_EPOCH};
+use std::fs;
 
 use serde_json::{Value, json};
 
 use super::{SHOW, dedup, pipeline, read_rows};
-use crate::support::{Scratch, repository};
-
-/// Git does not keep the input's modification time, so the copy gets it anew.
-fn frozen() -> Scratch {
-    let (scratch, root) = (Scratch::new(), repository("tests/released/dedup"));
-    for file in scratch.files(root.to_str().unwrap()) {
-        let copy = File::options().write(true).open(scratch.write(&file, fs::read(root.join(&file)).unwrap()));
-        copy.unwrap().set_modified(UNIX_EPOCH + Duration::from_secs(1_700_000_000)).unwrap();
-    }
-    scratch
-}
+use crate::support::Scratch;
 
 #[test]
 fn a_frozen_output_serves_for_against() {
-    let scratch = frozen();
+    let scratch = Scratch::frozen("dedup");
     for (keys, expected) in [
         ("method = 'exact', within = 'crawl'", json!([1, 1, 2, 3, 4, 5, 6, 7, null, null])),
         ("", json!([2, 2, 2, 2, 5, 5, 6, 7, null, null])),
@@ -36,7 +25,7 @@ fn a_frozen_output_serves_for_against() {
 
 #[test]
 fn a_frozen_output_is_written_again_and_extended_from_its_scratch_files() {
-    let scratch = frozen();
+    let scratch = Scratch::frozen("dedup");
     let run = |output: &str| {
         let report = scratch.rocpipe(&["run", "pipeline.toml", "--json", "--device", "cpu", "--output", output]);
         let passes = report.succeeds().json()["passes"].take();

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use crate::job::fixture::Job;
 use crate::support::data::{strings, table};
 
-fn field(job: &Job, name: &str) -> Value {
+pub fn field(job: &Job, name: &str) -> Value {
     let report = job.command("check", "").succeeds().json();
     report["passes"].as_array().unwrap().iter().map(|pass| pass[name].clone()).collect()
 }

@@ -7,7 +7,7 @@ use crate::job::fixture::Job;
 const PASSES: &str = "out/_rocpipe/passes";
 
 #[derive(Clone, Copy, Debug)]
-enum Damage {
+pub enum Damage {
     /// One bit, so many hundredths of the way through the file.
     Flip(usize),
     Cut,
@@ -16,7 +16,7 @@ enum Damage {
 
 impl Damage {
     /// Damages the largest file of `pass` that has this suffix, and returns its name.
-    fn apply(self, job: &Job, pass: &str, suffix: &str) -> String {
+    pub fn apply(self, job: &Job, pass: &str, suffix: &str) -> String {
         let files = job.contents(&format!("{PASSES}/{pass}")).into_iter().filter(|(name, _)| name.ends_with(suffix));
         let (name, bytes) = files.max_by_key(|(_, bytes)| bytes.len()).unwrap();
         let path = format!("{PASSES}/{pass}/{name}");

@@ -41,8 +41,8 @@ impl Job {
     #[track_caller]
     pub fn assert_equals_a_run_from_nothing(&self) {
         let summary = || {
-            let counts =
-                ["complete", "rows_in", "rows_dropped", "stages", "files"].map(|key| self.manifest()[key].take());
+            let counts = ["complete", "rows_in", "rows_dropped", "stages", "files", "splits", "mix"]
+                .map(|key| self.manifest()[key].take());
             (counts, self.scratch_counts())
         };
         let found = (self.snapshot(), summary());

@@ -1,17 +1,17 @@
 //! Jobs of several passes, which a `dedup` stage makes. The tests of kills, Slurm, S3 and widening take them too.
 
-mod check;
-mod damage;
+pub mod check;
+pub mod damage;
 mod fixture;
 mod incremental;
 mod memory;
 mod races;
 mod shards;
-mod unreadable;
+pub mod unreadable;
 
 use serde_json::Value;
 
 /// A run's `tasks_done` in each pass.
-fn done(report: &Value) -> Vec<u64> {
+pub fn done(report: &Value) -> Vec<u64> {
     report["passes"].as_array().unwrap().iter().map(|pass| pass["tasks_done"].as_u64().unwrap()).collect()
 }

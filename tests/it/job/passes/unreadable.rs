@@ -12,17 +12,17 @@ const NAME: &str = "corpus/b.parquet";
 
 type Spoil = fn(&Job);
 
-fn cut_footer(job: &Job) {
+pub fn cut_footer(job: &Job) {
     job.write(NAME, &fs::read(job.path(NAME)).unwrap()[..500]);
 }
 
 /// Spoils the second of the file's three parts.
-fn damage_the_middle(job: &Job) {
+pub fn damage_the_middle(job: &Job) {
     let reader = SerializedFileReader::new(fs::File::open(job.path(NAME)).unwrap()).unwrap();
     job.overwrite_keeping_mtime(NAME, reader.metadata().row_group(1).column(1).byte_range().0, &[0xFF; 16]);
 }
 
-fn dangle(job: &Job) {
+pub fn dangle(job: &Job) {
     job.remove(NAME);
     symlink("nowhere", job.path(NAME)).unwrap();
 }

@@ -5,6 +5,7 @@ mod passes;
 mod proxy;
 mod server;
 mod tables;
+mod training;
 mod variants;
 
 use std::collections::HashMap;
@@ -63,7 +64,8 @@ impl<'a> RemoteJob<'a> {
     }
 
     fn command(&self, command: &str, flags: &str) -> Rocpipe {
-        let input = if flags.contains("--input") {
+        let pipeline = fs::read_to_string(self.job.path("pipeline.toml")).unwrap();
+        let input = if flags.contains("--input") || pipeline.contains("[[input]]") {
             String::new()
         } else {
             format!("--input s3://bucket/{}/corpus", self.prefix)
