@@ -3,7 +3,7 @@
 #
 #     kubectl create -f deploy/kubernetes-job.yaml
 #
-# For a pipeline with a `dedup` stage use submit-kubernetes.sh, which creates this Job once for each pass.
+# With `dedup`, a mix or a global shuffle, use submit-kubernetes.sh, which creates this Job once for each pass.
 #
 # Needs Kubernetes 1.29 or later, and AMD's device plugin for `amd.com/gpu`.
 apiVersion: batch/v1

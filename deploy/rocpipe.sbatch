@@ -7,7 +7,7 @@
 # see the pipeline, its input and its output. Set ROCPIPE to the binary if it is not on the PATH.
 #
 # A task that is killed or pre-empted can simply run again, and so can the whole array: finished files are kept.
-# For a pipeline with a `dedup` stage use submit-slurm.sh, which submits this script once for each pass.
+# With `dedup`, a mix or a global shuffle, use submit-slurm.sh, which submits this script once for each pass.
 #SBATCH --job-name=rocpipe
 #SBATCH --array=0-7
 #SBATCH --ntasks=1

@@ -3,7 +3,7 @@
 #
 #     rocpipe check --list-passes pipeline.toml | deploy/submit-kubernetes.sh deploy/kubernetes-job.yaml
 #
-# A pipeline with a `dedup` stage needs this, because its passes follow each other and no shard waits for another.
+# `dedup`, a mix and a global shuffle need this, because their passes follow each other and no shard waits for another.
 # Fill in the Job first, and keep its `args` on one line. After a failure, run this again: finished work is kept.
 set -euo pipefail
 

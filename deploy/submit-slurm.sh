@@ -3,7 +3,7 @@
 #
 #     deploy/submit-slurm.sh 64 pipeline.toml --device hip
 #
-# A pipeline with a `dedup` stage needs this, because its passes follow each other and no shard waits for another.
+# `dedup`, a mix and a global shuffle need this, because their passes follow each other and no shard waits for another.
 # After a failure, submit it again: finished work is kept. These variables adapt it:
 #
 #     ROCPIPE_SBATCH_GPU   Slurm's options for the passes that use the device; by default --gres=gpu:1
