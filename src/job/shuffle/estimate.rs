@@ -1,5 +1,7 @@
 //! Estimates the space that a global shuffle needs, by running the stages on the first rows of some inputs.
 
+use std::sync::Arc;
+
 use super::range_reader::min_step_bytes;
 use super::scattered::ROW_HEADER_BYTES;
 use super::status::FILE_BYTES;
@@ -11,8 +13,9 @@ use crate::job::passes::estimate::SampledFile;
 use crate::job::state::JobState;
 use crate::memory::{Budget, MIB};
 use crate::pipeline::CheckedPipeline;
+use crate::plan::Plan;
 use crate::sink::{TRAIN, WriterContext};
-use crate::source::{self, LoadOptions};
+use crate::source::{self, LoadOptions, RawBatch};
 use crate::store::Location;
 
 /// Of each sampled file. `check` should stay quick, even with slow stages.
@@ -74,7 +77,7 @@ fn measure(state: &JobState, file: &SampledFile) -> Result<Sizes> {
         batch.begin_stage(index)?;
         planned.stage.run(&mut batch)?;
     }
-    let (scale, mut tokens) = (file.rows as f64 / batch.rows().max(1) as f64, 0);
+    let (scale, mut tokens) = (scale(file, &*raw, &plan.for_input(file.name))?, 0);
     if let Some(by_row) = sink.mix.as_ref().map(|mix| mix.tokens_by_row(&batch)).transpose()? {
         tokens = sink.training_rows(&batch, file.name)?.into_iter().map(|row| u64::from(by_row[row as usize])).sum();
     }
@@ -90,4 +93,15 @@ fn measure(state: &JobState, file: &SampledFile) -> Result<Sizes> {
         held_out_bytes: bytes[TRAIN + 1..].iter().sum(),
         tokens: tokens as f64 * scale,
     })
+}
+
+/// How many such batches the file has. Its first rows may be shorter than the rest, and dictionaries or a decompressor's
+/// read-ahead make it seem to have fewer bytes. Too little space is the worse mistake, so the larger figure counts.
+fn scale(file: &SampledFile, first: &dyn RawBatch, plan: &Arc<Plan>) -> Result<f64> {
+    let (file_bytes, batch_bytes) = match source::row_groups(file.entry, plan)? {
+        Some(groups) => (groups.sizes().iter().map(|group| group.decoded_bytes).sum(), first.decoded_bytes() as u64),
+        None => (file.entry.size, first.stored_bytes()),
+    };
+    let by_bytes = if batch_bytes == 0 { 0.0 } else { file_bytes as f64 / batch_bytes as f64 };
+    Ok(by_bytes.max(file.rows as f64 / first.rows().end.max(1) as f64))
 }

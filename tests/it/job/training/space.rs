@@ -54,8 +54,7 @@ fn the_scratch_estimate_is_near_the_real_size_on_real_text() {
         let scatter = job.passes().len() - 2;
         let real = report["passes"][scatter]["bytes_written"].as_f64().unwrap();
         let ratio = estimates[scatter].as_f64().unwrap() / real;
-        eprintln!("{mix:?}: {estimates} against {}", report["passes"]);
-        assert!((0.7..1.5).contains(&ratio), "{mix:?}: {estimates} against {real}");
+        assert!((0.85..1.5).contains(&ratio), "{mix:?}: {estimates} against {real}");
     }
 }
 
