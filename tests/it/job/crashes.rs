@@ -301,11 +301,21 @@ fn a_full_disk_damages_nothing_that_was_committed() {
 #[test]
 #[ignore = "needs the right to mount a tmpfs in a namespace of its own"]
 fn each_pass_resumes_after_a_full_disk() {
+    let job = Job::new();
+    ["a.parquet", "b.parquet"].iter().for_each(|name| job.add(name, 0..2000));
+    job.deduplicating(1, "");
+    job.edit_pipeline("ngram = 7", "ngram = 7\ncluster = 'cluster'");
+    fill_the_disk_in_each_pass(&job, &["sign", "match", "cluster", "write"]);
+    job.assert_complete(0..2000);
+}
+
+/// Checks that the error names each pass's file, and leaves the finished output in `out/`.
+pub fn fill_the_disk_in_each_pass(job: &Job, passes: &[&str]) {
     // Each pass first gets 16 KiB, which is room for the claim and the manifest.
     const SCRIPT: &str = r#"
         set -e
         mkdir disk && mount -t tmpfs none disk
-        for pass in sign match cluster write; do
+        for pass in PASSES; do
             mount -o remount,size=$(($(du -sk disk | cut -f1) + 16))k disk
             "$0" run pipeline.toml --device cpu --output disk && exit 9
             test -z "$(ls disk/_rocpipe/tmp)"
@@ -313,21 +323,17 @@ fn each_pass_resumes_after_a_full_disk() {
             "$0" run pipeline.toml --device cpu --output disk --pass $pass
         done
         cp -a disk out"#;
-    let job = Job::new();
-    ["a.parquet", "b.parquet"].iter().for_each(|name| job.add(name, 0..2000));
-    job.deduplicating(1, "");
-    job.edit_pipeline("ngram = 7", "ngram = 7\ncluster = 'cluster'");
-    let stderr = in_a_mount_namespace(&job, SCRIPT).exited(0).stderr;
-    for folder in ["_rocpipe/passes/sign/", "_rocpipe/passes/match/", "_rocpipe/passes/cluster/", "data/"] {
+    let stderr = in_a_mount_namespace(job, &SCRIPT.replace("PASSES", &passes.join(" "))).exited(0).stderr;
+    for &pass in passes {
+        let folder = if pass == "write" { "data/".to_owned() } else { format!("_rocpipe/passes/{pass}/") };
         let is_its_error =
             |line: &str| line.contains(&format!("cannot write disk/{folder}")) && line.contains("No space");
         assert!(stderr.lines().any(is_its_error), "{folder}: {stderr}");
     }
-    job.assert_complete(0..2000);
 }
 
 /// Runs a shell script in which `$0` is the binary.
-pub fn in_a_mount_namespace(job: &Job, script: &str) -> Outcome {
+fn in_a_mount_namespace(job: &Job, script: &str) -> Outcome {
     let mut command = Command::new("unshare");
     command.args(["--map-root-user", "--mount", "sh", "-c", script, &crate::support::binary()]);
     command.current_dir(job.path("")).output().unwrap().into()

@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use super::fixture::SHUFFLE;
-use crate::job::crashes::in_a_mount_namespace;
+use crate::job::crashes::fill_the_disk_in_each_pass;
 use crate::job::fixture::Job;
 use crate::job::many_files::count_listings;
 use crate::job::passes::check::field;
@@ -13,27 +13,10 @@ use crate::support::{Outcome, binary, needed};
 #[test]
 #[ignore = "needs the right to mount a tmpfs in a namespace of its own"]
 fn each_pass_resumes_after_a_full_disk() {
-    // Each pass first gets 16 KiB, which is room for the claim and the manifest.
-    const SCRIPT: &str = r#"
-        set -e
-        mkdir disk && mount -t tmpfs none disk
-        for pass in count scatter write; do
-            mount -o remount,size=$(($(du -sk disk | cut -f1) + 16))k disk
-            "$0" run pipeline.toml --device cpu --output disk && exit 9
-            test -z "$(ls disk/_rocpipe/tmp)"
-            mount -o remount,size=64m disk
-            "$0" run pipeline.toml --device cpu --output disk --pass $pass
-        done
-        cp -a disk out"#;
     let job = Job::new();
     job.add("a.parquet", 0..8000);
     job.pipeline("", "", &format!("{SHUFFLE}\nmix = {{ column = 'id' }}"));
-    let stderr = in_a_mount_namespace(&job, SCRIPT).exited(0).stderr;
-    for folder in ["_rocpipe/passes/count/", "_rocpipe/passes/scatter/", "data/"] {
-        let is_its_error =
-            |line: &str| line.contains(&format!("cannot write disk/{folder}")) && line.contains("No space");
-        assert!(stderr.lines().any(is_its_error), "{folder}: {stderr}");
-    }
+    fill_the_disk_in_each_pass(&job, &["count", "scatter", "write"]);
     job.assert_complete(0..8000);
 }
 
