@@ -78,7 +78,7 @@ pub use overlap::overlap_warning;
 pub use passes::estimate::PassEstimate;
 pub use planning::plan;
 pub use record::Counts;
-pub use report::Report;
+pub use report::{PassReport, Report};
 pub use run::{RunFailure, run};
 pub use shard::Shard;
 pub use survey::schema_of_all;

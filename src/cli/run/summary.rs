@@ -5,13 +5,16 @@ use std::collections::BTreeMap;
 use indicatif::{DecimalBytes, HumanCount};
 
 use crate::engine::Timings;
-use crate::job::{Counts, Report};
+use crate::job::{Counts, PassReport, Report};
 use crate::render::{Funnel, Section, plural, stage_label, training_set_sections};
 
 pub fn render(report: &Report) -> Vec<String> {
     let mut lines = vec![headline(report)];
     let mut fact = |name: &str, value: String| lines.push(format!("  {name:<9} {value}"));
-    if report.files_done > 0 || report.rows_in > 0 {
+    if scatter(report).is_some_and(|pass| pass.progress.tasks_done == 0) && report.files_done > 0 {
+        fact("rows", format!("{} out", HumanCount(report.rows_out)));
+        fact("bytes", format!("{} written", DecimalBytes(report.bytes_written)));
+    } else if report.files_done > 0 || report.rows_in > 0 {
         fact("rows", format!("{} in, {} out", HumanCount(report.rows_in), HumanCount(report.rows_out)));
         if report.tokens > 0 {
             let rate = report.tokens as f64 / report.seconds / 1e6;
@@ -72,10 +75,20 @@ fn pass_table(report: &Report) -> Vec<String> {
     lines
 }
 
-fn funnel(Report { rows_in, rows_out, rows_dropped, rows_flagged, timings, .. }: &Report) -> Funnel {
+fn scatter(report: &Report) -> Option<&PassReport> {
+    report.passes.iter().find(|pass| pass.name == "scatter")
+}
+
+fn funnel(report: &Report) -> Funnel {
+    let Report { rows_in, rows_out, rows_dropped, rows_flagged, timings, .. } = report;
+    // A run that does part of a global shuffle writes other rows than it reads.
+    let is_partial = |scatter: &PassReport| {
+        scatter.progress.tasks_skipped + report.files_skipped > 0 || report.shard.is_some() || report.files_done == 0
+    };
+    let kept = rows_in.saturating_sub(rows_dropped.values().sum());
     let counts = Counts {
         rows_in: *rows_in,
-        rows_out: *rows_out,
+        rows_out: if scatter(report).is_some_and(is_partial) { kept } else { *rows_out },
         rows_dropped: rows_dropped.clone(),
         rows_flagged: rows_flagged.clone(),
         stages: timings.stages.iter().map(|stage| stage.counts.clone()).collect(),
