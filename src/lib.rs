@@ -38,6 +38,7 @@ mod sql;
 mod stages;
 mod store;
 mod tensor;
+mod threads;
 mod tokenizer;
 mod unicode;
 

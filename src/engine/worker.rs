@@ -1,8 +1,7 @@
 //! The loop that every worker thread runs: read a batch, run the stages, encode it, and write it in its turn.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
-use std::thread;
 
 use super::admission::{Admission, BatchPermit};
 use super::audit::AuditContext;
@@ -17,8 +16,8 @@ use crate::batch::{BadRow, Batch, BatchCounts, ColumnId};
 use crate::cancel::Cancel;
 use crate::error::{Error, Result};
 use crate::memory::Reservation;
-use crate::panics::catch_panic;
 use crate::source::{LoadOptions, RawBatch, Reader};
+use crate::threads::run_on_threads;
 
 pub(super) fn run_all(
     engine: &Engine,
@@ -48,22 +47,7 @@ pub(super) fn run_all(
         slots: Slots::new(engine.executor.gpus().cloned().collect(), sizing.slots, &engine.pool),
         schedule: Schedule::new(inputs.parts(), limits),
     };
-
-    let first_error = OnceLock::new();
-    let fail = |error| {
-        let _ = first_error.set(error);
-        cancel.set_failed(true);
-    };
-    let worker = || catch_panic(|| workers.work()).map_err(Error::internal).flatten().unwrap_or_else(fail);
-    thread::scope(|scope| {
-        for _ in 0..sizing.workers {
-            if let Err(error) = thread::Builder::new().name("worker".into()).spawn_scoped(scope, worker) {
-                return fail(Error::io("start", "a worker thread", error));
-            }
-        }
-    });
-    cancel.set_failed(false);
-    first_error.into_inner().map_or(Ok(()), Err)
+    run_on_threads(sizing.workers, cancel, || workers.work())
 }
 
 /// What the workers of a run share.

@@ -81,7 +81,7 @@ pub fn dry_run(pipeline: &PipelineFile, options: &Options) -> Result<DryRun> {
     }
     let shuffled = status.shuffle.iter().flat_map(ShuffleStatus::pending);
     to_do.extend(
-        shuffled.map(|file| (first_file(file.split, &ShuffleStatus::stem(file)), PendingReason::OutputMissing)),
+        shuffled.map(|file| (ShuffleStatus::file_names(file, sink).swap_remove(0), PendingReason::OutputMissing)),
     );
     Ok(DryRun {
         files: status.inputs.files.len(),

@@ -29,6 +29,8 @@ pub struct InputFiles {
     pub root: String,
     /// The commits of the input paths that are on the Hub.
     pub pins: Pins,
+    /// The input paths that are outputs of other pipelines.
+    pub outputs: Vec<Location>,
     /// Files in a format that we do not read.
     ignored: Vec<String>,
     /// Files that their folder's table of contents does not list.
@@ -78,6 +80,7 @@ impl InputFiles {
             all.ignored.extend(listed.ignored.into_iter().map(prefixed));
             all.unlisted.extend(listed.unlisted.into_iter().map(prefixed));
             all.paths.extend(listed.paths);
+            all.outputs.extend(listed.outputs);
             all.pins.extend(listed.pins);
             all.first_empty_path = all.first_empty_path.or(listed.first_empty_path);
             roots.push(listed.root);
@@ -109,7 +112,8 @@ impl InputFiles {
         let root = first[..common_depth].join("/") + "/";
         let pins = found.iter().flat_map(|found| found.pins.clone()).collect();
         let is_upstream = found.iter().zip(&roots).any(|(found, root)| found.is_output && root.len() == common_depth);
-        let mut inputs = Self { paths, root, pins, first_empty_path, ..Self::default() };
+        let outputs = found.iter().filter(|found| found.is_output).map(|found| found.root.clone()).collect();
+        let mut inputs = Self { paths, root, pins, outputs, first_empty_path, ..Self::default() };
         let mut all_files = Vec::new();
         for (found, root) in found.into_iter().zip(&roots) {
             let below = root[common_depth..].iter().filter(|component| !matches!(**component, "" | "s3:" | "hf:"));

@@ -42,7 +42,8 @@ fn fixed_bytes(state: &JobState, resources: &Resources) -> usize {
     let parts =
         status.passes.sources().next().map_or(0, |first| first.scan().parts.len()).max(status.inputs.files.len());
     let signed_parts = parts * scans + state.earlier.parts();
-    status.inputs.files.len() * BYTES_PER_INPUT
+    let shuffled_files = status.shuffle.as_ref().map_or(0, |shuffle| shuffle.files().count());
+    (status.inputs.files.len() + shuffled_files) * BYTES_PER_INPUT
         + old_records * BYTES_PER_OLD_RECORD
         + signed_parts * BYTES_PER_SIGNED_PART
         + upload_bytes(state, resources)

@@ -61,6 +61,7 @@ mod status;
 mod survey;
 mod training_set;
 mod upstream_names;
+mod upstream_warnings;
 mod verify;
 mod warnings;
 mod widening;

@@ -1,14 +1,9 @@
 //! Runs one I/O call for each of many files at once.
 
-use std::sync::OnceLock;
-use std::thread;
-
-use parking_lot::Mutex;
 use rayon::prelude::*;
 
 use crate::cancel::Cancel;
 use crate::error::{Error, Result};
-use crate::panics::catch_panic;
 
 /// The calls mostly wait for a disk or a server, so there are more threads than cores.
 pub(super) const MAX_THREADS: usize = 32;
@@ -50,35 +45,6 @@ pub fn map<T: Sync, R: Send>(items: &[T], cancel: &Cancel, call: impl Fn(&T) -> 
 /// [`try_map`] for a call that gives nothing back.
 pub fn try_for_each<T: Sync>(items: &[T], cancel: &Cancel, call: impl Fn(&T) -> Result<()> + Sync) -> Result<()> {
     try_map(items, cancel, call).map(drop)
-}
-
-/// Gives each of so many `threads` one item after another, and a state of its own. It is for long calls that use a thread pool themselves, where a
-/// waiting thread of that pool would start on a further item. The first error stops the others, through `cancel`.
-pub fn try_for_each_in_turn<T: Sync, S: Default>(
-    threads: usize,
-    items: &[T],
-    cancel: &Cancel,
-    call: impl Fn(&S, &T) -> Result<()> + Sync,
-) -> Result<()> {
-    let (items, first_error) = (Mutex::new(items.iter()), OnceLock::new());
-    let fail = |error| {
-        _ = first_error.set(error);
-        cancel.set_failed(true);
-    };
-    let work = || {
-        let state = S::default();
-        std::iter::from_fn(|| items.lock().next()).try_for_each(|item| cancel.check().and_then(|()| call(&state, item)))
-    };
-    thread::scope(|scope| {
-        for _ in 0..threads {
-            let thread = || catch_panic(work).map_err(Error::internal).flatten().unwrap_or_else(fail);
-            if let Err(error) = thread::Builder::new().spawn_scoped(scope, thread) {
-                return fail(Error::io("start", "a thread", error));
-            }
-        }
-    });
-    cancel.set_failed(false);
-    first_error.into_inner().map_or(Ok(()), Err)
 }
 
 #[cfg(test)]

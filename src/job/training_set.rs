@@ -59,7 +59,7 @@ impl TrainingSet {
             format!("the split `{name}` has no rows, which loaders refuse; check its fraction, and the values of any `split_by`")
         }));
         warnings.extend(report.counters.get(ROWS_WITHOUT_SPLIT_BY).map(|&rows| {
-            format!("`split_by` is null in {} rows, so each of those was put in a split by itself", HumanCount(rows))
+            format!("`split_by` is null in {} rows, so those were split by their file and row number", HumanCount(rows))
         }));
         warnings.extend(report.counters.get(ROWS_WITHOUT_TOKEN_COUNT).map(|&rows| {
             format!(

@@ -23,7 +23,7 @@ use crate::sink::{Encoded, PartWriter, Sink, TRAIN, WriterContext};
 use crate::store::UploadLimit;
 
 /// The counter of the copies of rows that a mix adds.
-const ROWS_REPEATED: &str = "rows_repeated";
+pub const ROWS_REPEATED: &str = "rows_repeated";
 
 pub fn write_parts(state: &JobState, items: &[WorkItem], engine: &Engine, runner: &Runner) -> Result<()> {
     let JobState { folder, planned, status, .. } = state;

@@ -10,7 +10,10 @@ pub fn training_set_sections(TrainingSet { splits, mix }: &TrainingSet) -> Vec<S
     let columns = if splits.values().any(|split| split.tokens > 0) { 3 } else { 2 };
     let rows = splits.iter().map(|(name, it)| row(name, &[it.files, it.rows, it.tokens].map(count)[..columns]));
     let header = ["files", "rows", "tokens"].map(String::from);
-    let splits = (!splits.is_empty()).then(|| Section::new("Splits:", Body::figures(header[..columns].to_vec(), rows)));
+    let splits = splits
+        .values()
+        .any(|split| split.files > 0)
+        .then(|| Section::new("Splits:", Body::figures(header[..columns].to_vec(), rows)));
     mix_section("Mix:", mix).into_iter().chain(splits).collect()
 }
 

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use super::parquet_file::group_bytes;
 use super::split::TRAIN;
 use crate::cancel::Cancel;
 use crate::engine::OutputMemory;
@@ -26,6 +27,8 @@ pub struct WriterContext {
     /// The relative names of the inputs that the rows are from.
     pub source_files: Arc<[String]>,
     pub memory: OutputMemory,
+    /// The size to aim at for a row group that is put together from rows or small batches.
+    pub group_bytes: usize,
     /// The folder for unnamed temporary files.
     pub spill_dir: PathBuf,
     pub spare_file: SpareFile,
@@ -42,6 +45,7 @@ impl WriterContext {
             name,
             source_files,
             memory: memory.clone(),
+            group_bytes: group_bytes(memory.part_bytes),
             spill_dir,
             spare_file: SpareFile::default(),
             cancel: cancel.clone(),
@@ -51,7 +55,8 @@ impl WriterContext {
 
     pub(super) fn for_split(&self, split: usize) -> Self {
         let part_bytes = if split == TRAIN { self.memory.part_bytes } else { HELD_OUT_PART_BYTES };
-        Self { memory: OutputMemory { part_bytes, ..self.memory.clone() }, ..self.clone() }
+        let memory = OutputMemory { part_bytes, ..self.memory.clone() };
+        Self { memory, group_bytes: group_bytes(part_bytes), ..self.clone() }
     }
 }
 

@@ -113,7 +113,7 @@ impl Sequence {
         self.columns.iter().map(Buffer::len).sum()
     }
 
-    /// About what it keeps in use of the buffer that it came in, or of its own once it is detached.
+    /// Its bytes, and what an allocation for each column costs.
     pub fn footprint(&self) -> usize {
         const OVERHEAD: usize = 80;
         self.bytes() + self.columns.len() * OVERHEAD

@@ -8,7 +8,7 @@ use super::documents::{Documents, Sequence, TOKENS_WRITTEN};
 use super::megatron::MegatronFiles;
 use super::output_file::OutputFile;
 use super::pack::{PackedFormat, Packer};
-use super::parquet_file::{ParquetFile, SMALL_GROUP_BYTES, group_bytes};
+use super::parquet_file::{ParquetFile, SMALL_GROUP_BYTES};
 use super::row_group::{RowGroup, RowGroupEncoder, Threads};
 use super::rows::Rows;
 use super::shuffle::{ColumnFormat, RowsBuilder, SortedRow};
@@ -21,7 +21,7 @@ pub type Files<'a> = &'a mut dyn Iterator<Item = Box<dyn Write + Send>>;
 
 #[derive(Clone)]
 pub(super) enum OutputFormat {
-    /// It has the second if it is shuffled.
+    /// With a shuffle, it also has the format in which rows are serialized.
     Plain(Arc<RowGroupEncoder>, Option<Arc<ColumnFormat>>),
     Packed(Arc<PackedFormat>),
     Megatron(DType),
@@ -68,12 +68,11 @@ impl FileWriter {
     pub(super) fn new(format: &OutputFormat, files: Files, context: &WriterContext, budget: &Budget) -> Result<Self> {
         let mut next =
             || files.next().map(OutputFile::new).ok_or_else(|| Error::internal("a part lacks one of its files"));
-        let memory = &context.memory;
         let writer = match format {
             OutputFormat::Plain(encoder, serialized) => {
-                let builder = |format| Box::new(RowsBuilder::new(format, &memory.pool, group_bytes(memory.part_bytes)));
+                let builder = |format| Box::new(RowsBuilder::new(format, &context.memory.pool, context.group_bytes));
                 FormatWriter::Plain(
-                    ParquetFile::new(encoder.clone(), next()?, memory)?,
+                    ParquetFile::new(encoder.clone(), next()?, context)?,
                     serialized.as_ref().map(builder),
                 )
             }

@@ -42,7 +42,7 @@ pub use pack::warnings;
 pub use rejected::RejectedRows;
 pub use row_group::self_test_cases;
 pub use schema::SEQ_LENGTHS;
-pub use shuffle::{ALL_KEYS, Keys, Order, PartShuffle, Shuffle, SortedRow, Sorter, SplitTotals};
+pub use shuffle::{ALL_KEYS, Keys, Order, PartShuffle, Shuffle, Sorter, SplitTotals};
 pub use split::{ROWS_WITHOUT_SPLIT_BY, Splits, TRAIN};
 pub use writer::{Encoded, PartWriter};
 

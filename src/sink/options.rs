@@ -127,7 +127,7 @@ fn plain_content(
         if let Some((id, field)) = scope.written_text(name) {
             return Some((id, OutputField::text(&name.value, &field)));
         }
-        // The tokens that a mix counts are loaded as flat values anyway, and those shuffle much faster.
+        // The tokens that a mix counts are loaded as flat values anyway, so they need not be decoded twice.
         let is_mixed = mixed.as_ref() == Some(&name.value) && integer_lists.contains(&name.value);
         let flat = is_mixed.then(|| scope.tensor(name)).flatten().filter(|(_, tensor)| tensor.dtype.size() >= 4);
         let id = flat.map(|(id, _)| id).or_else(|| scope.any(name))?;

@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 pub struct OutputFile(BufWriter<Box<dyn Write + Send>>);
 
 impl OutputFile {
-    const BUFFER_BYTES: usize = 64 << 10;
+    const BUFFER_BYTES: usize = 128 << 10;
 
     pub fn new(file: Box<dyn Write + Send>) -> Self {
         Self(BufWriter::with_capacity(Self::BUFFER_BYTES, file))

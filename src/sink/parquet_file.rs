@@ -5,10 +5,10 @@ use std::sync::Arc;
 use parquet::arrow::{ARROW_SCHEMA_META_KEY, encode_arrow_schema};
 use parquet::file::metadata::{FileMetaData, KeyValue, ParquetMetaData, ParquetMetaDataWriter, RowGroupMetaData};
 
+use super::context::WriterContext;
 use super::output_file::OutputFile;
 use super::row_group::{ColumnChunk, RowGroup, RowGroupEncoder, Threads, cannot_encode};
 use super::rows::Rows;
-use crate::engine::OutputMemory;
 use crate::error::Result;
 use crate::gpu::HostPool;
 
@@ -41,9 +41,9 @@ pub struct ParquetFile {
 }
 
 impl ParquetFile {
-    pub fn new(encoder: Arc<RowGroupEncoder>, mut output: OutputFile, memory: &OutputMemory) -> Result<Self> {
+    pub fn new(encoder: Arc<RowGroupEncoder>, mut output: OutputFile, context: &WriterContext) -> Result<Self> {
         output.write(MAGIC)?;
-        let (position, group_bytes, pool) = (MAGIC.len() as i64, group_bytes(memory.part_bytes), memory.pool.clone());
+        let (position, group_bytes, pool) = (MAGIC.len() as i64, context.group_bytes, context.memory.pool.clone());
         Ok(Self {
             encoder,
             output,

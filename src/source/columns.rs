@@ -189,7 +189,12 @@ pub(super) fn check_stage_columns(fields: &Fields, plan: &Plan) -> Result<(), St
 
 pub(super) fn missing_column<'a>(name: &str, names: impl Iterator<Item = &'a str>, plan: &Plan) -> String {
     let advice = plan.table().map_or(String::new(), |table| {
-        format!("; add `rename` under {}, or give `only` to a filter that is not for that input", table.heading())
+        let only = if plan.stages.iter().any(|it| it.stage.verdicts().is_some()) {
+            ", or keep a filter from it with `only`"
+        } else {
+            ""
+        };
+        format!("; if it has another name there, add `rename` under {}{only}", table.heading())
     });
     format!("it has no column `{name}`; its columns are {}{advice}", Vec::from_iter(names).join(", "))
 }

@@ -3,6 +3,8 @@
 //! A shard has consecutive files, and a thread takes several at once if they are small, so that one read of a scattered
 //! part serves them all. That is only a matter of speed: each file has its own record.
 
+use parking_lot::Mutex;
+
 use super::range_reader::RangeReader;
 use super::status::{DataFileId, Gathered, ShuffleStatus};
 use crate::batch::BatchCounts;
@@ -15,13 +17,16 @@ use crate::job::passes::Pass;
 use crate::job::record::{Counts, Producer};
 use crate::job::runner::Runner;
 use crate::job::state::JobState;
-use crate::job::{gc, memory, parallel};
-use crate::memory::Budget;
+use crate::job::{gc, memory};
+use crate::memory::{Budget, MIB, ResidentLimit};
 use crate::sink::{FileWriter, SpareFile, WriterContext};
 use crate::store::UploadLimit;
+use crate::threads::run_on_threads;
 
 /// A row is read, copied into a column, and encoded, and a frame before it may still be held.
 const COPIES_OF_A_ROW: usize = 4;
+/// The size of a row group. It is fixed, so that a file has the same bytes whichever run makes it, with whatever memory.
+const GROUP_BYTES: usize = 8 * MIB;
 
 /// Writes this shard's data files that are not done, if all parts are scattered.
 pub fn run(state: &JobState, runner: &Runner) -> Result<()> {
@@ -34,18 +39,18 @@ pub fn run(state: &JobState, runner: &Runner) -> Result<()> {
     let bytes = to_do.iter().map(|file| file_bytes(shuffle, file.split)).sum();
     runner.on_host(state, Pass::Write, to_do.len(), done.len(), bytes, || {
         let sink = &planned.checked.sink;
-        let stems: Vec<_> = to_do.iter().map(|&file| (file.split, ShuffleStatus::stem(file))).collect();
-        status
-            .inventory
-            .check_replaceable(folder, stems.iter().flat_map(|(split, stem)| sink.file_names(*split, stem)))?;
+        let names = to_do.iter().flat_map(|&file| ShuffleStatus::file_names(file, sink));
+        status.inventory.check_replaceable(folder, names)?;
         // The old files go first, so that not even a loader that ignores the manifest finds old and new ones together.
         state.mark_incomplete(&runner.observer)?;
         gc::remove_superseded(folder, status, &gc::superseded(status))?;
 
         let largest_row =
             status.current().filter_map(|record| record.scattered.as_ref()).map(|it| it.largest_row).max();
-        let buffers = sink.packer_bytes() + COPIES_OF_A_ROW * largest_row.unwrap_or(0);
-        let buffers = buffers + sink.suffixes().len() * folder.root.write_buffer_bytes();
+        let buffers = sink.packer_bytes()
+            + COPIES_OF_A_ROW * largest_row.unwrap_or(0)
+            + 2 * GROUP_BYTES
+            + sink.suffixes().len() * folder.root.write_buffer_bytes();
         let (threads, workspace) = memory::workspaces(state, runner.resources(), to_do.len(), buffers)?;
         let gathering = Gathering {
             state,
@@ -54,11 +59,18 @@ pub fn run(state: &JobState, runner: &Runner) -> Result<()> {
             readers: (0..shuffle.splits.len()).map(|split| RangeReader::new(status, split)).collect::<Result<_>>()?,
             committer: Committer::new(folder, &planned.claim, status, Producer::new(None)),
             upload_limit: memory::upload_limit(state, runner.resources()),
-            share: workspace.bytes / 8,
+            memory: ThreadMemory {
+                step: workspace.bytes / 8,
+                writer: workspace.bytes / 4,
+                packed_rows: workspace.bytes / 2,
+            },
+            resident: ResidentLimit::above_present(threads * (workspace.bytes + buffers)),
         };
-        let tasks = gathering.tasks(&to_do, threads);
-        parallel::try_for_each_in_turn(threads, &tasks, &folder.cancel, |spare, files| {
-            gathering.write_files(files, spare)
+        // These threads are no pool's, since one that waits there for its pages would start on a further file.
+        let tasks = Mutex::new(gathering.tasks(&to_do, threads).into_iter());
+        run_on_threads(threads, &folder.cancel, || {
+            let spare_file = SpareFile::default();
+            std::iter::from_fn(|| tasks.lock().next()).try_for_each(|files| gathering.write_files(files, &spare_file))
         })
     })
 }
@@ -76,9 +88,18 @@ struct Gathering<'a> {
     readers: Vec<RangeReader<'a>>,
     committer: Committer<'a>,
     upload_limit: UploadLimit,
-    /// An eighth of a thread's memory. It has one for the step that it reads, one for the last step, of which packed rows
-    /// keep slices, two for its writer, and four for the packed rows that wait for their shuffle.
-    share: usize,
+    memory: ThreadMemory,
+    /// The allocator keeps what is freed, and is made to return it when all threads together reach this.
+    resident: ResidentLimit,
+}
+
+/// How a thread divides its memory.
+struct ThreadMemory {
+    /// For the step that it reads. As much again is set aside for the last step, of which packed rows keep slices.
+    step: usize,
+    writer: usize,
+    /// For the packed rows that wait for their shuffle.
+    packed_rows: usize,
 }
 
 struct OpenFile {
@@ -94,7 +115,7 @@ impl Gathering<'_> {
     fn tasks<'f>(&self, files: &'f [DataFileId], threads: usize) -> Vec<&'f [DataFileId]> {
         let cut = |consecutive: &'f [DataFileId]| {
             let split = consecutive[0].split;
-            let in_a_step = self.readers[split].step_bytes(self.share) / file_bytes(self.shuffle, split).max(1);
+            let in_a_step = self.readers[split].step_bytes(self.memory.step) / file_bytes(self.shuffle, split).max(1);
             consecutive.chunks((in_a_step as usize).clamp(1, files.len().div_ceil(threads)))
         };
         let mut tasks =
@@ -105,14 +126,16 @@ impl Gathering<'_> {
 
     fn write_files(&self, files: &[DataFileId], spare_file: &SpareFile) -> Result<()> {
         let (first, last, folder) = (files[0], files[files.len() - 1], self.state.folder);
-        let (reader, packed) = (&self.readers[first.split], &Budget::new(4 * self.share));
-        let memory = OutputMemory {
-            part_bytes: 2 * self.share,
-            shuffle_budget: Budget::new(self.share),
-            pool: HostPool::new(self.share),
+        let (reader, packed) = (&self.readers[first.split], &Budget::new(self.memory.packed_rows));
+        let ThreadMemory { step, writer, .. } = self.memory;
+        let pool = HostPool::new(GROUP_BYTES + writer / 4);
+        let memory = OutputMemory { part_bytes: writer, shuffle_budget: Budget::new(step), pool };
+        let context = &WriterContext {
+            source_files: reader.inputs.clone(),
+            group_bytes: GROUP_BYTES,
+            spare_file: spare_file.clone(),
+            ..WriterContext::new("", &memory, folder.temp.scratch_folder(), &folder.cancel)
         };
-        let context = WriterContext::new("", &memory, folder.temp.scratch_folder(), &folder.cancel);
-        let context = &WriterContext { source_files: reader.inputs.clone(), spare_file: spare_file.clone(), ..context };
 
         let (mut open, mut later) = (Some(self.open(first, context, packed)?), files[1..].iter());
         let mut go_to = |key: u128, open: &mut Option<OpenFile>| {
@@ -123,18 +146,21 @@ impl Gathering<'_> {
             Ok(())
         };
         let keys = self.shuffle.keys(first).start..self.shuffle.keys(last).end;
-        reader.read(keys.clone(), context, |row| {
-            go_to(row.key.into(), &mut open)?;
-            let file = open.as_mut().expect("each key has its file");
-            file.documents += 1;
-            file.writer.push_sorted(row, false)
-        })?;
+        for step in reader.steps(keys.clone(), step) {
+            self.resident.make_room(0);
+            reader.sort(step, context)?.drain(&mut |row, _| {
+                go_to(row.key.into(), &mut open)?;
+                let file = open.as_mut().expect("each key has its file");
+                file.documents += 1;
+                file.writer.push_sorted(row, false)
+            })?;
+        }
         go_to(keys.end, &mut open)
     }
 
     fn open(&self, id: DataFileId, context: &WriterContext, packed: &Budget) -> Result<OpenFile> {
-        let (sink, stem) = (&self.state.planned.checked.sink, ShuffleStatus::stem(id));
-        let files = OpenFiles::create(self.state.folder, sink.file_names(id.split, &stem), &self.upload_limit)?;
+        let sink = &self.state.planned.checked.sink;
+        let files = OpenFiles::create(self.state.folder, ShuffleStatus::file_names(id, sink), &self.upload_limit)?;
         let context = WriterContext { name: self.shuffle.part(id).name, ..context.clone() };
         let writer = sink.file_writer(&mut files.lend(), &context, packed)?;
         Ok(OpenFile { id, end_key: self.shuffle.keys(id).end, files, writer, documents: 0 })

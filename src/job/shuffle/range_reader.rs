@@ -14,7 +14,7 @@ use crate::job::parallel;
 use crate::job::passes::scratch::ScratchFile;
 use crate::job::status::DatasetStatus;
 use crate::memory::MIB;
-use crate::sink::{ALL_KEYS, Keys, SortedRow, Sorter, WriterContext};
+use crate::sink::{ALL_KEYS, Keys, Sorter, WriterContext};
 
 /// What a step should read of each part at least, from a disk and from a server.
 const MIN_LOCAL_READ_BYTES: u64 = SECTION_BYTES / 2;
@@ -50,30 +50,20 @@ impl<'a> RangeReader<'a> {
         Ok(Self { split, parts, inputs: inputs.into(), bytes, is_remote })
     }
 
-    /// The size to aim at for a step, with `memory` to hold it in. The sorter's own share leaves room for its index, and for chance.
+    /// The size to aim at for a step, with `memory` to hold it in.
     pub fn step_bytes(&self, memory: usize) -> u64 {
         (memory as u64).max(min_step_bytes(self.parts.len(), self.is_remote))
     }
 
-    /// Calls `each` with every row that has one of the `keys`. What is read is held within the context's budget for a shuffle.
-    pub fn read(
-        &self,
-        keys: Keys,
-        context: &WriterContext,
-        mut each: impl FnMut(SortedRow) -> Result<()>,
-    ) -> Result<()> {
-        // Steps that are a power of two wide end where sections do.
-        let steps = self.bytes.div_ceil(self.step_bytes(context.memory.shuffle_budget.total())).next_power_of_two();
-        let (width, mut start) = (ALL_KEYS.end / u128::from(steps), keys.start);
-        while start < keys.end {
-            let step = start..keys.end.min((start + 1).next_multiple_of(width));
-            start = step.end;
-            self.sort_step(step, context)?.drain(&mut |row, _| each(row))?;
-        }
-        Ok(())
+    /// Cuts `keys` into steps. They are a power of two wide, so that they end where sections do.
+    pub fn steps(&self, keys: Keys, memory: usize) -> impl Iterator<Item = Keys> {
+        let width = ALL_KEYS.end / u128::from(self.bytes.div_ceil(self.step_bytes(memory)).next_power_of_two());
+        let step = move |index: u128| keys.start.max(index * width)..keys.end.min((index + 1) * width);
+        (keys.start / width..keys.end.div_ceil(width)).map(step)
     }
 
-    fn sort_step(&self, keys: Keys, context: &WriterContext) -> Result<Sorter> {
+    /// Reads the rows of one step. They are held within the context's budget for a shuffle.
+    pub fn sort(&self, keys: Keys, context: &WriterContext) -> Result<Sorter> {
         let (mut sorter, mut wanted) = (Sorter::new(context, keys.clone()), Vec::new());
         let read_ahead = if self.is_remote { PARTS_READ_AHEAD } else { 1 };
         let read_bytes = (context.memory.part_bytes / 8 / read_ahead).clamp(SECTION_BYTES as usize, 4 * MIB) as u64;
@@ -87,7 +77,8 @@ impl<'a> RangeReader<'a> {
                     wanted.extend(rows_of(&frame).filter(|&(key, _)| keys.contains(&key.into())));
                     let wanted_bytes =
                         wanted.first().zip(wanted.last()).map_or(0, |(first, last)| last.1.end - first.1.start);
-                    let footprint = (2 * wanted_bytes >= frame.len()).then_some(frame.len());
+                    // Packed rows keep a frame alive, and count only their own bytes of it.
+                    let footprint = (wanted_bytes >= frame.len() / 8 * 7).then_some(frame.len());
                     sorter.add(&frame, footprint, wanted.drain(..).map(|(key, bytes)| (key, source, bytes)))?;
                 }
             }

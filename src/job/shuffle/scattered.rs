@@ -70,9 +70,14 @@ impl Scattered {
 
     /// `listed` is the file of its name, if there is one. `None` if that cannot be used.
     pub fn open(&self, listed: Option<&Entry>) -> Option<ScratchFile> {
-        let entry = listed.filter(|entry| entry.size == self.bytes && self.format == format())?.clone();
+        let entry = listed.filter(|entry| entry.size == self.bytes && self.has_present_format())?.clone();
         let sections = self.splits.iter().map(|split| split.sections).sum();
         Some(ScratchFile { record: Some(entry.location.clone()), entry, sections })
+    }
+
+    /// Whether its digests can be compared with those that this program computes.
+    pub fn has_present_format(&self) -> bool {
+        self.format == format()
     }
 
     /// The sections that have these keys of a split.

@@ -20,7 +20,7 @@ pub const FILE_BYTES: u64 = 512 << 20;
 pub struct Gathered {
     /// The index of its split.
     pub split: usize,
-    /// That of the split.
+    /// Of all rows of its split, as in [`ShuffledSplit::digest`].
     pub digest: String,
     /// The rows that it was made from.
     pub documents: u64,
@@ -74,11 +74,11 @@ impl ShuffleStatus {
         let sum =
             |split, count: fn(&ScatteredSplit) -> u64| parts_with(status, split).map(|(_, it)| count(it)).sum::<u64>();
         let train_bytes = sum(TRAIN, |split| split.output_bytes);
-        let bytes_per_file = shuffle.files.map_or(FILE_BYTES as f64, |files| train_bytes.max(1) as f64 / files as f64);
+        let train_files = shuffle.files.unwrap_or_else(|| default_files(train_bytes));
         let layout = |split| {
-            let by_size = (sum(split, |split| split.output_bytes) as f64 / bytes_per_file).round() as usize;
-            let rows = sum(split, |split| split.rows);
-            let files = shuffle.files.filter(|_| split == TRAIN).unwrap_or(by_size.min(rows as usize).max(1));
+            let (rows, bytes) = (sum(split, |split| split.rows), sum(split, |split| split.output_bytes));
+            let files =
+                if split == TRAIN { train_files } else { held_out_files(rows, bytes, train_files, train_bytes) };
             let parts = Vec::from_iter(parts_with(status, split).map(|(record, it)| [&record.input.name, &it.digest]));
             let digest = task_key(json!([fingerprint, split, files, parts]));
             ShuffledSplit {
@@ -127,7 +127,7 @@ impl ShuffleStatus {
             files.extend((0..train_files).map(|index| DataFileId { split: TRAIN, index }));
             files.extend((TRAIN + 1..sink.splits.count()).map(|split| DataFileId { split, index: 0 }));
         }
-        files.into_iter().flat_map(|file| Vec::from_iter(sink.file_names(file.split, &Self::stem(file))))
+        files.into_iter().flat_map(|file| Self::file_names(file, sink))
     }
 
     pub fn is_written(&self) -> bool {
@@ -139,14 +139,14 @@ impl ShuffleStatus {
         self.gone.is_empty() && !self.is_written()
     }
 
-    /// Its name without its split's folder and its suffix.
-    pub fn stem(file: DataFileId) -> String {
-        format!("part-{:05}", file.index)
+    /// Relative to `data/`. Megatron's pair has two.
+    pub fn file_names(file: DataFileId, sink: &Sink) -> Vec<String> {
+        sink.file_names(file.split, &stem(file)).collect()
     }
 
     pub fn part(&self, file: DataFileId) -> Part {
         let split = &self.splits[file.split];
-        Part { index: file.index, of: split.files, ..Part::unsplit(&format!("{}{}", split.folder, Self::stem(file))) }
+        Part { index: file.index, of: split.files, ..Part::unsplit(&format!("{}{}", split.folder, stem(file))) }
     }
 
     /// Each file of a split has an equal range of keys.
@@ -154,6 +154,28 @@ impl ShuffleStatus {
         let start = |index: usize| (index as u128 * ALL_KEYS.end).div_ceil(self.splits[file.split].files as u128);
         start(file.index)..start(file.index + 1)
     }
+}
+
+/// A file's name without its split's folder and its suffix.
+fn stem(file: DataFileId) -> String {
+    format!("part-{:05}", file.index)
+}
+
+/// Loaders deal whole files to their workers, and so does the `write` pass. So many files come in a multiple of 8.
+fn default_files(bytes: u64) -> usize {
+    match (bytes as f64 / FILE_BYTES as f64).round() as usize {
+        few @ ..=24 => few.max(1),
+        many => many.next_multiple_of(8).min(Shuffle::MAX_FILES),
+    }
+}
+
+/// In proportion to `train`, unless that is so small that the others would be cut into crumbs.
+fn held_out_files(rows: u64, bytes: u64, train_files: usize, train_bytes: u64) -> usize {
+    const MAX_TIMES_AS_MANY: usize = 10;
+    let in_proportion = (train_files as f64 * bytes as f64 / train_bytes.max(1) as f64).round() as usize;
+    let most =
+        default_files(bytes).max(if train_bytes > 0 && train_files > 1 { MAX_TIMES_AS_MANY * train_files } else { 1 });
+    in_proportion.min(most).min(rows as usize).clamp(1, Shuffle::MAX_FILES)
 }
 
 /// The current parts that have rows in this split.
@@ -164,4 +186,24 @@ pub(super) fn parts_with(
     let parts =
         status.current().filter_map(move |record| Some((record, record.scattered.as_ref()?.splits.get(split)?)));
     parts.filter(|(_, split)| split.rows > 0)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn files_have_about_the_default_size() {
+        let files =
+            [0.0, 1.4, 1.6, 24.0, 25.0, 1000.0, 1e6].map(|size| default_files((size * FILE_BYTES as f64) as u64));
+        assert_eq!(files, [1, 1, 2, 24, 32, 1000, 100_000]);
+    }
+
+    #[test]
+    fn a_tiny_training_split_does_not_crumble_the_others() {
+        assert_eq!(held_out_files(3000, 1 << 20, 200, 100 << 20), 2);
+        assert_eq!(held_out_files(3000, 1 << 20, 4, 1000), 40);
+        assert_eq!(held_out_files(3000, 1 << 20, 4, 0), 1);
+        assert_eq!(held_out_files(1 << 30, 9 * FILE_BYTES, 4, 0), 9);
+    }
 }

@@ -19,8 +19,7 @@ pub fn check(state: &JobState, report: &mut VerifyReport) -> Result<()> {
         report.add(ProblemKind::Missing, Pass::Scatter.path(), format!("this pass is not done for {pending}"));
     }
     for file in shuffle.pending() {
-        let stem = ShuffleStatus::stem(file);
-        let names = planned.checked.sink.file_names(file.split, &stem);
+        let names = ShuffleStatus::file_names(file, &planned.checked.sink).into_iter();
         for name in names.filter(|name| !status.inventory.files.contains_key(name)) {
             report.add_for_output(ProblemKind::Missing, &name, "the global shuffle has rows for it");
         }

@@ -131,6 +131,7 @@ impl PartOutput<Encoded> for Recomputed<'_> {
         let Self { recomputation, part, writer, files } = *self;
         let (record, JobState { status, planned, .. }) = (&recomputation.records[part], recomputation.state);
         let mut outcome = match &record.scattered {
+            Some(scattered) if !scattered.has_present_format() => Comparison::Inconclusive,
             Some(scattered) => {
                 let computed = ScatteredSplit::all(writer.into_shuffle()?.0, &planned.checked.sink, None)?;
                 recomputation

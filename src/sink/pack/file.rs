@@ -11,7 +11,7 @@ use crate::batch::{Layout, item};
 use crate::error::Result;
 use crate::sink::context::{WriterContext, WrittenCounts};
 use crate::sink::documents::{Sequence, TOKENS_WRITTEN};
-use crate::sink::parquet_file::{ParquetFile, group_bytes};
+use crate::sink::parquet_file::ParquetFile;
 use crate::sink::rows::{Column, Rows};
 use crate::sink::sliced::SlicedColumn;
 
@@ -47,7 +47,7 @@ pub struct PackedFile {
 
 impl PackedFile {
     pub fn new(format: &Arc<PackedFormat>, file: ParquetFile, context: &WriterContext) -> Self {
-        let group_bytes = group_bytes(context.memory.part_bytes);
+        let group_bytes = context.group_bytes;
         let group_tokens = group_bytes / format.token_bytes();
         let name_bytes = match format.provenance {
             Provenance::OfEachSequence => context.source_files.iter().map(String::len).max().unwrap_or(0),

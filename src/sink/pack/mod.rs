@@ -147,7 +147,7 @@ impl Packer {
         };
         let seed = format.row_seed().filter(|_| !context.has_released_order);
         let shuffle = seed.map(|seed| RowShuffle::new(seed, context, budget));
-        let file = PackedFile::new(format, ParquetFile::new(format.encoder.clone(), file, &context.memory)?, context);
+        let file = PackedFile::new(format, ParquetFile::new(format.encoder.clone(), file, context)?, context);
         let max_undetached_bytes = context.memory.part_bytes / 4;
         Ok(Self { format: format.clone(), method, shuffle, file, undetached_bytes: 0, max_undetached_bytes })
     }

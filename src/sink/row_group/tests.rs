@@ -32,7 +32,8 @@ fn round_trip(kind: ColumnKind, column: HostColumn, codec: Codec) -> (ArrayRef, 
     let memory = OutputMemory { part_bytes: 0, shuffle_budget: Budget::new(0), pool: HostPool::new(0) };
     let group = encoder.encode(&[Rows { columns: vec![Column::Flat(column)] }], Threads::One, &memory.pool).unwrap();
     let mut stored = tempfile::tempfile().unwrap();
-    let mut file = ParquetFile::new(encoder, OutputFile::new(Box::new(stored.try_clone().unwrap())), &memory).unwrap();
+    let context = crate::sink::WriterContext::new("", &memory, std::env::temp_dir(), &Default::default());
+    let mut file = ParquetFile::new(encoder, OutputFile::new(Box::new(stored.try_clone().unwrap())), &context).unwrap();
     file.append(group).unwrap();
     assert_eq!(file.finish().unwrap(), rows as u64);
     stored.rewind().unwrap();

@@ -6,8 +6,9 @@ use crate::memory::{Budget, Reservation};
 
 /// The budget has a lock, so it is asked for at least this much at a time.
 const STEP_BYTES: usize = 64 << 10;
-/// Spilling a part takes about as long as writing this many, so waiting is faster while so many are being written.
-const ENDING_WORTH_A_WAIT: usize = 3;
+/// A part that spills takes about three times as long. So a part waits for memory, instead of spilling, while at least so
+/// many others are being written from memory.
+const MIN_ENDING_TO_WAIT: usize = 3;
 
 pub struct Allowance {
     budget: Budget,
@@ -36,7 +37,7 @@ impl Allowance {
     pub fn take_soon(&mut self, bytes: usize, cancel: &Cancel) -> Result<bool> {
         if bytes > self.unused {
             let wanted = bytes - self.unused + STEP_BYTES;
-            let more = self.budget.reserve_if_soon(wanted, ENDING_WORTH_A_WAIT, cancel)?;
+            let more = self.budget.reserve_if_soon(wanted, MIN_ENDING_TO_WAIT, cancel)?;
             more.into_iter().for_each(|more| self.add(more));
         }
         Ok(self.take(bytes))
@@ -44,6 +45,7 @@ impl Allowance {
 
     /// Says that this allowance will be dropped without waiting for any other.
     pub fn will_end_soon(&mut self) {
+        // The budget counts its short-lived reservations, and an allowance has none but this empty one.
         if !self.reservations.is_empty() {
             self.reservations.extend(self.budget.try_reserve(0));
         }

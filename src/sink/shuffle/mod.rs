@@ -5,6 +5,7 @@
 //! stores them, and each data file takes its range of keys from every part, through another sorter.
 
 mod allowance;
+mod number_lists;
 mod order;
 mod part;
 mod serialized;
@@ -20,9 +21,6 @@ pub use spill::Spill;
 
 use crate::plan::Table;
 
-/// More files than this would only be a slip of the hand.
-const MAX_FILES: usize = 1_000_000;
-
 /// The keys of `shuffle`.
 #[derive(Clone, Copy)]
 pub struct Shuffle {
@@ -34,6 +32,9 @@ pub struct Shuffle {
 }
 
 impl Shuffle {
+    /// Their names have five digits, so that they sort in the order of their rows.
+    pub const MAX_FILES: usize = 100_000;
+
     pub(super) fn read(table: &Table) -> Option<Self> {
         table.allow(&["seed", "scope", "files"]);
         let (seed, is_global) = (table.required("seed"), table.choice("scope", &[("file", false), ("global", true)]));
@@ -41,8 +42,8 @@ impl Shuffle {
         if files.is_some() && !is_global {
             let hint = "each input has its own output otherwise; add `scope = \"global\"`";
             table.mistake("files", "`files` needs a global shuffle", hint);
-        } else if files.is_some_and(|files| !(1..=MAX_FILES).contains(&files)) {
-            table.mistake("files", "`files` is out of range", format!("use 1 to {MAX_FILES}"));
+        } else if files.is_some_and(|files| !(1..=Self::MAX_FILES).contains(&files)) {
+            table.mistake("files", "`files` is out of range", format!("use 1 to {}", Self::MAX_FILES));
         }
         Some(Self { seed: seed?, is_global, files })
     }

@@ -4,7 +4,6 @@ use super::{ALL_KEYS, Order, SerializedRows, Shuffle, Sorter};
 use crate::error::Result;
 use crate::sink::context::WriterContext;
 use crate::sink::mix::Draws;
-use crate::sink::parquet_file::group_bytes;
 use crate::sink::split::TRAIN;
 
 pub struct PartShuffle {
@@ -34,7 +33,7 @@ impl PartShuffle {
             is_global: shuffle.is_global,
             draws,
             splits: (0..splits).map(split).collect(),
-            group_bytes: group_bytes(context.memory.part_bytes),
+            group_bytes: context.group_bytes,
         }
     }
 

@@ -2,14 +2,16 @@
 //!
 //! A row of an output that holds only tokens is a [`Sequence`](crate::sink::documents::Sequence). Any other starts with
 //! `u32`s: its number of tokens, and for each flat column whether it has a value, and its axes. The values of the flat
-//! columns follow, and then all Arrow columns in Arrow's row format.
+//! columns follow, then any [lists of numbers](super::number_lists), and then all other columns in Arrow's row format.
 
 use std::sync::Arc;
 
 use arrow_array::ArrayRef;
 use arrow_buffer::Buffer;
 use arrow_row::{RowConverter, SortField};
+use arrow_schema::FieldRef;
 
+use super::number_lists::{NumberLists, NumberListsBuilder, item_of};
 use crate::batch::{DType, HostColumn, LayoutBuilder};
 use crate::error::Result;
 use crate::gpu::HostPool;
@@ -76,28 +78,29 @@ impl SerializedRows {
 
 /// How the rows of a plain Parquet output are serialized.
 pub struct ColumnFormat {
-    representations: Vec<Representation>,
+    fields: Vec<OutputField>,
     converter: RowConverter,
 }
 
 impl ColumnFormat {
     pub fn new(fields: &[OutputField]) -> Result<Self> {
         let arrow = fields.iter().filter(|output| output.representation == Representation::Arrow);
+        let arrow = arrow.filter(|output| list_item(output).is_none());
         let converter =
             RowConverter::new(arrow.map(|output| SortField::new(output.field.data_type().clone())).collect());
-        Ok(Self {
-            representations: fields.iter().map(|output| output.representation).collect(),
-            converter: converter.map_err(cannot_encode)?,
-        })
+        Ok(Self { fields: fields.to_vec(), converter: converter.map_err(cannot_encode)? })
     }
 
     pub fn serialize(&self, rows: Rows, places: Vec<RowPlace>, pool: &HostPool) -> Result<SerializedRows> {
-        let (mut flat, mut arrays) = (Vec::new(), Vec::new());
+        let (mut flat, mut lists, mut arrays) = (Vec::new(), Vec::new(), Vec::new());
         for column in rows.columns {
             match column {
                 Column::Flat(column) => flat.push(column),
                 Column::Sliced(column) => flat.push(column.to_flat()),
-                Column::Arrow(array) => arrays.push(array),
+                Column::Arrow(array) => match NumberLists::new(&array) {
+                    Some(numbers) => lists.push(numbers),
+                    None => arrays.push(array),
+                },
                 Column::Encoded(_) => return Err(already_encoded()),
             }
         }
@@ -111,15 +114,22 @@ impl ColumnFormat {
                 (0..layout.rank()).for_each(|axis| write(&(layout.axis(row, axis) as u32).to_le_bytes()));
             }
             flat.iter().for_each(|column| write(column.row_bytes(row)));
+            lists.iter().for_each(|lists| lists.serialize(row, write));
             arrow.iter().for_each(|rows| write(rows.row(row).data()));
         })
     }
+}
+
+/// The field of the items, if the column is an Arrow array of lists of numbers.
+fn list_item(output: &OutputField) -> Option<&FieldRef> {
+    item_of(output.field.data_type()).filter(|_| output.representation == Representation::Arrow)
 }
 
 /// Turns serialized rows back into columns.
 pub struct RowsBuilder {
     format: Arc<ColumnFormat>,
     flat: Vec<FlatBuilder>,
+    lists: Vec<NumberListsBuilder>,
     arrow: arrow_row::Rows,
     parser: arrow_row::RowParser,
     /// About the size of the batches to make.
@@ -138,14 +148,15 @@ struct FlatBuilder {
 
 impl RowsBuilder {
     pub fn new(format: &Arc<ColumnFormat>, pool: &HostPool, batch_bytes: usize) -> Self {
-        let flat = |representation: &Representation| {
-            let &Representation::Flat { dtype, rank, .. } = representation else { return None };
+        let flat = |output: &OutputField| {
+            let Representation::Flat { dtype, rank, .. } = output.representation else { return None };
             let values = BufferBuilder::new(pool, batch_bytes);
             Some(FlatBuilder { dtype, layout: LayoutBuilder::new(rank, 0), values, shape: vec![0; rank] })
         };
         let (arrow, parser) = (format.converter.empty_rows(0, 0), format.converter.parser());
-        let flat = format.representations.iter().filter_map(flat).collect();
-        Self { format: format.clone(), flat, arrow, parser, batch_bytes, rows: 0, bytes: 0 }
+        let flat = format.fields.iter().filter_map(flat).collect();
+        let lists = format.fields.iter().filter_map(list_item).map(NumberListsBuilder::new).collect();
+        Self { format: format.clone(), flat, lists, arrow, parser, batch_bytes, rows: 0, bytes: 0 }
     }
 
     /// Whether the rows so far should be taken before this one is added.
@@ -171,6 +182,7 @@ impl RowsBuilder {
             (values, rest) = rest.split_at(column.shape.iter().product::<usize>() * column.dtype.size());
             column.values.extend(values)?;
         }
+        let rest = self.lists.iter_mut().fold(rest, |rest, lists| lists.push(rest));
         self.arrow.push(self.parser.parse(rest));
         self.rows += 1;
         self.bytes += serialized.len();
@@ -186,9 +198,12 @@ impl RowsBuilder {
             let layout = std::mem::replace(&mut column.layout, LayoutBuilder::new(column.shape.len(), 0));
             Ok(Column::Flat(HostColumn::new(layout.finish()?, column.dtype, column.values.take())))
         });
-        let next = |representation: &Representation| {
-            if *representation == Representation::Arrow { arrays.next() } else { flat.next() }
+        let mut lists = self.lists.iter_mut().map(|lists| lists.take().map(Column::Arrow).map_err(cannot_encode));
+        let next = |output: &OutputField| match output.representation {
+            Representation::Arrow if list_item(output).is_some() => lists.next(),
+            Representation::Arrow => arrays.next(),
+            Representation::Flat { .. } => flat.next(),
         };
-        Ok(Rows { columns: self.format.representations.iter().filter_map(next).collect::<Result<_>>()? })
+        Ok(Rows { columns: self.format.fields.iter().filter_map(next).collect::<Result<_>>()? })
     }
 }

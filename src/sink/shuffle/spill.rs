@@ -111,7 +111,7 @@ impl Spill {
         let memory = OutputMemory { shuffle_budget: Budget::new(0), ..self.context.memory.clone() };
         let mut sorter =
             Sorter::new(&WriterContext { memory, ..self.context.clone() }, start..start + (1 << self.shift));
-        // No extent is larger than its run, which was in memory before.
+        // An extent is a 256th of a run, so it fits where the bucket does not.
         for extent in self.buckets[bucket].extents.chunks(1) {
             let loaded = self.load(extent)?;
             sorter.add(&loaded, None, rows(&loaded))?;

@@ -22,6 +22,9 @@ def assorted(file, rows=120):
     category, day = pa.dictionary(pa.int8(), pa.string()), datetime.datetime(2020, 1, 1)
     columns = {
         "input_ids": (lambda n: list(range(n % 9)), pa.list_(pa.int32())),
+        "gaps": (lambda n: [None if k == n % 7 else k / 4 for k in range(n % 5)], pa.large_list(pa.float32())),
+        "days": (lambda n: [day + datetime.timedelta(k) for k in range(n % 3)], pa.list_(pa.timestamp("ms"))),
+        "small": (lambda n: [n, None, -n], pa.list_(pa.int8())),
         "name": (lambda n: f"é{n % 40}" * (n % 3), pa.string()),
         "number": (lambda n: n % 50 - 25, pa.int16()),
         "score": (lambda n: (n % 50 - 25) / 3, pa.float64()),

@@ -115,4 +115,25 @@ def beyond_memory():
         assert np.array_equal(found, ids.reshape(2 * rows, -1)[halves].ravel()), output
 
 
+def of_vectors_in_any_memory():
+    """The files have several row groups. A later run makes one of them alone, and so has more memory for it."""
+    rows, width = 6000, 1024
+    values = np.arange(rows * width, dtype=np.float32)
+    Path("in").mkdir()
+    pq.write_table(pa.table({"vector": pa.FixedSizeListArray.from_arrays(values, width)}), "in/a.parquet")
+    output, flags = {"shuffle": job.GLOBAL | {"files": 2}}, ["--memory", "192MiB", "--threads", "2"]
+    report = job.run({"path": "in"}, [], output, *flags)
+    assert report["passes"][0]["bytes_written"] < 1.02 * values.nbytes
+    files = sorted(Path("out/data").iterdir())
+    order = sorted(range(rows), key=lambda row: manual.global_key("a.parquet", row, 0, 7))
+    found = pq.read_table(files)["vector"].combine_chunks().flatten().to_numpy()
+    assert np.array_equal(found, values.reshape(rows, width)[order].ravel())
+
+    before = files[1].read_bytes()
+    assert pq.read_metadata(files[1]).num_row_groups > 1
+    files[1].unlink()
+    assert job.run({"path": "in"}, [], output, "--memory", "1GiB", afresh=False)["files_done"] == 1
+    assert files[1].read_bytes() == before
+
+
 job.main(globals())

@@ -3,8 +3,8 @@
 use serde_json::json;
 
 use super::{GLOBAL, documents, ids, pipeline};
-use crate::support::Scratch;
 use crate::support::data::table;
+use crate::support::{Scratch, repository};
 
 /// The lines of `text`, with one space between their words.
 fn squeezed(text: &str) -> Vec<String> {
@@ -62,4 +62,35 @@ fn a_run_warns_of_an_empty_split_and_of_a_share_that_it_cannot_meet() {
     scratch.write_parquet("in/a.parquet", &table(vec![("ids", ids([90, 90]))]));
     let output = format!("split.test = 1e-9\nmix = {{ column = 'ids', tokens = 100 }}\n{GLOBAL}");
     scratch.run(&pipeline(&output)).succeeds().says(&["the split `test` has no rows", "90 tokens instead of 100"]);
+}
+
+#[test]
+fn splitting_a_mix_that_has_repeats_gets_a_warning() {
+    let scratch = documents();
+    let again = |keys: &str| format!("[input]\npath = 'out'\n[output]\npath = 'again'\nsplit.test = 0.5\n{keys}");
+    for (tokens, keys, warns) in [(1100, "", true), (1100, "split_by = 'id'", false), (300, "", false)] {
+        let mix = pipeline(&format!("mix = {{ column = 'ids', tokens = {tokens} }}\n{GLOBAL}"));
+        ["out", "again"].into_iter().for_each(|folder| _ = std::fs::remove_dir_all(scratch.path(folder)));
+        scratch.run(&mix).succeeds();
+        let stderr = scratch.run(&again(keys)).succeeds().stderr;
+        assert_eq!(stderr.contains("is a mix that repeats documents"), warns, "{stderr}");
+    }
+}
+
+#[test]
+fn joining_the_tokens_of_different_tokenizers_gets_a_warning() {
+    let (scratch, tokenizer) = (Scratch::new(), repository("sample-data/tokenizer.json"));
+    scratch.write("in/a.jsonl", "{\"text\": \"Some words.\"}\n");
+    let mut other: serde_json::Value = serde_json::from_slice(&std::fs::read(&tokenizer).unwrap()).unwrap();
+    other["model"]["merges"].as_array_mut().unwrap().pop();
+    scratch.write("other.json", other.to_string());
+    for (output, tokenizer) in [("a", tokenizer.clone()), ("b", tokenizer), ("c", "other.json".into())] {
+        let stage = format!("[[stage]]\nop = 'tokenize'\ninput = 'text'\noutput = 'ids'\ntokenizer = {tokenizer:?}");
+        scratch.run(&format!("[input]\npath = 'in'\n{stage}\n[output]\npath = '{output}'")).succeeds();
+    }
+    for (second, warns) in [("b", false), ("c", true)] {
+        let inputs = ["a", second].map(|name| format!("[[input]]\nname = '{name}'\npath = '{name}'\n")).concat();
+        let stderr = scratch.run(&format!("{inputs}[output]\npath = 'a-{second}'")).succeeds().stderr;
+        assert_eq!(stderr.contains("made with different tokenizers"), warns, "{stderr}");
+    }
 }

@@ -55,6 +55,7 @@ python_tests! {
     so_it_has_with_a_wide_vocabulary: "formats.py" "of_tokenized_text" "151669";
     carried_columns_are_packed_as_the_tokens_are: "formats.py" "with_other_columns";
     the_order_holds_beyond_memory: "formats.py" "beyond_memory";
+    a_data_file_has_the_same_bytes_whichever_run_makes_it: "formats.py" "of_vectors_in_any_memory";
     columns_of_any_type_keep_their_values_and_can_split: "columns.py" "of_any_type";
     a_mix_has_the_rows_and_columns_that_its_stages_make: "columns.py" "of_stages";
     a_million_tokens_of_real_text_have_their_shares: "mixes.py" "shares_and_totals";
