@@ -13,6 +13,9 @@ use crate::size::parse_size;
 const MIN_MEMORY: usize = 64 * MIB;
 /// The program's own code and data, as measured on a run of one row.
 pub const PROGRAM_BYTES: usize = 20 * MIB;
+/// What a GPU's runtime grows by once batches flow, as measured with CUDA 13. Most runs leave more than this of their
+/// writers' share unused, but a shuffle fills every share.
+const GPU_RUN_BYTES: usize = 44 * MIB;
 /// A run has at most one worker for each of these.
 const MEMORY_PER_WORKER: usize = 64 * MIB;
 /// A part's writer needs this much for row groups of the least useful size.
@@ -86,8 +89,11 @@ impl Sizing {
     pub fn new(resources: &Resources, workload: &Workload) -> Result<Self> {
         let Workload { gpus, gpu_memory, ref stage_caches, caches_matter, wants_scratch, output } = *workload;
         let memory = memory_limit(resources)?;
+        // A GPU run is fast enough for spilling to slow it down, and its batches need less.
+        let favours_shuffle = output.holds_rows && gpus > 0;
+        let gpu_bytes = if favours_shuffle { GPU_RUN_BYTES.min(memory - MIN_MEMORY) } else { 0 };
         // A list of files that takes most of the memory cannot be made to fit by starving the batches.
-        let fixed = PROGRAM_BYTES + output.fixed_bytes;
+        let fixed = PROGRAM_BYTES + gpu_bytes + output.fixed_bytes;
         let usable = memory.saturating_sub(fixed).max(memory / 4);
 
         let cores = cores();
@@ -100,8 +106,6 @@ impl Sizing {
         let cache_bytes = usable / if caches_matter { 5 } else { 24 } / workers / stage_caches.len().max(1);
         let caches = workers * stage_caches.iter().map(|&wanted| wanted.min(cache_bytes)).sum::<usize>();
 
-        // A GPU run is fast enough for spilling to slow it down, and its batches need less.
-        let favours_shuffle = output.holds_rows && gpus > 0;
         let writers = (usable / if favours_shuffle { 6 } else { 4 }).max(MIN_PART_BYTES + output.fixed_part_bytes);
         let max_writing = workers.min(writers / (MIN_PART_BYTES + output.fixed_part_bytes));
         // With fewer parts being read, more of each one's rows can wait for the shuffle in memory.

@@ -60,8 +60,8 @@ pub fn run(state: &JobState, runner: &Runner) -> Result<()> {
             committer: Committer::new(folder, &planned.claim, status, Producer::new(None)),
             upload_limit: memory::upload_limit(state, runner.resources()),
             memory: ThreadMemory {
-                step: workspace.bytes / 8,
-                writer: workspace.bytes / 4,
+                step: workspace.bytes / 6,
+                writer: workspace.bytes / 6,
                 packed_rows: workspace.bytes / 2,
             },
             resident: ResidentLimit::above_present(threads * (workspace.bytes + buffers)),

@@ -55,9 +55,12 @@ impl<'a> RangeReader<'a> {
         (memory as u64).max(min_step_bytes(self.parts.len(), self.is_remote))
     }
 
-    /// Cuts `keys` into steps. They are a power of two wide, so that they end where sections do.
+    /// Cuts `keys` into steps. If memory allows, those end where the sections of an average part do, so that none is read twice.
     pub fn steps(&self, keys: Keys, memory: usize) -> impl Iterator<Item = Keys> {
-        let width = ALL_KEYS.end / u128::from(self.bytes.div_ceil(self.step_bytes(memory)).next_power_of_two());
+        let half_sections =
+            2 * (self.bytes / self.parts.len().max(1) as u64).div_ceil(SECTION_BYTES).next_power_of_two();
+        let in_a_step = u128::from(self.step_bytes(memory)) * u128::from(half_sections) / u128::from(self.bytes.max(1));
+        let width = ALL_KEYS.end / u128::from(half_sections) * (in_a_step / 2 * 2).clamp(1, half_sections.into());
         let step = move |index: u128| keys.start.max(index * width)..keys.end.min((index + 1) * width);
         (keys.start / width..keys.end.div_ceil(width)).map(step)
     }
