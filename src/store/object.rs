@@ -7,6 +7,8 @@ use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use rustix::buffer::spare_capacity;
+use rustix::io::{pread, retry_on_intr};
 
 use super::entry::Entry;
 use super::failure::input_error;
@@ -102,7 +104,11 @@ impl Object {
     /// Reads a range into a new buffer. A range beyond the file's end is refused before anything is allocated.
     pub fn read(&self, range: Range<u64>) -> Result<Bytes> {
         self.check_range(&range)?;
-        let mut bytes = vec![0; (range.end - range.start) as usize];
+        let len = (range.end - range.start) as usize;
+        if let Backend::Local(file) = &self.backend {
+            return read_new(file, range.start, len).map(Bytes::from).map_err(|error| self.read_error(error));
+        }
+        let mut bytes = vec![0; len];
         self.read_into(range.start, &mut bytes)?;
         Ok(bytes.into())
     }
@@ -141,4 +147,17 @@ impl Object {
         let cause = format!("it is cut off or damaged: it has {} bytes, but refers to bytes {range:?}", self.len());
         Err(Error::input(&self.entry.location, cause))
     }
+}
+
+/// Reads without zeroing the buffer first, which would take a third as long as the read.
+fn read_new(file: &File, offset: u64, len: usize) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::with_capacity(len);
+    while bytes.len() < len {
+        let at = offset + bytes.len() as u64;
+        if retry_on_intr(|| pread(file, spare_capacity(&mut bytes), at))? == 0 {
+            return Err(ErrorKind::UnexpectedEof.into());
+        }
+    }
+    bytes.truncate(len);
+    Ok(bytes)
 }

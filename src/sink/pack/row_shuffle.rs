@@ -10,17 +10,19 @@ use crate::error::Result;
 use crate::memory::Budget;
 use crate::sink::context::WriterContext;
 use crate::sink::documents::Sequence;
-use crate::sink::shuffle::{ALL_KEYS, Allowance, Order, Spill};
+use crate::sink::shuffle::{ALL_KEYS, Allowance, Order, SortedRow, Spill};
 
 type KeyedRow = (u64, Box<[Sequence]>);
 
+/// The first rows stay in memory, as slices of the buffers that their documents came in. The others are spilled in runs.
 pub struct RowShuffle {
     context: WriterContext,
     order: Order,
     pushed: u64,
-    /// Their sequences are slices of the buffers that the documents came in.
     rows: Vec<KeyedRow>,
     allowance: Allowance,
+    run: Vec<KeyedRow>,
+    run_bytes: usize,
     /// A row here is its sequences, each serialized after its source and its size as little-endian `u64`s.
     spill: Option<Spill>,
 }
@@ -28,20 +30,27 @@ pub struct RowShuffle {
 impl RowShuffle {
     /// The rows stay in memory within `budget`.
     pub fn new(seed: u64, context: &WriterContext, budget: &Budget) -> Self {
-        let (order, allowance) =
-            (Order::of_packed_rows(seed, &context.name), Allowance::new(budget, context.memory.part_bytes / 4));
-        Self { context: context.clone(), order, pushed: 0, rows: Vec::new(), allowance, spill: None }
+        let (order, allowance) = (Order::of_packed_rows(seed, &context.name), Allowance::new(budget, 0));
+        let (rows, run) = Default::default();
+        Self { context: context.clone(), order, pushed: 0, rows, allowance, run, run_bytes: 0, spill: None }
     }
 
     pub fn push(&mut self, row: &[Sequence]) -> Result<()> {
-        self.rows.push((self.order.key(self.pushed), row.into()));
+        let keyed = (self.order.key(self.pushed), row.into());
         self.pushed += 1;
         let kept_alive: usize = row.iter().filter(|sequence| !sequence.is_held).map(Sequence::footprint).sum();
-        let fits = self.allowance.take(2 * size_of::<KeyedRow>() + size_of_val(row) + kept_alive);
-        if fits { Ok(()) } else { self.spill_rows() }
+        let bytes = 2 * size_of::<KeyedRow>() + size_of_val(row) + kept_alive;
+        // A late row that stayed would keep alive a buffer whose other rows have gone.
+        if self.run.is_empty() && self.spill.is_none() && self.allowance.take(bytes) {
+            self.rows.push(keyed);
+            return Ok(());
+        }
+        self.run.push(keyed);
+        self.run_bytes += bytes;
+        if self.run_bytes > self.context.memory.part_bytes / 2 { self.spill_run() } else { Ok(()) }
     }
 
-    fn spill_rows(&mut self) -> Result<()> {
+    fn spill_run(&mut self) -> Result<()> {
         let spill = match &mut self.spill {
             Some(spill) => spill,
             none => none.insert(Spill::create(&self.context, &ALL_KEYS, self.context.spare_file.lock().take())?),
@@ -50,8 +59,8 @@ impl RowShuffle {
             [sequence.source.into(), (size_of::<u64>() + sequence.bytes()) as u64, sequence.source_row]
                 .map(u64::to_le_bytes)
         };
-        self.rows.sort_unstable_by_key(|&(key, _)| key);
-        for (key, row) in std::mem::take(&mut self.rows) {
+        self.run.sort_unstable_by_key(|&(key, _)| key);
+        for (key, row) in self.run.drain(..) {
             let (headers, mut slices) = (Vec::from_iter(row.iter().map(header)), Vec::new());
             for (header, sequence) in headers.iter().zip(&row) {
                 slices.push(header.as_flattened());
@@ -59,21 +68,19 @@ impl RowShuffle {
             }
             spill.push(key, 0, &slices)?;
         }
-        self.allowance.release();
+        self.run_bytes = 0;
         Ok(())
     }
 
     /// Calls `each` with every row, by increasing key.
     pub fn drain(mut self, dtypes: &[DType], mut each: impl FnMut(&[Sequence]) -> Result<()>) -> Result<()> {
-        if self.spill.is_some() {
-            self.spill_rows()?;
-        }
-        let Some(spill) = self.spill else {
-            self.rows.sort_unstable_by_key(|&(key, _)| key);
-            return self.rows.iter().try_for_each(|(_, row)| self.context.cancel.check().and_then(|()| each(row)));
-        };
-        let mut row = Vec::new();
-        let spare = spill.drain(&mut |spilled| {
+        self.rows.append(&mut self.run);
+        self.rows.sort_unstable_by_key(|&(key, _)| key);
+        let (mut in_memory, mut row) = (self.rows.into_iter().peekable(), Vec::new());
+        let mut merge = |spilled: SortedRow| {
+            while let Some((_, row)) = in_memory.next_if(|&(key, _)| key < spilled.key) {
+                each(&row)?;
+            }
             let mut rest = spilled.bytes;
             while let Some(&header) = rest.first_chunk::<16>() {
                 let [source, bytes] = bytemuck::cast::<_, [[u8; 8]; 2]>(header).map(u64::from_le_bytes);
@@ -82,8 +89,10 @@ impl RowShuffle {
                 row.push(Sequence::parse(source as u32, &serialized, dtypes, false));
             }
             each(&row).map(|()| row.clear())
-        })?;
-        *self.context.spare_file.lock() = Some(spare);
-        Ok(())
+        };
+        if let Some(spill) = self.spill {
+            *self.context.spare_file.lock() = Some(spill.drain(&mut merge)?);
+        }
+        in_memory.try_for_each(|(_, row)| self.context.cancel.check().and_then(|()| each(&row)))
     }
 }
