@@ -64,7 +64,6 @@ JOBS = {
     "small_device": Job(flags=("--device-memory", "2GiB")),
     "cpu": Job(flags=("--device", "cpu")),
     "concat": Job(output=PACK.format("concat")),
-    "best_fit_shuffle": Job(output=PACK.format("best_fit") + "\nshuffle = { seed = 1 }"),
     "megatron": Job(output='columns = ["input_ids"]\nformat = "megatron"'),
     "disk": Job(on_disk=True),
 }

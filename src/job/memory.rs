@@ -1,6 +1,7 @@
 //! What the job itself needs of the memory budget: its list of files, its uploads, and the passes that run no engine.
 
 use super::passes::scratch::Frames;
+use super::runner::Runner;
 use super::state::JobState;
 use crate::engine::{OutputNeeds, PROGRAM_BYTES, Resources, cores, memory_limit};
 use crate::error::Result;
@@ -16,6 +17,8 @@ const BYTES_PER_INPUT: usize = 4 << 10;
 const BYTES_PER_OLD_RECORD: usize = 2 << 10;
 /// And for each part of each scan.
 const BYTES_PER_SIGNED_PART: usize = 3 << 10;
+/// What a GPU's runtime has grown by in an earlier pass, and does not give back, as measured with CUDA 13.
+const GPU_LEFTOVER_BYTES: usize = 28 * MIB;
 /// With less than this, a task would mostly spill.
 const MIN_WORKSPACE_BYTES: usize = 16 * MIB;
 /// Sixteen upload parts in flight keep a fast link busy.
@@ -51,10 +54,12 @@ fn fixed_bytes(state: &JobState, resources: &Resources) -> usize {
 
 /// For a pass that runs no engine: how many of its `tasks` can run at once, and the workspace of each. Beside that, a task has
 /// `buffers` for its files.
-pub fn workspaces(state: &JobState, resources: &Resources, tasks: usize, buffers: usize) -> Result<(usize, Workspace)> {
-    let memory = memory_limit(resources)?;
+pub fn workspaces(state: &JobState, runner: &Runner, tasks: usize, buffers: usize) -> Result<(usize, Workspace)> {
+    let (resources, has_used_gpu) = (runner.resources(), runner.progress.lock().compiler.is_some());
+    let (memory, program) =
+        (memory_limit(resources)?, PROGRAM_BYTES + if has_used_gpu { GPU_LEFTOVER_BYTES } else { 0 });
     // The rest is for what the allocator holds on to.
-    let usable = memory.saturating_sub(PROGRAM_BYTES + fixed_bytes(state, resources)).max(memory / 4) / 3 * 2;
+    let usable = memory.saturating_sub(program + fixed_bytes(state, resources)).max(memory / 4) / 3 * 2;
     let wanted = resources.threads.unwrap_or_else(cores).min(tasks);
     let threads = wanted.min(usable / (MIN_WORKSPACE_BYTES + buffers)).max(1);
     Ok((threads, workspace(state, (usable / threads).saturating_sub(buffers).max(MIN_WORKSPACE_BYTES / 2))))

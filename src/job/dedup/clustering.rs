@@ -23,7 +23,7 @@ pub fn run(state: &JobState, dedup: &DedupStatus, runner: &Runner) -> Result<()>
     let matches = || dedup.matches.iter().filter_map(|task| task.result.as_deref());
     let link_bytes = matches().map(|done| done.file.entry.size).sum();
     runner.on_host(state, pass, 1, 0, link_bytes, || {
-        let (_, workspace) = memory::workspaces(state, runner.resources(), 1, memory::scratch_buffers(state, 1))?;
+        let (_, workspace) = memory::workspaces(state, runner, 1, memory::scratch_buffers(state, 1))?;
         let mut clusters = Clusters::new(corpus.rows, &workspace);
         for done in matches() {
             for links in done.file.section(0)? {

@@ -51,7 +51,7 @@ pub fn run(state: &JobState, dedup: &DedupStatus, runner: &Runner, tasks: &[usiz
         let is_remote = corpus.parts.iter().any(|part| part.signed.file.is_remote());
         let read_ahead = if is_remote { PARTS_READ_AHEAD } else { 1 };
         let (threads, workspace) =
-            memory::workspaces(state, runner.resources(), to_do.len(), memory::scratch_buffers(state, read_ahead))?;
+            memory::workspaces(state, runner, to_do.len(), memory::scratch_buffers(state, read_ahead))?;
         let (folder, upload_limit) =
             (PassFolder::new(state.folder, pass), memory::upload_limit(state, runner.resources()));
         let matching = Matching { dedup, corpus: &corpus, runner, workspace, read_ahead };

@@ -19,7 +19,7 @@ use crate::job::runner::Runner;
 use crate::job::state::JobState;
 use crate::job::{gc, memory};
 use crate::memory::{Budget, MIB, ResidentLimit};
-use crate::sink::{FileWriter, SpareFile, WriterContext};
+use crate::sink::{FileWriter, SpareFile, TRAIN, WriterContext};
 use crate::store::UploadLimit;
 use crate::threads::run_on_threads;
 
@@ -27,6 +27,8 @@ use crate::threads::run_on_threads;
 const COPIES_OF_A_ROW: usize = 4;
 /// The size of a row group. It is fixed, so that a file has the same bytes whichever run makes it, with whatever memory.
 const GROUP_BYTES: usize = 8 * MIB;
+/// Enough to load one bucket of the spilled rows of a file of the default size.
+const USEFUL_WRITER_BYTES: usize = 12 * MIB;
 
 /// Writes this shard's data files that are not done, if all parts are scattered.
 pub fn run(state: &JobState, runner: &Runner) -> Result<()> {
@@ -51,19 +53,17 @@ pub fn run(state: &JobState, runner: &Runner) -> Result<()> {
             + COPIES_OF_A_ROW * largest_row.unwrap_or(0)
             + 2 * GROUP_BYTES
             + sink.suffixes().len() * folder.root.write_buffer_bytes();
-        let (threads, workspace) = memory::workspaces(state, runner.resources(), to_do.len(), buffers)?;
+        let (threads, workspace) = memory::workspaces(state, runner, to_do.len(), buffers)?;
+        let readers = (0..shuffle.splits.len()).map(|split| RangeReader::new(status, split));
+        let readers: Vec<RangeReader> = readers.collect::<Result<_>>()?;
         let gathering = Gathering {
             state,
             shuffle,
             runner,
-            readers: (0..shuffle.splits.len()).map(|split| RangeReader::new(status, split)).collect::<Result<_>>()?,
             committer: Committer::new(folder, &planned.claim, status, Producer::new(None)),
             upload_limit: memory::upload_limit(state, runner.resources()),
-            memory: ThreadMemory {
-                step: workspace.bytes / 6,
-                writer: workspace.bytes / 6,
-                packed_rows: workspace.bytes / 2,
-            },
+            memory: ThreadMemory::new(workspace.bytes, readers[TRAIN].step_bytes(0) as usize),
+            readers,
             resident: ResidentLimit::above_present(threads * (workspace.bytes + buffers)),
         };
         // These threads are no pool's, since one that waits there for its pages would start on a further file.
@@ -100,6 +100,15 @@ struct ThreadMemory {
     writer: usize,
     /// For the packed rows that wait for their shuffle.
     packed_rows: usize,
+}
+
+impl ThreadMemory {
+    /// With little memory the packed rows yield, since few of them would fit, and a step or a bucket that does not fit
+    /// takes all rows through a temporary file once more.
+    fn new(bytes: usize, min_step: usize) -> Self {
+        let [step, writer] = [min_step, USEFUL_WRITER_BYTES].map(|wanted| wanted.clamp(bytes / 6, bytes / 3));
+        Self { step, writer, packed_rows: bytes - 2 * step - writer }
+    }
 }
 
 struct OpenFile {

@@ -40,6 +40,8 @@ pub struct PackedFile {
     /// These two have the rows of the next row group.
     index: SequenceIndex,
     values: Vec<Vec<Buffer>>,
+    /// For each column, how many of its slices are copies already.
+    detached: Vec<usize>,
     group_tokens: usize,
     group_sequences: usize,
     pub written: WrittenCounts,
@@ -59,6 +61,7 @@ impl PackedFile {
             source_files: context.source_files.clone(),
             index: SequenceIndex::default(),
             values: vec![Vec::new(); format.dtypes.len()],
+            detached: vec![0; format.dtypes.len()],
             group_tokens,
             group_sequences: group_bytes / (format.dtypes.len() * SEQUENCE_BYTES + name_bytes),
             written: WrittenCounts::default(),
@@ -91,9 +94,20 @@ impl PackedFile {
         padding
     }
 
+    /// Copies the values that wait for their row group, so that the batch which they came in can be reused.
+    pub fn detach(&mut self) {
+        for (values, detached) in self.values.iter_mut().zip(&mut self.detached) {
+            let joined = Vec::from_iter(values[*detached..].iter().map(Buffer::as_slice)).concat();
+            values.truncate(*detached);
+            values.extend((!joined.is_empty()).then(|| Buffer::from_vec(joined)));
+            *detached = values.len();
+        }
+    }
+
     /// Writes the rows that were [pushed](Self::push).
     pub fn flush(&mut self) -> Result<()> {
         let values: Vec<_> = self.values.iter_mut().map(std::mem::take).collect();
+        self.detached.fill(0);
         self.write(values)
     }
 

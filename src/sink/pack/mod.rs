@@ -167,7 +167,8 @@ impl Packer {
         }
         documents.sequences(rest).try_for_each(|document| self.pack(document))?;
         self.detach();
-        self.file.flush()
+        self.file.detach();
+        Ok(())
     }
 
     pub fn push(&mut self, document: Sequence) -> Result<()> {

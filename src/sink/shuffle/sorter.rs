@@ -14,8 +14,8 @@ use crate::sink::context::WriterContext;
 
 /// The index can be half empty after it has grown.
 const INDEX_BYTES_PER_ROW: usize = 2 * size_of::<HeldRow>();
-/// Rows that are copied share buffers of about this size.
-const COPIED_BYTES: usize = 64 << 10;
+/// Rows that are copied share buffers of up to this size. The allocator wastes more on larger ones.
+const COPIED_BYTES: usize = 32 << 10;
 
 /// A range of keys. Its type is wider than theirs, so that it can end after the last.
 pub type Keys = Range<u128>;
@@ -90,13 +90,17 @@ impl Sorter {
 
     fn add_copies(&mut self, buffer: &[u8], rows: impl Iterator<Item = (u64, u32, Range<usize>)>) -> Result<()> {
         let mut rows = rows.peekable();
-        while rows.peek().is_some() {
-            let (mut copy, mut copied) = (Vec::new(), Vec::new());
-            while let Some((key, source, bytes)) = rows.next_if(|_| copy.len() < COPIED_BYTES) {
-                copied.push((key, source, copy.len()..copy.len() + bytes.len()));
-                copy.extend_from_slice(&buffer[bytes]);
+        while let Some(first) = rows.next() {
+            let (mut len, mut copied) = (first.2.len(), vec![first]);
+            while let Some(row) = rows.next_if(|(_, _, bytes)| len + bytes.len() <= COPIED_BYTES) {
+                len += row.2.len();
+                copied.push(row);
             }
-            copy.shrink_to_fit();
+            let mut copy = Vec::with_capacity(len);
+            for (_, _, bytes) in &mut copied {
+                copy.extend_from_slice(&buffer[bytes.clone()]);
+                *bytes = copy.len() - bytes.len()..copy.len();
+            }
             // Many small buffers cost more than their bytes.
             let footprint = copy.len() + 2 * INDEX_BYTES_PER_ROW;
             self.add(&Buffer::from_vec(copy), Some(footprint), copied.into_iter())?;
