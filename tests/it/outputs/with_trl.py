@@ -17,7 +17,8 @@ import tokenizers
 import transformers
 import trl
 
-(SCRIPT,) = re.findall(r"```python\n(.*?)```", Path(sys.argv[1]).read_text(), re.DOTALL)
+SECTION = Path(sys.argv[1]).read_text().split("\n## TRL\n")[1].split("\n## ")[0]
+(SCRIPT,) = re.findall(r"```python\n(.*?)```", SECTION, re.DOTALL)
 # These only fit the run to a test, and do not touch the data.
 trl.SFTConfig = functools.partial(
     trl.SFTConfig, use_cpu=True, bf16=False, max_steps=1, per_device_train_batch_size=2, save_strategy="no"
