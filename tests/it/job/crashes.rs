@@ -12,9 +12,9 @@ use serde_json::Value;
 use super::fixture::{Job, Snapshot};
 use crate::support::Outcome;
 
-pub const COMMIT_STEPS: &[&str] =
+const COMMIT_STEPS: &[&str] =
     &["claimed", "manifest", "written", "sealed", "recorded", "checked", "cleared", "published"];
-pub const REMOVAL_STEPS: &[&str] = &["removing", "removed"];
+const REMOVAL_STEPS: &[&str] = &["removing", "removed"];
 pub const EVERY_TIME: usize = usize::MAX;
 
 /// A job, and its output folder before and after an undisturbed run.
@@ -141,6 +141,12 @@ impl Scenario {
         }
     }
 
+    pub fn inject_every_fault(&self) {
+        for action in ["kill", "fail"] {
+            self.inject(&[COMMIT_STEPS, REMOVAL_STEPS].concat(), action, EVERY_TIME);
+        }
+    }
+
     /// Kills runs at random moments, sometimes the rerun too. A kill that comes after the end of the run does not count.
     pub fn kill_at_random(&self, kills: usize, signal: Signal, random: &mut fastrand::Rng) {
         let (mut killed, mut window) = (0, self.took);
@@ -239,9 +245,7 @@ fn a_rerun_recovers_from_a_fault_in_each_pass() {
 #[test]
 #[ignore = "needs an optimised build"]
 fn a_rerun_recovers_from_every_fault_at_every_step_of_every_pass() {
-    for (scenario, action) in dedup_scenarios().iter().flat_map(|scenario| [(scenario, "kill"), (scenario, "fail")]) {
-        scenario.inject(&[COMMIT_STEPS, REMOVAL_STEPS].concat(), action, EVERY_TIME);
-    }
+    dedup_scenarios().iter().for_each(Scenario::inject_every_fault);
 }
 
 #[test]

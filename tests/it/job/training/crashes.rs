@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 
 use super::fixture::SHUFFLE;
-use crate::job::crashes::{COMMIT_STEPS, EVERY_TIME, REMOVAL_STEPS, Scenario};
+use crate::job::crashes::{EVERY_TIME, Scenario};
 use crate::job::fixture::Job;
 use crate::job::passes::done;
 use crate::support::repository;
@@ -51,9 +51,7 @@ fn a_rerun_recovers_from_a_kill_in_each_pass() {
 #[test]
 #[ignore = "needs an optimised build"]
 fn a_rerun_recovers_from_every_fault_at_every_step_of_every_pass() {
-    for (scenario, action) in scenarios().iter().flat_map(|scenario| [(scenario, "kill"), (scenario, "fail")]) {
-        scenario.inject(&[COMMIT_STEPS, REMOVAL_STEPS].concat(), action, EVERY_TIME);
-    }
+    scenarios().iter().for_each(Scenario::inject_every_fault);
 }
 
 #[test]
