@@ -12,6 +12,7 @@
 mod api;
 mod batch;
 mod cancel;
+mod chat;
 mod cli;
 mod dedup;
 mod discovery;

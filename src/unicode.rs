@@ -1,8 +1,16 @@
-//! Classes of characters by Unicode 16, so that a newer `regex-syntax` changes no token and no verdict.
+//! The text of small files, and classes of characters. Those are by Unicode 16, so that a newer `regex-syntax` changes no
+//! token and no verdict.
 
 use std::sync::LazyLock;
 
+use encoding_rs::{Encoding, UTF_8};
 use regex_syntax::hir::{self, ClassUnicode, ClassUnicodeRange, HirKind};
+
+/// Decodes UTF-8, or the UTF-16 that Windows tools write with a byte order mark. Returns `None` for malformed text.
+pub fn decode(bytes: &[u8]) -> Option<String> {
+    let (encoding, mark_len) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
+    encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark_len..]).map(String::from)
+}
 
 /// The characters of a class such as `\p{L}`, which must not be negated. The regex engine of `tokenizers` 0.23 knows
 /// Unicode 16, so the characters that are newer than that count as unassigned.

@@ -16,6 +16,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{Array, ArrayRef};
+use arrow_buffer::NullBuffer;
 
 pub use arrow_types::{arrow_type, item, list_of};
 pub use column::{DeviceColumn, EncodedColumn, HostColumn, OutputColumn};
@@ -260,6 +261,11 @@ impl Batch {
 
     pub fn layout(&self, id: ColumnId) -> Result<Arc<Layout>> {
         self.layout_and_type(id).map(|(layout, _)| layout)
+    }
+
+    /// The null rows of a column in any form.
+    pub fn nulls(&self, id: ColumnId) -> Result<Option<NullBuffer>> {
+        Ok(if self.is_arrow(id) { self.arrow(id)?.logical_nulls() } else { self.layout(id)?.nulls().cloned() })
     }
 
     pub fn layout_and_type(&self, id: ColumnId) -> Result<(Arc<Layout>, DType)> {

@@ -123,6 +123,7 @@ impl Executor {
         };
         let on_slot = &self.placed.on_slot;
         on_host(batch, 0..on_slot.start)?;
+        on_slot.clone().take(1).try_for_each(|first| self.run_host_step(first, batch, timer))?;
         if !on_slot.is_empty() || batch.has_encoded_column() || self.encoders_for(batch).next().is_some() {
             let mut lease = timer.time(Step::SlotWait, lease)?;
             let gpu = lease.gpu();
@@ -186,8 +187,13 @@ impl Executor {
             match &self.placed.stages[index] {
                 _ if self.plan.skips(index, batch) => self.skip(index, batch)?,
                 PlacedStage::Device(stages) => {
+                    if index > self.placed.on_slot.start && self.plan.stages[index].stage.host_step().is_some() {
+                        slot.phase(Phase::Download)?;
+                        reads.iter().try_for_each(|&id| batch.download(id, slot))?;
+                        self.run_host_step(index, batch, timer)?;
+                    }
                     slot.phase(Phase::Upload)?;
-                    reads.iter().try_for_each(|&id| batch.upload(id, slot))?;
+                    self.plan.stages[index].operands().into_iter().try_for_each(|id| batch.upload(id, slot))?;
                     slot.phase(Phase::Stage(index))?;
                     batch.begin_stage(index)?;
                     stages[gpu].run(batch, slot)?;
@@ -215,7 +221,14 @@ impl Executor {
             return self.skip(index, batch);
         }
         batch.begin_stage(index)?;
-        timer.time(Step::Work(Phase::Stage(index)), || self.plan.stages[index].stage.run(batch))
+        timer.time(Step::Work(Phase::Stage(index)), || self.plan.stages[index].run(batch))
+    }
+
+    /// Runs the part of a device stage that only the host can do, if it has one.
+    fn run_host_step(&self, index: usize, batch: &mut Batch, timer: &Timer) -> Result<()> {
+        let Some(step) = self.plan.stages[index].stage.host_step() else { return Ok(()) };
+        batch.begin_stage(index)?;
+        timer.time(Step::Work(Phase::Stage(index)), || step.run(batch))
     }
 
     /// Lets a batch pass a stage whose `only` leaves out its input. The text stays where it is.

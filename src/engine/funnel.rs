@@ -75,10 +75,9 @@ impl FunnelCounter {
             }
             if plan.skips(index, batch) {
                 counts.rows_unjudged = counts.rows_in;
-            } else if let Some(text) = plan.text_read_by(planned) {
-                let text = batch.layout(text)?;
+            } else if let Some(nulls) = plan.text_read_by(planned).map_or(Ok(None), |text| batch.nulls(text))? {
                 counts.rows_null =
-                    (null_count(&text) - rows(0..start).filter(|&row| !text.is_valid(row)).count()) as u64;
+                    (nulls.null_count() - rows(0..start).filter(|&row| nulls.is_null(row)).count()) as u64;
             }
         }
         Ok(counts)
@@ -89,10 +88,6 @@ impl FunnelCounter {
         let sizes = RowBytes::of(&self.strings[index], batch)?;
         Ok(rows.map(|row| sizes.sum(row..row + 1)).collect())
     }
-}
-
-fn null_count(layout: &Layout) -> usize {
-    layout.nulls().map_or(0, |nulls| nulls.null_count())
 }
 
 /// The sizes of the rows of some string columns.

@@ -77,6 +77,7 @@ impl Engine {
             stage_caches: caches.filter(|&bytes| bytes > 0).collect(),
             caches_matter: executor.host_stages().any(|stage| stage.wanted_cache_bytes() > 0),
             wants_scratch: executor.host_stages().any(Stage::wants_scratch_memory),
+            added_bytes_per_byte: plan.stages.iter().map(|planned| planned.stage.added_bytes_per_byte()).sum(),
             output: needs,
         };
         let sizing = Sizing::new(resources, &workload)?;

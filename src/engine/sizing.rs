@@ -50,6 +50,8 @@ pub(super) struct Workload<'a> {
     pub caches_matter: bool,
     /// Whether a stage on the host needs a share for its work on single rows.
     pub wants_scratch: bool,
+    /// The host bytes that stages add to a batch for each decoded input byte.
+    pub added_bytes_per_byte: usize,
     pub output: &'a OutputNeeds,
 }
 
@@ -87,7 +89,7 @@ pub(super) struct Sizing {
 
 impl Sizing {
     pub fn new(resources: &Resources, workload: &Workload) -> Result<Self> {
-        let Workload { gpus, gpu_memory, ref stage_caches, caches_matter, wants_scratch, output } = *workload;
+        let Workload { gpus, gpu_memory, ref stage_caches, caches_matter, wants_scratch, output, .. } = *workload;
         let memory = memory_limit(resources)?;
         // A GPU run is fast enough for spilling to slow it down, and its batches need less.
         let favours_shuffle = output.holds_rows && gpus > 0;
@@ -125,6 +127,7 @@ impl Sizing {
 
         let (largest, bytes_per_byte) =
             if gpus > 0 { (GPU_BATCH, HOST_BYTES_PER_BYTE_WITH_GPU) } else { (CPU_BATCH, HOST_BYTES_PER_BYTE) };
+        let bytes_per_byte = bytes_per_byte + workload.added_bytes_per_byte;
         let mut batch = largest.min(batch_budget / workers / bytes_per_byte);
         if let Some(total) = gpu_memory {
             let on_device = resources.device_memory.map_or(total, |limit| limit.min(total)) as usize;
@@ -205,6 +208,7 @@ mod tests {
                 stage_caches,
                 caches_matter: gpus == 0,
                 wants_scratch: false,
+                added_bytes_per_byte: 0,
                 output,
             };
             let sizing = Sizing::new(&resources, &workload).unwrap();
@@ -233,6 +237,7 @@ mod tests {
                 stage_caches,
                 caches_matter: random.bool(),
                 wants_scratch: random.bool(),
+                added_bytes_per_byte: random.usize(..5),
                 output: &output,
             };
             let sizing = Sizing::new(&resources, &workload).unwrap();

@@ -12,7 +12,7 @@ use super::scan::{ColumnScan, RankedRow, Scan, Scanner};
 use crate::batch::import::type_name;
 use crate::error::Error;
 use crate::job::{Manifest, MixedInput};
-use crate::render::{Distribution, Excerpt, Funnel, Labels, StructFields, serialize_unreadable};
+use crate::render::{Distribution, Excerpt, Funnel, LabelledShare, Labels, StructFields, serialize_unreadable};
 
 /// If `sampled` is true, every figure but `files`, `bytes` and `manifest` is of the sample alone.
 #[derive(Serialize)]
@@ -28,6 +28,7 @@ pub struct Inspection {
     /// The length of the decoded tokens, if every token column could be decoded.
     pub(super) text_bytes: Option<u64>,
     pub(super) columns: Vec<ColumnSummary>,
+    pub(super) labelled: Vec<LabelledShare>,
     pub(super) manifest: Option<ManifestSummary>,
     /// One for each `dedup` stage of an output. Like `manifest`, they are of the whole dataset.
     pub(super) duplicates: Vec<DuplicateReport>,
@@ -110,6 +111,7 @@ impl Inspection {
             tokens,
             text_bytes: text_bytes.filter(|_| tokens > 0),
             columns: columns.map(|((field, role), column)| ColumnSummary::new(field, *role, column)).collect(),
+            labelled: scan.labelled.into_iter().filter(|share| share.tokens > 0).collect(),
             manifest: manifest.map(ManifestSummary::new),
             duplicates,
             ranked_by: scanner.ranked_column().map(|index| dataset.schema.field(index).name().clone()),

@@ -11,6 +11,7 @@ mod dataset;
 mod duplicates;
 mod file;
 mod inspection;
+mod labelled;
 mod megatron;
 mod page;
 mod role;
@@ -27,6 +28,7 @@ use crate::render::Vocabulary;
 use crate::tokenizer::decoded_vocabulary;
 use dataset::Dataset;
 use duplicates::DuplicateReport;
+use labelled::LabelColumns;
 use role::Role;
 use scan::Scanner;
 
@@ -56,7 +58,8 @@ pub fn inspect(path: &str, options: &InspectOptions) -> Result<Inspection> {
     let columns = dataset.schema.fields().iter().zip(&roles);
     let vocabularies =
         columns.map(|(field, role)| (*role == Role::Tokens).then(|| vocabulary(field.name()))?).collect();
-    let scanner = Scanner { dataset: &dataset, roles, vocabularies, excerpts: options.rows };
+    let labelled = LabelColumns::all(&dataset.schema, &roles, manifest.as_ref());
+    let scanner = Scanner { dataset: &dataset, roles, labelled, vocabularies, excerpts: options.rows };
     notes.extend(manifest.iter().flat_map(duplicates::unfinished_stages));
     let duplicates = manifest.as_ref().map(|manifest| DuplicateReport::all(manifest, options)).unwrap_or_default();
     Ok(Inspection::new(path, &scanner, scanner.scan(options.all), manifest, duplicates, notes))

@@ -7,8 +7,8 @@ use super::inspection::{ColumnSummary, Inspection, ManifestSummary};
 use super::role::{LABEL_BYTES, Role};
 use crate::engine::Timings;
 use crate::render::{
-    Bar, Body, Distribution, Excerpt, Histogram, Labels, Page, Section, mix_section, number, number_among, percent,
-    plural, round_to_digits, stage_label,
+    Bar, Body, Distribution, Excerpt, Histogram, LabelledShare, Labels, Page, Section, mix_section, number,
+    number_among, percent, plural, round_to_digits, stage_label,
 };
 
 /// A tolerance is suggested for passing each of these shares of the rows.
@@ -25,6 +25,7 @@ impl Inspection {
         sections.extend(self.manifest.as_ref().and_then(splits));
         sections.extend(self.duplicates.iter().flat_map(DuplicateReport::sections));
         sections.push(Section::new("Columns", Body::Table(self.columns.iter().map(row).collect())));
+        sections.extend(self.labelled.iter().map(LabelledShare::section));
         sections.extend(self.columns.iter().filter_map(distribution));
         sections.extend(self.manifest.as_ref().and_then(|manifest| time_by_stage(manifest.last_run.as_ref()?)));
         sections.extend(self.excerpts());

@@ -69,18 +69,18 @@ fn residual(field: &Field, schema: &Schema, manifest: Option<&Manifest>) -> Opti
         Some(item) => Some(field.name().as_str()).filter(|name| item.is_floating() && !has(name, "_max"))?,
         None => field.name().strip_suffix("_max").filter(|_| field.data_type().is_floating())?,
     };
-    let stage = manifest.and_then(|manifest| sheaf_stage(manifest, stem));
+    let stage = manifest.and_then(|manifest| stage_that_made(manifest, "sheaf", stem));
     let setting =
         |(manifest, stage): (&Manifest, &str)| manifest.settings.get(&format!("{stage}.tolerance"))?.parse().ok();
     let is_residual = stage.is_some() || stem.contains("residual") || has(stem, "_worst");
     is_residual.then(|| Role::Residual { tolerance: manifest.zip(stage).and_then(setting) })
 }
 
-/// The prefix in the manifest's settings, such as `stage.1`, of the `sheaf` stage that made `output`.
-fn sheaf_stage<'a>(manifest: &'a Manifest, output: &str) -> Option<&'a str> {
+/// The prefix in the manifest's settings, such as `stage.1`, of the stage with this `op` that made `output`.
+pub fn stage_that_made<'a>(manifest: &'a Manifest, op: &str, output: &str) -> Option<&'a str> {
     let is = |key: String, text: &str| manifest.settings.get(&key) == Some(&serde_json::json!(text).to_string());
     let mut stages = manifest.settings.keys().filter_map(|key| key.strip_suffix(".op"));
-    stages.find(|stage| is(format!("{stage}.op"), "sheaf") && is(format!("{stage}.output"), output))
+    stages.find(|stage| is(format!("{stage}.op"), op) && is(format!("{stage}.output"), output))
 }
 
 /// The text column that has one of [`TEXT_COLUMN_NAMES`].

@@ -8,10 +8,11 @@ use serde::Serialize;
 use super::arrays::{integers, list_item, lists, numbers, numeric_fields};
 use super::dataset::Dataset;
 use super::file::{DatasetFile, FileBatch};
+use super::labelled::LabelColumns;
 use super::role::{Role, text_column_by_name};
 use crate::batch::import;
 use crate::error::Error;
-use crate::render::{Cell, Distribution, Excerpt, Labels, NumericField, StructFields, Vocabulary};
+use crate::render::{Cell, Distribution, Excerpt, LabelledShare, Labels, NumericField, StructFields, Vocabulary};
 
 /// Of a dataset with more stored bytes than this, only a sample of about this size is read.
 const SAMPLE_BYTES: u64 = 1 << 30;
@@ -26,6 +27,7 @@ pub struct Scanner<'a> {
     pub roles: Vec<Role>,
     /// One for each column. It is `Some` if the column holds tokens whose tokenizer is known.
     pub vocabularies: Vec<Option<Vocabulary>>,
+    pub labelled: Vec<LabelColumns>,
     /// How many first rows, and how many worst ones, to keep.
     pub excerpts: usize,
 }
@@ -38,6 +40,8 @@ pub struct Scan {
     /// Whether some rows were left unread on purpose.
     pub sampled: bool,
     pub columns: Vec<ColumnScan>,
+    /// One for each of [`Scanner::labelled`].
+    pub labelled: Vec<LabelledShare>,
     pub first: Vec<Excerpt>,
     /// The worst comes first.
     pub worst: Vec<RankedRow>,
@@ -97,7 +101,15 @@ impl Scanner<'_> {
             labels: (*role == Role::Text && self.excerpts > 0).then(Labels::default),
             ..ColumnScan::default()
         };
-        Scan { columns: self.roles.iter().map(column).collect(), ..Scan::default() }
+        let share = |found: &LabelColumns| LabelledShare {
+            column: self.dataset.schema.field(found.labels).name().clone(),
+            ..LabelledShare::default()
+        };
+        Scan {
+            columns: self.roles.iter().map(column).collect(),
+            labelled: self.labelled.iter().map(share).collect(),
+            ..Scan::default()
+        }
     }
 
     fn scan_file(&self, file: &DatasetFile, max_bytes: u64) -> Scan {
@@ -117,6 +129,11 @@ impl Scanner<'_> {
         scan.stored_bytes += batch.stored_bytes;
         let wanted = (self.excerpts - scan.first.len()).min(batch.rows.num_rows());
         scan.first.extend((0..wanted).map(|row| self.excerpt(batch, file, row)));
+        for (share, found) in scan.labelled.iter_mut().zip(&self.labelled) {
+            let (vocabulary, shown) =
+                (self.vocabularies[found.ids].as_ref(), self.excerpts - share.conversations.len());
+            share.merge(found.measure(batch, file, vocabulary, shown), self.excerpts);
+        }
 
         for (index, array) in batch.rows.columns().iter().enumerate() {
             let measures = self.roles[index].measure(array);
@@ -195,6 +212,7 @@ impl Scanner<'_> {
             }
             column.check_labels();
         }
+        scan.labelled.iter_mut().zip(later.labelled).for_each(|(share, more)| share.merge(more, self.excerpts));
         scan.first.extend(later.first);
         scan.first.truncate(self.excerpts);
         scan.worst.extend(later.worst);

@@ -10,9 +10,15 @@ use super::dataset::Dataset;
 use super::role::{LABEL_BYTES, Role, roles, text_column_by_name};
 use crate::batch::import::type_name;
 use crate::batch::{DeclaredTensor, import};
+use crate::chat::holds_conversations;
 use crate::error::{Error, Result, printable};
+use crate::tokenizer::{TokenizerConfig, TokenizerFile, TokenizerFileError};
 
 const DEFAULT_TOKENIZER: &str = "openai-community/gpt2";
+const DEFAULT_EOS: &str = "<|endoftext|>";
+const DEFAULT_CHAT_TOKENIZER: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
+/// Of several columns of conversations, these come first.
+const CHAT_COLUMN_NAMES: [&str; 3] = ["messages", "conversations", "conversation"];
 
 /// A column of the input, as its first rows show it.
 struct ColumnProfile<'a> {
@@ -20,26 +26,50 @@ struct ColumnProfile<'a> {
     role: Role,
     /// The smallest and the largest result of [`Role::measure`].
     range: Option<(f64, f64)>,
+    has_conversations: bool,
 }
 
-pub fn pipeline_template(path: &str, tokenizer: Option<&str>) -> Result<String> {
+/// Also returns a warning, if `tokenizer` cannot be read.
+pub fn pipeline_template(path: &str, tokenizer: Option<&str>) -> Result<(String, Option<String>)> {
     let dataset = Dataset::find(path)?;
     if dataset.files[0].megatron_index.is_some() {
         return Err(Error::usage(format!("{path} is in Megatron's format, which a pipeline writes but does not read")));
     }
     let columns = profile_columns(&dataset)?;
     let free = |stem: &str| free_name(stem, |name| columns.iter().any(|column| column.field.name().starts_with(name)));
+    if let Some(messages) = chat_column(&columns) {
+        let (ids, has_tools) = (free("input_ids"), dataset.schema.fields().find("tools").is_some());
+        let stage = chat(messages, has_tools, [&ids, &free("labels"), &free("n_tokens")], tokenizer);
+        let packing = "# pack = { length = 4096 }  # whole conversations with their labels; leaves out other columns\n";
+        return Ok(([input(path, &columns), stage, output(packing)].join("\n"), None));
+    }
     let text = text_column(&dataset, &columns);
+    let (eos, warning) = match tokenizer.filter(|_| text.is_some()).map(own_eos) {
+        None => (Some(DEFAULT_EOS.to_owned()), None),
+        Some(Ok(eos)) => (eos, None),
+        Some(Err(error)) => (None, Some(format!("`eos` is left out: {}: {}", error.title, error.cause))),
+    };
     let ids = columns.iter().find(|column| column.role == Role::Tokens).map(|column| column.field.name().clone());
     let ids = if text.is_some() { Some(free("input_ids")) } else { ids };
     let sections = [
         Some(input(path, &columns)),
-        text.zip(ids.as_ref()).map(|(text, ids)| tokenize(text, ids, &free("n_tokens"), tokenizer)),
+        text.zip(ids.as_ref()).map(|(text, ids)| tokenize(text, ids, &free("n_tokens"), tokenizer, eos.as_deref())),
         gemm(&columns, &free("projected")),
         sheaf(&columns, &free("residual")),
-        Some(output(ids.as_deref())),
+        Some(output(&ids.as_deref().map(packing).unwrap_or_default())),
     ];
-    Ok(sections.into_iter().flatten().collect::<Vec<_>>().join("\n"))
+    Ok((sections.into_iter().flatten().collect::<Vec<_>>().join("\n"), warning))
+}
+
+fn own_eos(name: &str) -> Result<Option<String>, TokenizerFileError> {
+    let pins = &mut Default::default();
+    let file = TokenizerFile::read(name, Path::new(name), None, pins)?;
+    Ok(TokenizerConfig::read(&file, pins)?.named_tokens.remove("eos_token"))
+}
+
+fn chat_column<'a>(columns: &[ColumnProfile<'a>]) -> Option<&'a str> {
+    let names = columns.iter().filter(|column| column.has_conversations).map(|column| column.field.name().as_str());
+    names.min_by_key(|name| CHAT_COLUMN_NAMES.iter().position(|usual| usual == name).unwrap_or(usize::MAX))
 }
 
 fn profile_columns(dataset: &Dataset) -> Result<Vec<ColumnProfile<'_>>> {
@@ -53,7 +83,8 @@ fn profile_columns(dataset: &Dataset) -> Result<Vec<ColumnProfile<'_>>> {
     let profile = |(index, role): (usize, Role)| {
         let measures = first.iter().flat_map(|rows| role.measure(rows.column(index))).flatten();
         let range = measures.map(|value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
-        ColumnProfile { field: dataset.schema.field(index), role, range }
+        let has_conversations = first.iter().any(|rows| holds_conversations(rows.column(index)));
+        ColumnProfile { field: dataset.schema.field(index), role, range, has_conversations }
     };
     Ok(roles(&dataset.schema, None).into_iter().enumerate().map(profile).collect())
 }
@@ -104,20 +135,40 @@ path = {}
     )
 }
 
-fn tokenize(text: &str, ids: &str, count: &str, tokenizer: Option<&str>) -> String {
+fn tokenize(text: &str, ids: &str, count: &str, tokenizer: Option<&str>, eos: Option<&str>) -> String {
     format!(
         r#"[[stage]]
 op = "tokenize"
 input = {}
 output = {}
 tokenizer = {}  # a Hugging Face Hub name, or a tokenizer.json, .tiktoken or Crayon file
-{}eos = "<|endoftext|>"  # the token that ends each row, by its text or its id
+{}eos = {}  # the token that ends each row, by its text or its id
 # count = {}  # adds a column of lengths
 "#,
         quoted(text),
         quoted(ids),
         quoted(tokenizer.unwrap_or(DEFAULT_TOKENIZER)),
-        if tokenizer.is_some() { "# " } else { "" },
+        if eos.is_some() { "" } else { "# " },
+        quoted(eos.unwrap_or(DEFAULT_EOS)),
+        quoted(count)
+    )
+}
+
+fn chat(messages: &str, has_tools: bool, [ids, labels, count]: [&str; 3], tokenizer: Option<&str>) -> String {
+    format!(
+        r#"[[stage]]
+op = "chat"
+input = {}
+{}output = {}
+labels = {}  # the ids, with -100 outside the assistant's turns
+tokenizer = {}  # the model that you will train: a Hub name or a folder
+# count = {}  # adds a column of lengths
+"#,
+        quoted(messages),
+        if has_tools { "tools = \"tools\"\n" } else { "" },
+        quoted(ids),
+        quoted(labels),
+        quoted(tokenizer.unwrap_or(DEFAULT_CHAT_TOKENIZER)),
         quoted(count)
     )
 }
@@ -155,11 +206,14 @@ output = {}
     ))
 }
 
-fn output(ids: Option<&str>) -> String {
-    let packing = ids.map(|ids| {
-        let ids = quoted(ids);
-        format!("# pack = {{ column = {ids}, length = 2048, mode = \"best_fit\" }}  # or \"concat\"; leaves out other columns\n")
-    });
+fn packing(ids: &str) -> String {
+    let ids = quoted(ids);
+    format!(
+        "# pack = {{ column = {ids}, length = 2048, mode = \"best_fit\" }}  # or \"concat\"; leaves out other columns\n"
+    )
+}
+
+fn output(packing: &str) -> String {
     format!(
         r#"# The output has the columns that no stage reads, then each stage's own. List `columns` to choose others.
 [output]
@@ -168,7 +222,7 @@ path = {}
 # shuffle = {{ seed = 1 }}  # within each file
 {}"#,
         quoted(&(free_name("out", |name| Path::new(name).exists()) + "/")),
-        packing.unwrap_or_default()
+        packing
     )
 }
 

@@ -16,7 +16,7 @@ use super::{data_path, failed_audit};
 use crate::batch::{ColumnId, StageCounts};
 use crate::plan::{Plan, Verdicts};
 use crate::sink;
-use crate::stages::{ROWS_WITH_SPECIAL_TEXT, URLS_WITHOUT_HOST, plain_by_default};
+use crate::stages::{MESSAGES_WITH_SPECIAL_TEXT, ROWS_WITH_SPECIAL_TEXT, URLS_WITHOUT_HOST, plain_by_default};
 
 /// A stage gets a warning if its text is null, or its URL has no host, in this share of its rows. A few such rows are
 /// usual, but so many suggest that the values are in another column.
@@ -63,7 +63,7 @@ pub fn after_run(state: &JobState, report: &Report, progress: &Progress, is_whol
     }
     warnings.extend(stage_warnings(&planned.checked.plan, &progress.counts.stages));
     warnings.extend(urls_without_host(&planned.checked.plan, &progress.counts));
-    warnings.extend(special_text_warning(&planned.checked.plan, &progress.counts));
+    warnings.extend(special_text_warnings(&planned.checked.plan, &progress.counts));
     warnings.extend(failed_audit::doubt(&report.recheck));
     warnings.extend(sink::warnings(&report.counters));
     warnings.extend(report.training_set.warnings(report));
@@ -99,8 +99,23 @@ pub fn stage_warnings(plan: &Plan, stages: &[StageCounts]) -> Vec<String> {
     warnings
 }
 
+pub fn special_text_warnings(plan: &Plan, counts: &Counts) -> impl Iterator<Item = String> + use<> {
+    plain_special_text(plan, counts).into_iter().chain(matched_special_text(counts))
+}
+
+/// `transformers` matches them too, so a message can pass for the end of its turn and the start of another.
+fn matched_special_text(counts: &Counts) -> Option<String> {
+    let messages = *counts.counters.get(MESSAGES_WITH_SPECIAL_TEXT)?;
+    Some(format!(
+        "{} {} out one of the tokenizer's special tokens, which `chat` encoded as that token, as `transformers` does; a \
+         model may take it for the end of a turn",
+        HumanCount(messages),
+        if messages == 1 { "message spells" } else { "messages spell" },
+    ))
+}
+
 /// Rendered chat needs its markers matched, and a web page that quotes one does not. Only the user knows which it is.
-pub fn special_text_warning(plan: &Plan, counts: &Counts) -> Option<String> {
+fn plain_special_text(plan: &Plan, counts: &Counts) -> Option<String> {
     let rows = *counts.counters.get(ROWS_WITH_SPECIAL_TEXT)?;
     let tokens = plan.stages.iter().map(|planned| plain_by_default(&*planned.stage)).find(|it| !it.is_empty())?;
     Some(format!(

@@ -15,7 +15,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use arrow_schema::{Fields, SchemaRef};
-use encoding_rs::{Encoding, UTF_8};
 
 pub use input::InputPath;
 
@@ -140,7 +139,7 @@ impl PipelineText {
         let unreadable = || Error::usage(format!("cannot read the pipeline {}", path.display()));
         let bytes = read_limited(path).map_err(|error| unreadable().caused_by(error))?;
         let not_text = || unreadable().caused_by("it is not UTF-8 text; give a TOML file saved as UTF-8");
-        let text = decode(&bytes).ok_or_else(not_text)?;
+        let text = crate::unicode::decode(&bytes).ok_or_else(not_text)?;
         Ok(Self { path: path.to_owned(), text, overrides })
     }
 
@@ -182,12 +181,6 @@ fn read_limited(path: &Path) -> std::io::Result<Vec<u8>> {
         return Err(std::io::Error::other("it is over 16 MiB; give the pipeline's TOML file, not the data"));
     }
     Ok(bytes)
-}
-
-/// Decodes UTF-8, or the UTF-16 that Windows tools write with a byte order mark. Returns `None` for malformed text.
-fn decode(bytes: &[u8]) -> Option<String> {
-    let (encoding, mark_len) = Encoding::for_bom(bytes).unwrap_or((UTF_8, 0));
-    encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark_len..]).map(String::from)
 }
 
 /// The error for code that gave up on a pipeline without reporting a mistake.

@@ -15,6 +15,11 @@ pub enum ColumnKind {
     /// An input field that no stage converts, or a stage's output that is neither text nor a tensor. Every batch has it
     /// as an array of exactly this type.
     Arrow(FieldRef),
+    /// An input field that a stage reads as an Arrow array, in whatever type each file has. From JSON Lines it is JSON
+    /// text, so nothing is inferred. If it `is_optional`, a file may lack it.
+    Stored {
+        is_optional: bool,
+    },
     Text,
     /// Ids below `vocabulary`, held as `U16` when they all fit and as `I32` otherwise.
     Tokens {

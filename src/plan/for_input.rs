@@ -56,7 +56,7 @@ impl Plan {
 
     /// Whether every file must have this input.
     pub fn requires(&self, input: &InputColumn) -> bool {
-        self.input_rules.use_of(&input.path).is_computed_on() && !self.may_lack(input.id)
+        self.is_computed_on(input) && !self.may_lack(input.id)
     }
 
     /// Works out which columns each table must have. `written` are those that the output or `_rejected/` takes.

@@ -53,6 +53,10 @@ impl InputRules {
         for input in inputs {
             let (uses, is_arrow) =
                 (self.uses.entry(&input.path), matches!(columns[input.id.0].kind, ColumnKind::Arrow(_)));
+            if let ColumnKind::Stored { .. } = columns[input.id.0].kind {
+                // The stage takes any type, so the field may be widened freely for an output that has it too.
+                continue;
+            }
             let is_written_text = columns[input.id.0].kind == ColumnKind::Text && outputs.contains(&input.id);
             uses.keeps_type |= is_arrow || is_written_text;
             uses.is_computed_on |= !is_arrow || stages.iter().any(|stage| stage.reads.contains(&input.id));

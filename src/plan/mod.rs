@@ -26,12 +26,15 @@ pub use document::{EquivalentSettings, Located, Settings, TomlDocument, content_
 pub use input_rules::{InputRules, Renames};
 pub use input_tables::{InputTable, InputTables};
 pub use scope::{Pins, Scope, ScopeColumns, find_spelling};
-pub use stage::{Build, DeviceStage, Disagreement, Edit, Placement, Sensitivity, Stage};
+pub use stage::{
+    Build, DeviceStage, Disagreement, Edit, HostStep, IGNORED_LABEL, LabelledTokens, Placement, Sensitivity, Stage,
+};
 pub use table::{Item, Table};
 pub use tolerance::{TOLERANCE, first_far_value};
 pub use verdicts::Verdicts;
 
-use crate::batch::{ColumnId, StageCounts};
+use crate::batch::{Batch, ColumnId, StageCounts};
+use crate::error::Result;
 use crate::gpu::SelfTestCase;
 use crate::interned::Interned;
 
@@ -89,14 +92,21 @@ impl Plan {
 
     /// The inputs that a stage computes on, or that the sink packs.
     pub fn computed_on(&self) -> impl Iterator<Item = &InputColumn> {
-        self.inputs.iter().filter(|column| self.input_rules.use_of(&column.path).is_computed_on())
+        self.inputs.iter().filter(|column| self.is_computed_on(column))
+    }
+
+    fn is_computed_on(&self, input: &InputColumn) -> bool {
+        match self.column(input.id).kind {
+            ColumnKind::Stored { is_optional } => !is_optional,
+            _ => self.input_rules.use_of(&input.path).is_computed_on(),
+        }
     }
 
     /// What the user is told when a run starts.
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         for (index, planned) in self.stages.iter().enumerate() {
-            warnings.extend(planned.stage.warning());
+            warnings.extend(planned.stage.warnings());
             warnings.extend(self.end_token_warning(planned));
             for name in planned.writes.iter().map(|&id| &self.column(id).name) {
                 let has_tokenized = |earlier: &PlannedStage| {
@@ -139,9 +149,10 @@ impl Plan {
         planned.writes.iter().copied().find(|&new| self.column(new).name == self.column(old).name).unwrap_or(old)
     }
 
-    /// The first column that a stage reads as text. The funnel counts its nulls.
+    /// The first column that a stage reads as text, or as conversations. The funnel counts its nulls.
     pub fn text_read_by(&self, planned: &PlannedStage) -> Option<ColumnId> {
-        planned.reads.iter().copied().find(|&id| self.column(id).kind == ColumnKind::Text)
+        let is_text = |kind: &ColumnKind| matches!(kind, ColumnKind::Text | ColumnKind::Stored { is_optional: false });
+        planned.reads.iter().copied().find(|&id| is_text(&self.column(id).kind))
     }
 }
 
@@ -154,6 +165,17 @@ pub struct PlannedStage {
 }
 
 impl PlannedStage {
+    /// Runs all of it on the CPU.
+    pub fn run(&self, batch: &mut Batch) -> Result<()> {
+        self.stage.host_step().map_or(Ok(()), |step| step.run(batch))?;
+        self.stage.run(batch)
+    }
+
+    /// The columns that [`Stage::run`] or a device reads, once any step on the host is done.
+    pub fn operands(&self) -> Vec<ColumnId> {
+        self.stage.host_step().map_or_else(|| self.reads.clone(), HostStep::writes)
+    }
+
     /// Its counts for no rows, under its `name` key, or else its op.
     pub fn empty_counts(&self) -> StageCounts {
         StageCounts::new(Interned::new(self.stage.verdicts().map_or(self.op, Verdicts::name)))

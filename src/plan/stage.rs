@@ -19,6 +19,11 @@ pub trait Stage: Any + Send + Sync {
     /// Reads host columns and puts host columns. This code defines the op.
     fn run(&self, batch: &mut Batch) -> Result<()>;
 
+    /// `Some` for a stage that starts with work which no device can do. [`Stage::run`] then reads only what that puts.
+    fn host_step(&self) -> Option<&dyn HostStep> {
+        None
+    }
+
     /// `Some` for a stage that judges rows, and drops or flags those that fail.
     fn verdicts(&self) -> Option<&Verdicts> {
         None
@@ -63,6 +68,11 @@ pub trait Stage: Any + Send + Sync {
     /// Builds now the tables that [`Stage::run`] would build on first use, so that their memory can be measured.
     fn prepare_host(&self) {}
 
+    /// The host memory that it adds to a batch for each byte of input, if that is more than ids or edited text take.
+    fn added_bytes_per_byte(&self) -> usize {
+        0
+    }
+
     /// The memory that [`Stage::run`] would like to keep for each thread. [`Batch::cache_bytes`] says what it gets.
     fn wanted_cache_bytes(&self) -> usize {
         0
@@ -75,8 +85,8 @@ pub trait Stage: Any + Send + Sync {
     }
 
     /// What the user is told about this stage when a run starts.
-    fn warning(&self) -> Option<String> {
-        None
+    fn warnings(&self) -> Vec<String> {
+        Vec::new()
     }
 
     /// For a stage that makes tokens and ends a row with no token of its own, how to make it add one.
@@ -88,6 +98,26 @@ pub trait Stage: Any + Send + Sync {
     fn details(&self) -> Vec<(&'static str, String)> {
         Vec::new()
     }
+}
+
+/// The first part of a stage. If no earlier stage is on a device, it runs before the batch takes a slot, so that it can
+/// use every core.
+pub trait HostStep {
+    /// Reads the stage's inputs on the host, and puts host columns.
+    fn run(&self, batch: &mut Batch) -> Result<()>;
+
+    /// The columns that it puts. They have no names in the pipeline.
+    fn writes(&self) -> Vec<ColumnId>;
+}
+
+/// The label that PyTorch's losses ignore.
+pub const IGNORED_LABEL: i32 = -100;
+
+/// A column of tokens, and one that has each token's id or [`IGNORED_LABEL`].
+#[derive(Clone, Copy)]
+pub struct LabelledTokens {
+    pub ids: ColumnId,
+    pub labels: ColumnId,
 }
 
 /// The text that a stage reads, and the one that it makes of that.

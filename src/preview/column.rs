@@ -23,6 +23,7 @@ pub enum AnyColumn {
 impl AnyColumn {
     pub fn of(batch: &Batch, plan: &Plan, id: ColumnId) -> Result<Self> {
         Ok(match plan.column(id).kind {
+            ColumnKind::Stored { .. } => Self::Arrow(batch.arrow(id)?),
             ColumnKind::Arrow(_) if batch.is_arrow(id) => Self::Arrow(batch.arrow(id)?),
             ColumnKind::Arrow(_) | ColumnKind::Text => Self::Text(batch.host(id)?),
             ColumnKind::Tokens { .. } | ColumnKind::Tensor(_) => Self::Numbers(batch.host(id)?),

@@ -8,7 +8,7 @@ use crate::interned::Interned;
 use crate::job::Counts;
 use crate::pipeline::CheckedPipeline;
 use crate::plan::{Plan, Verdicts};
-use crate::sink;
+use crate::sink::DocumentRule;
 
 /// A place where rows can be dropped. Places sort in the order in which a row reaches them.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,24 +53,22 @@ pub struct FateCounter<'a> {
     plan: &'a Plan,
     funnel: FunnelCounter,
     token_columns: Vec<ColumnId>,
-    /// For an output that holds only tokens, their column.
-    documents: Option<ColumnId>,
+    document_rule: Option<DocumentRule>,
 }
 
 impl<'a> FateCounter<'a> {
     pub fn new(CheckedPipeline { plan, sink, .. }: &'a CheckedPipeline) -> Self {
         let token_columns = sink.needs(plan).token_columns;
-        Self { plan, funnel: FunnelCounter::new(plan), token_columns, documents: sink.only_tokens() }
+        Self { plan, funnel: FunnelCounter::new(plan), token_columns, document_rule: sink.document_rule }
     }
 
     /// One for each row of the batch.
     pub fn fates(&self, batch: &Batch) -> Result<Vec<Fate>> {
         let verdict = |point, is_flag, reason: &str| Verdict { point, is_flag, reason: Interned::new(reason) };
         let mut fates = vec![Fate::default(); batch.rows()];
-        if let Some(ids) = self.documents.map(|id| batch.layout(id)).transpose()? {
-            for row in (0..batch.rows()).filter(|&row| batch.keep()[row]) {
-                fates[row].dropped =
-                    sink::why_not_a_document(&ids, row).map(|reason| verdict(DropPoint::Output, false, reason));
+        if let Some(rule) = &self.document_rule {
+            for (fate, reason) in fates.iter_mut().zip(rule.reasons(batch)?) {
+                fate.dropped = reason.map(|reason| verdict(DropPoint::Output, false, reason));
             }
         }
         for dropped in batch.drops() {
@@ -98,8 +96,8 @@ impl<'a> FateCounter<'a> {
                 let by_reason = if is_flag { &mut counts.rows_flagged } else { &mut counts.rows_dropped };
                 *by_reason.entry(reason.to_string()).or_default() += weight;
             }
-            if fates[row].passes(DropPoint::Output) {
-                counts.rows_out += weight;
+            counts.rows_out += if fates[row].passes(DropPoint::Output) { weight } else { 0 };
+            if fates[row].reaches(DropPoint::Output) {
                 counts.tokens +=
                     weight * token_layouts.iter().map(|layout| layout.range(row).len() as u64).sum::<u64>();
             }
@@ -112,13 +110,13 @@ impl<'a> FateCounter<'a> {
         let rows: Vec<_> = rows.iter().copied().filter(|&(row, _)| fates[row].reaches(point)).collect();
         let bytes = |index| self.funnel.row_bytes(index, batch, rows.iter().map(|&(row, _)| row));
         let is_skipped = self.plan.skips(index, batch);
-        let text = self.plan.text_read_by(planned).filter(|_| !is_skipped).map(|id| batch.layout(id)).transpose()?;
+        let nulls = self.plan.text_read_by(planned).filter(|_| !is_skipped).map_or(Ok(None), |id| batch.nulls(id))?;
         let mut counts = planned.empty_counts();
         for ((&(row, weight), before), after) in rows.iter().zip(bytes(index)?).zip(bytes(index + 1)?) {
             counts.rows_in += weight;
             counts.rows_unjudged += if is_skipped { weight } else { 0 };
             counts.bytes_in += weight * before;
-            counts.rows_null += if text.as_ref().is_some_and(|text| !text.is_valid(row)) { weight } else { 0 };
+            counts.rows_null += if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) { weight } else { 0 };
             counts.bytes_out += if fates[row].passes(point) { weight * after } else { 0 };
             for verdict in fates[row].verdicts().filter(|verdict| verdict.point == point) {
                 let by_reason = if verdict.is_flag {

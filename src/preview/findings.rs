@@ -8,6 +8,7 @@ use twox_hash::XxHash3_64;
 
 use super::column::AnyColumn;
 use super::fate::{DropPoint, Fate, FateCounter, Verdict};
+use super::labelled::LabelProbe;
 use super::quote::Quoter;
 use super::sample::SampledSpan;
 use super::scores::Score;
@@ -17,7 +18,7 @@ use crate::error::Result;
 use crate::job::Counts;
 use crate::pipeline::CheckedPipeline;
 use crate::plan::Plan;
-use crate::render::Excerpt;
+use crate::render::{Excerpt, LabelledShare};
 
 #[derive(Default)]
 pub struct Findings {
@@ -29,6 +30,8 @@ pub struct Findings {
     pub bad_rows: BTreeMap<usize, u64>,
     /// By the index in [`Probe::scores`].
     pub scores: BTreeMap<usize, Values>,
+    /// By the name of the labels' column. The counts are for the whole job.
+    pub labelled: BTreeMap<String, LabelledShare>,
 }
 
 /// The rows that got one verdict.
@@ -54,6 +57,7 @@ pub struct Example {
 pub struct Probe<'a> {
     plan: &'a Plan,
     pub scores: Vec<Score>,
+    labels: Vec<LabelProbe>,
     counter: FateCounter<'a>,
     quoter: Quoter<'a>,
     max_examples: usize,
@@ -63,7 +67,7 @@ impl<'a> Probe<'a> {
     pub fn new(checked: &'a CheckedPipeline, max_examples: usize) -> Self {
         let plan = &checked.plan;
         let (counter, quoter) = (FateCounter::new(checked), Quoter::new(plan));
-        Self { plan, scores: Score::all(plan), counter, quoter, max_examples }
+        Self { plan, scores: Score::all(plan), labels: LabelProbe::all(plan), counter, quoter, max_examples }
     }
 
     /// The columns that [`Probe::examine`] reads on the host. Of tokens that it does not quote, it reads only the lengths.
@@ -115,6 +119,10 @@ impl<'a> Probe<'a> {
             };
             findings.scores.insert(index, values);
         }
+        let written = Vec::from_iter(rows.into_iter().filter(|&(row, _)| fates[row].passes(DropPoint::Output)));
+        for labels in &self.labels {
+            findings.labelled.insert(labels.name.clone(), labels.measure(batch, span, &written, self.max_examples)?);
+        }
         Ok(findings)
     }
 
@@ -132,6 +140,9 @@ impl<'a> Probe<'a> {
             judged.keep_examples(self.max_examples);
         }
         more.scores.into_iter().for_each(|(index, more)| findings.scores.entry(index).or_default().merge(more));
+        for (name, more) in more.labelled {
+            findings.labelled.entry(name).or_default().merge(more, self.max_examples);
+        }
     }
 }
 

@@ -2,7 +2,8 @@
 //!
 //! [`strata`] chooses files, [`span`] finds the ranges of rows in them that are cheap to reach, and [`sample`] picks rows
 //! from those spans and weights them. [`work`] takes the rows through the engine as a job would. [`findings`] records
-//! each row's [`fate`], the examples that [`quote`] makes, and the [`values`] of the [`scores`]. [`size`] estimates the
+//! each row's [`fate`], the examples that [`quote`] makes, the [`values`] of the [`scores`], and the [`labelled`]
+//! tokens. [`size`] estimates the
 //! output's size, and [`dedup`] says which figures a sample cannot give. The result is a [`Preview`], which `--json`
 //! prints as it is and [`Preview::page`] puts into words.
 
@@ -10,6 +11,7 @@ mod column;
 mod dedup;
 mod fate;
 mod findings;
+mod labelled;
 mod page;
 mod quote;
 mod reader;

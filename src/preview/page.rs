@@ -6,7 +6,9 @@ use super::dedup::Accuracy;
 use super::fate::DropPoint;
 use super::report::{ExampleRow, Preview, Reason};
 use super::scores::{Measure, ScoreHistogram};
-use crate::render::{Body, Histogram, Page, Section, number, number_among, percent, plural, round_to_digits};
+use crate::render::{
+    Body, Histogram, LabelledShare, Page, Section, number, number_among, percent, plural, round_to_digits,
+};
 
 impl Preview {
     pub fn page(&self) -> Page {
@@ -15,6 +17,7 @@ impl Preview {
         let keeps_all = funnel.is_none().then(|| "No sampled row is dropped or flagged.".to_owned());
         let mut sections = Vec::from_iter(funnel);
         sections.extend(self.reasons.iter().map(|reason| self.judged_rows(reason)));
+        sections.extend(self.labelled.iter().map(LabelledShare::section));
         sections.extend(self.histograms.iter().map(|histogram| self.histogram(histogram)));
         let sample = match self.every_row {
             true if self.exact => "The preview ran on every row, so these figures are exact.".to_owned(),

@@ -25,7 +25,7 @@ impl<'a> Quoter<'a> {
     pub fn new(plan: &'a Plan) -> Self {
         let is_quotable = |id: &ColumnId| match &plan.column(*id).kind {
             ColumnKind::Arrow(field) => !field.data_type().is_nested(),
-            kind => *kind == ColumnKind::Text,
+            kind => matches!(kind, ColumnKind::Text | ColumnKind::Stored { .. }),
         };
         let mut quotable = vec![Vec::from_iter(plan.inputs.iter().map(|input| input.id).filter(is_quotable))];
         for (index, planned) in plan.stages.iter().enumerate() {

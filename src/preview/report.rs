@@ -18,7 +18,7 @@ use crate::interned::Interned;
 use crate::job::{self, Counts};
 use crate::pipeline::{CheckedPipeline, PipelineFile};
 use crate::plan::{OnError, Plan, PlannedStage};
-use crate::render::{Excerpt, Funnel, plural, serialize_unreadable};
+use crate::render::{Excerpt, Funnel, LabelledShare, plural, serialize_unreadable};
 use crate::sink;
 
 /// What running the sample gave.
@@ -54,6 +54,7 @@ pub struct Preview {
     pub(super) reasons: Vec<Reason>,
     pub(super) examples: Vec<ExampleRow>,
     pub(super) histograms: Vec<ScoreHistogram>,
+    pub(super) labelled: Vec<LabelledShare>,
     pub(super) notes: Vec<String>,
     pub(super) warnings: Vec<String>,
     #[serde(serialize_with = "serialize_unreadable")]
@@ -146,9 +147,9 @@ impl Preview {
         // A global shuffle has one remainder for each of its own files, and not for each input.
         warnings.extend(sink::warnings(&counters).into_iter().filter(|_| sink.global_shuffle().is_none()));
         warnings.extend(sink.warning.clone());
-        warnings.extend(job::special_text_warning(plan, &findings.sampled).map(|it| format!("{scope}{it}")));
+        warnings.extend(job::special_text_warnings(plan, &findings.sampled).map(|it| format!("{scope}{it}")));
 
-        let Findings { sampled, mut estimated, verdicts, scores: mut values, .. } = findings;
+        let Findings { sampled, mut estimated, verdicts, scores: mut values, labelled, .. } = findings;
         if sink.packs() {
             estimated.rows_out = output.rows.round() as u64;
         }
@@ -183,6 +184,7 @@ impl Preview {
             stages,
             reasons: verdicts.iter().map(|(verdict, judged)| Reason::new(*verdict, judged)).collect(),
             histograms: ScoreHistogram::all(plan, measured),
+            labelled: labelled.into_iter().map(|(column, share)| LabelledShare { column, ..share }).collect(),
             notes: [dedup.notes(), notes(sample)].concat(),
             warnings,
             examples: verdicts.into_iter().flat_map(|(verdict, judged)| examples(verdict, judged)).collect(),

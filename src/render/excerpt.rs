@@ -31,6 +31,8 @@ pub struct Excerpt {
 #[serde(untagged)]
 pub enum Cell {
     Text(String),
+    /// Text that a model is trained on.
+    Marked(String),
     /// The first tokens, and how many more follow them.
     Tokens {
         tokens: Vec<TokenGroup>,
@@ -87,6 +89,7 @@ impl Display for Cell {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Text(text) => f.write_str(text),
+            Self::Marked(text) => write!(f, "⟦{text}⟧"),
             Self::Diverging { shared, own } => write!(f, "{shared}{BOUNDARY}{own}"),
             Self::Tokens { tokens, more } => {
                 for TokenGroup { text, ids } in tokens {
@@ -106,6 +109,10 @@ fn start_of(value: impl Display, chars: usize) -> String {
 
 fn as_map<S: Serializer>(cells: &[(String, Cell)], serializer: S) -> Result<S::Ok, S::Error> {
     serializer.collect_map(cells.iter().map(|(name, cell)| (name, cell)))
+}
+
+pub(super) fn text_of(ids: &[i64], vocabulary: &Vocabulary) -> String {
+    decode(ids, vocabulary).into_iter().map(|group| group.text).collect()
 }
 
 /// An id that the vocabulary lacks is shown as `<id>`.

@@ -125,6 +125,7 @@ fn cell(cell: &Cell) -> String {
     };
     match cell {
         Cell::Text(text) => escape(text),
+        Cell::Marked(text) => format!("<mark>{}</mark>", escape(text)),
         Cell::Diverging { shared, own } => format!("{}<mark class=\"own\">{}</mark>", escape(shared), escape(own)),
         Cell::Tokens { tokens, more: 0 } => each(tokens, mark),
         Cell::Tokens { tokens, more } => format!("{} … {} more", each(tokens, mark), HumanCount(*more as u64)),

@@ -2,25 +2,14 @@
 
 use std::ops::Range;
 
-use arrow_buffer::Buffer;
+use arrow_buffer::{Buffer, MutableBuffer};
 use smallvec::SmallVec;
 
-use super::mix::NOT_DRAWN;
 use super::rows::{Column, Rows};
 use crate::batch::{DType, HostColumn, Layout};
 use crate::error::{Error, Result};
 
 pub const TOKENS_WRITTEN: &str = "tokens_written";
-
-/// Every reason for which an output drops a row. The funnel tells them from the reader's by this list.
-pub const DROP_REASONS: [&str; 3] = [EMPTY, NULL, NOT_DRAWN];
-const EMPTY: &str = "empty";
-const NULL: &str = "null";
-
-/// The reason for which a row of ids is dropped from an output that holds only tokens, if it is.
-pub fn why_not_a_document(ids: &Layout, row: usize) -> Option<&'static str> {
-    ids.range(row).is_empty().then(|| if ids.is_valid(row) { EMPTY } else { NULL })
-}
 
 /// The rows of one batch. None is empty.
 pub struct Documents {
@@ -44,9 +33,10 @@ pub struct Sequence {
 }
 
 impl Documents {
-    pub fn new(rows: Rows, source_rows: Vec<u64>) -> Result<Self> {
+    /// Takes up to `max_tokens` of each row.
+    pub fn new(rows: Rows, source_rows: Vec<u64>, max_tokens: usize) -> Result<Self> {
         let flat = |column| match column {
-            Column::Flat(values) => Ok(values),
+            Column::Flat(values) => Ok(cut(values, max_tokens)),
             _ => Err(Error::internal("these rows are not documents")),
         };
         Ok(Self { columns: rows.columns.into_iter().map(flat).collect::<Result<_>>()?, source_rows })
@@ -93,6 +83,19 @@ impl Documents {
         write(&self.source_rows[row].to_le_bytes());
         self.columns.iter().for_each(|column| write(column.row_bytes(row)));
     }
+}
+
+fn cut(column: HostColumn, max_values: usize) -> HostColumn {
+    let (rows, size) = (0..column.layout.rows(), column.dtype.size());
+    if rows.clone().all(|row| column.layout.range(row).len() <= max_values) {
+        return column;
+    }
+    let (mut offsets, mut bytes) = (vec![0], MutableBuffer::new(0));
+    for row in rows {
+        bytes.extend_from_slice(&column.row_bytes(row)[..column.layout.range(row).len().min(max_values) * size]);
+        offsets.push((bytes.len() / size) as u32);
+    }
+    HostColumn::new(Layout::lists(offsets, None), column.dtype, bytes.into())
 }
 
 impl Sequence {

@@ -2,10 +2,11 @@
 
 use super::Sink;
 use super::context::WrittenCounts;
-use super::documents::{Documents, why_not_a_document};
+use super::documents::Documents;
 use super::file_writer::{OutputFormat, Prepared, for_another_output};
 use super::gather::SelectedRows;
 use super::mix::ROWS_WITHOUT_TOKEN_COUNT;
+use super::rows::Rows;
 use super::shuffle::{RowPlace, SerializedRows};
 use super::split::TRAIN;
 use super::writer::{Encoded, EncodedRows};
@@ -25,7 +26,9 @@ impl Sink {
             counts.count(ROWS_WITHOUT_TOKEN_COUNT, rows.iter().zip(&splits).filter(is_uncounted).count());
         }
         let token_columns = self.token_columns.iter().map(|&id| batch.layout(id)).collect::<Result<Vec<_>>>()?;
-        let tokens = |&row: &u32| token_columns.iter().map(|ids| ids.range(row as usize).len() as u64).sum::<u64>();
+        let tokens = |&row: &u32| {
+            token_columns.iter().map(|ids| ids.range(row as usize).len().min(self.max_tokens()) as u64).sum::<u64>()
+        };
 
         if self.shuffle.is_some() {
             let place = |(row, split): (&u32, usize)| {
@@ -44,7 +47,7 @@ impl Sink {
             let rows = selected.gather(&self.columns, source_file)?;
             Ok(match &self.format {
                 OutputFormat::Plain(encoder, _) => (Prepared::plain(rows, encoder, memory)?, tokens),
-                _ => (Prepared::Documents(Documents::new(rows, selected.source_rows().collect())?), tokens),
+                _ => (Prepared::Documents(self.documents(rows, &selected)?), tokens),
             })
         };
         let splits = (0..self.splits.count()).map(of_split).collect::<Result<_>>()?;
@@ -61,12 +64,10 @@ impl Sink {
 
     /// The kept rows, less those that an output of tokens cannot hold.
     fn written_rows(&self, batch: &Batch, counts: &mut WrittenCounts) -> Result<Vec<u32>> {
-        let mut rows: Vec<u32> = (0..batch.rows() as u32).filter(|&row| batch.keep()[row as usize]).collect();
-        let Some(ids) = self.only_tokens().map(|id| batch.layout(id)).transpose()? else { return Ok(rows) };
-        rows.retain(|&row| {
-            let reason = why_not_a_document(&ids, row as usize);
-            reason.inspect(|reason| *counts.dropped.entry(reason).or_default() += 1).is_none()
-        });
+        let Some(rule) = self.document_rule else {
+            return Ok((0..batch.rows() as u32).filter(|&row| batch.keep()[row as usize]).collect());
+        };
+        let (rows, ids) = (rule.select(batch, counts)?, batch.layout(rule.ids)?);
         for (id, output) in self.columns[1..].iter().filter_map(|(source, output)| Some((source.column()?, output))) {
             let carried = batch.layout(id)?;
             let mut lengths =
@@ -96,10 +97,15 @@ impl Sink {
             OutputFormat::Plain(_, format) => {
                 format.as_ref().ok_or_else(for_another_output)?.serialize(rows, places, &memory.pool)
             }
-            _ => {
-                let documents = Documents::new(rows, selected.source_rows().collect())?;
-                SerializedRows::of_documents(&documents, places, &memory.pool)
-            }
+            _ => SerializedRows::of_documents(&self.documents(rows, &selected)?, places, &memory.pool),
         }
+    }
+
+    fn documents(&self, rows: Rows, selected: &SelectedRows) -> Result<Documents> {
+        Documents::new(rows, selected.source_rows().collect(), self.max_tokens())
+    }
+
+    fn max_tokens(&self) -> usize {
+        self.document_rule.map_or(usize::MAX, |rule| rule.max_tokens())
     }
 }

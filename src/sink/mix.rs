@@ -34,6 +34,8 @@ pub struct Mix {
     pub column: ColumnId,
     /// Whether the column has numbers of tokens, and not the tokens.
     pub has_counts: bool,
+    /// The most that the output writes of one row.
+    pub(super) max_tokens: u32,
     name: String,
 }
 
@@ -102,7 +104,16 @@ impl Mix {
         let (column, shares) =
             (name.as_ref().and_then(|name| read_column(&table, scope, name)), shares(inputs, &table));
         let ((column, has_counts), tokens) = (column?, tokens.map_or(Some(None), |tokens| tokens.map(Some))?);
-        Some(Some(Self { shares: shares?, tokens, max_epochs, seed: seed?, column, has_counts, name: name?.value }))
+        Some(Some(Self {
+            shares: shares?,
+            tokens,
+            max_epochs,
+            seed: seed?,
+            column,
+            has_counts,
+            max_tokens: u32::MAX,
+            name: name?.value,
+        }))
     }
 
     /// Whether this setting affects nothing before the draws.
@@ -113,7 +124,12 @@ impl Mix {
     /// The tokens of each row of the batch. A null has none.
     pub fn tokens_by_row(&self, batch: &Batch) -> Result<Vec<u32>> {
         if !self.has_counts {
-            return Ok(batch.layout(self.column)?.offsets().windows(2).map(|ends| ends[1] - ends[0]).collect());
+            return Ok(batch
+                .layout(self.column)?
+                .offsets()
+                .windows(2)
+                .map(|ends| self.max_tokens.min(ends[1] - ends[0]))
+                .collect());
         }
         let stored = Column::from_stage(batch.host(self.column)?)?.arrow(&DataType::Null)?;
         let counts =
@@ -124,7 +140,7 @@ impl Mix {
                 let cause = format!("{place}: `{name}` is not a number of tokens, from 0 to {}", u32::MAX);
                 Err(Error::input(&batch.origin().file, cause))
             }
-            _ => Ok(count.unwrap_or(0)),
+            _ => Ok(count.unwrap_or(0).min(self.max_tokens)),
         };
         counts.as_primitive::<UInt32Type>().iter().enumerate().map(count).collect()
     }

@@ -9,6 +9,7 @@
 //! gives each data file's rows to a [`FileWriter`].
 
 mod context;
+mod document_rule;
 mod documents;
 mod encode;
 mod file_writer;
@@ -33,7 +34,7 @@ use std::sync::Arc;
 use arrow_schema::{DataType, Schema, SchemaRef};
 
 pub use context::{SpareFile, WriterContext, WrittenCounts};
-pub use documents::{DROP_REASONS, why_not_a_document};
+pub use document_rule::{DROP_REASONS, DocumentRule};
 pub use file_writer::{FileWriter, Files};
 pub use megatron::Header as MegatronHeader;
 pub use mix::{Draws, Mix, NOT_DRAWN, ROWS_WITHOUT_TOKEN_COUNT};
@@ -55,7 +56,7 @@ use context::HELD_OUT_PART_BYTES;
 use file_writer::OutputFormat;
 use gather::ColumnSource;
 use options::{Content, Options};
-use pack::PackedFormat;
+use pack::{PackedFormat, TooLong};
 use row_group::{Codec, RowGroupEncoder};
 use schema::{OutputField, Representation, SOURCE_FILE, SOURCE_ROW, TokenColumn};
 use shuffle::ColumnFormat;
@@ -67,6 +68,8 @@ pub struct Sink {
     /// The columns whose values count as the output's tokens.
     token_columns: Vec<ColumnId>,
     format: OutputFormat,
+    /// `Some` for an output that holds only tokens.
+    pub document_rule: Option<DocumentRule>,
     shuffle: Option<Shuffle>,
     pub splits: Splits,
     pub mix: Option<Mix>,
@@ -87,6 +90,15 @@ impl Sink {
     fn new(options: Options, scope: &Scope) -> Result<Self> {
         let Options { content, codec, shuffle, splits, mix, provenance, warning } = options;
         let ids = |tokens: &TokenColumn, dtype| OutputField::ids(&tokens.name, dtype, tokens.vocabulary);
+        let document_rule = match &content {
+            Content::Columns(_) => None,
+            Content::Packed(tokens, _, pack) => {
+                Some(DocumentRule { ids: tokens.id, labels: pack.labels, length: pack.length, too_long: pack.too_long })
+            }
+            Content::Megatron(tokens) => {
+                Some(DocumentRule { ids: tokens.id, labels: None, length: usize::MAX, too_long: TooLong::Split })
+            }
+        };
         let (columns, format) = match content {
             Content::Columns(named) => {
                 let source = |id| match scope.column(id).kind {
@@ -111,7 +123,8 @@ impl Sink {
                 let dtype = schema::id_type(tokens.vocabulary);
                 let all = || [(tokens.id, ids(&tokens, dtype), dtype)].into_iter().chain(with.iter().cloned());
                 let fields = all().map(|(_, field, dtype)| (field, dtype)).collect();
-                let format = Arc::new(PackedFormat::new(fields, pack, codec, provenance, shuffle)?);
+                let labels = all().position(|(id, ..)| Some(id) == pack.labels);
+                let format = Arc::new(PackedFormat::new(fields, labels, pack, codec, provenance, shuffle)?);
                 (all().map(|(id, field, _)| (ColumnSource::Values(id), field)).collect(), OutputFormat::Packed(format))
             }
             Content::Megatron(tokens) => {
@@ -120,11 +133,27 @@ impl Sink {
             }
         };
         let token_columns = scope.token_ids();
-        let mut sink = Self { columns, token_columns, format, shuffle, splits, mix, codec, rejected: None, warning };
+        let mut sink = Self {
+            columns,
+            token_columns,
+            format,
+            document_rule,
+            shuffle,
+            splits,
+            mix,
+            codec,
+            rejected: None,
+            warning,
+        };
         // An output that holds only tokens accounts for each of them, and a mix for its own, so the run counts just those.
         let mixed = sink.mix.as_ref().filter(|mix| !mix.has_counts).map(|mix| mix.column);
-        if let Some(id) = sink.only_tokens().or(mixed) {
+        if let Some(id) = document_rule.map(|rule| rule.ids).or(mixed) {
             sink.token_columns = vec![id];
+        }
+        if let Some((mix, rule)) =
+            sink.mix.as_mut().zip(document_rule).filter(|(mix, rule)| mix.has_counts || mix.column == rule.ids)
+        {
+            mix.max_tokens = rule.max_tokens().try_into().unwrap_or(u32::MAX);
         }
         Ok(sink)
     }
@@ -137,7 +166,7 @@ impl Sink {
         // Megatron's files are never compressed, which says nothing about these.
         let codec = self.codec.filter(|_| !matches!(self.format, OutputFormat::Megatron(_)));
         let refuse = |error: Error| table.mistake("rejected", error.to_string(), "pin that column's type with `types`");
-        let rejected = RejectedRows::new(scope, codec, self.only_tokens()).map_err(refuse).ok()?;
+        let rejected = RejectedRows::new(scope, codec, self.document_rule).map_err(refuse).ok()?;
         Some(Self { rejected: Some(rejected), ..self })
     }
 
@@ -152,11 +181,6 @@ impl Sink {
     /// Whether the output can hold columns other than tokens.
     pub fn takes_any_column(&self) -> bool {
         matches!(self.format, OutputFormat::Plain(..))
-    }
-
-    /// The column of an output that holds only tokens.
-    pub fn only_tokens(&self) -> Option<ColumnId> {
-        self.columns[0].0.column().filter(|_| !self.takes_any_column())
     }
 
     /// Whether documents are packed, so that output rows are not input rows.

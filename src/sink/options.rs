@@ -1,7 +1,7 @@
 //! The keys of `[output]`, checked against the columns that the pipeline has.
 
 use super::mix::Mix;
-use super::pack::{self, PackOptions};
+use super::pack::{self, CarriedLabels, PackOptions};
 use super::row_group::Codec;
 use super::schema::{OutputField, SEQ_LENGTHS, SOURCE_FILE, SOURCE_ROW, TokenColumn};
 use super::shuffle::Shuffle;
@@ -11,6 +11,9 @@ use crate::plan::{ColumnInfo, ColumnKind, InputTables, Item, Located, Scope, Tab
 
 pub const KEYS: &[&str] =
     &["columns", "compression", "format", "pack", "shuffle", "split", "split_by", "mix", "provenance", "rejected"];
+
+/// The name by which an input's labels are known.
+const LABELS: &str = "labels";
 
 const CODECS: [(&str, Option<Codec>); 5] = [
     ("auto", None),
@@ -71,7 +74,7 @@ impl Options {
         };
         let mix = Mix::read(table, scope, inputs, shuffle, written);
         let content = content?;
-        let warning = lost_lists(table, &content, &lists);
+        let warning = lost_lists(table, scope, &content, &lists);
         Some(Self { content, codec, shuffle, splits: splits?, mix: mix?, provenance, warning })
     }
 }
@@ -149,9 +152,20 @@ fn packed_content(table: &Table, scope: &mut Scope, named: &[Located<String>], p
         None => only_tokens(table, scope, "column", "add `column = \"NAME\"` here"),
     };
     let tokens = name.as_ref().and_then(|name| token_column(table, scope, name));
-    let pack = PackOptions::read(table, scope, tokens.as_ref());
-    let with = table.item("with").map_or(Some(Vec::new()), |item| listed_columns(&item));
-    let (tokens, with) = (tokens?, with?);
+    let mut with = table.item("with").and_then(|item| listed_columns(&item)).unwrap_or_default();
+    let made = scope
+        .labels()
+        .find(|(ids, _)| tokens.as_ref().is_some_and(|it| it.id == *ids))
+        .map(|(_, name)| name.to_owned());
+    if let Some(value) = made.clone().filter(|made| with.iter().all(|name| name.value != *made)) {
+        with.insert(0, Located { value, span: table.span("with") });
+    }
+    let carried: Vec<_> = with.iter().map(|name| carried_column(table, scope, name)).collect();
+    let labels =
+        carried.iter().flatten().find(|(_, output, _)| output.field.name() == made.as_deref().unwrap_or(LABELS));
+    let labels = labels.map(|&(column, ..)| CarriedLabels { column, are_for_conversations: made.is_some() });
+    let pack = PackOptions::read(table, scope, tokens.as_ref(), labels);
+    let tokens = tokens?;
     table.record("column", &tokens.name);
     if tokens.name == SEQ_LENGTHS || (provenance && is_provenance(&tokens.name)) {
         let title = format!("`pack` adds a column `{}` of its own", tokens.name);
@@ -168,15 +182,14 @@ fn packed_content(table: &Table, scope: &mut Scope, named: &[Located<String>], p
                     if it has a value for each token";
         table.document().mistake(other.span.clone(), title, hint);
     }
-    let with: Vec<_> = with.iter().map(|name| carried_column(table, scope, name)).collect();
-    Some(Content::Packed(tokens, with.into_iter().collect::<Option<_>>()?, pack?))
+    Some(Content::Packed(tokens, carried.into_iter().collect::<Option<_>>()?, pack?))
 }
 
 /// A column in `with`. Parquet stores narrow integers in 32 bits, so they are widened. Labels are made signed, since
 /// their padding is negative.
 fn carried_column(table: &Table, scope: &mut Scope, name: &Located<String>) -> Option<(ColumnId, OutputField, DType)> {
     let (id, tensor) = scope.tensor(name)?;
-    let is_unsigned_labels = name.value == "labels" && matches!(tensor.dtype, DType::U32 | DType::U64);
+    let is_unsigned_labels = name.value == LABELS && matches!(tensor.dtype, DType::U32 | DType::U64);
     let is_narrow = tensor.dtype.size() < 4 && !tensor.dtype.is_float();
     let dtype = if is_narrow || is_unsigned_labels { DType::I32 } else { tensor.dtype };
     let kind = ColumnKind::Tensor(TensorType::vector(dtype, None));
@@ -188,8 +201,8 @@ fn carried_column(table: &Table, scope: &mut Scope, name: &Located<String>) -> O
     Some((id, field?, dtype))
 }
 
-/// Tells of the `lists` beside an input's ids, such as labels, that the output leaves out although nobody said so.
-fn lost_lists(table: &Table, content: &Content, lists: &[String]) -> Option<String> {
+/// Tells of a stage's labels, and of the `lists` beside an input's ids, that the output leaves out although nobody said so.
+fn lost_lists(table: &Table, scope: &Scope, content: &Content, lists: &[String]) -> Option<String> {
     let (tokens, with, advice) = match content {
         Content::Packed(tokens, with, _) => {
             (tokens, &with[..], "name them in `with = [...]` under `pack` to carry them")
@@ -200,9 +213,11 @@ fn lost_lists(table: &Table, content: &Content, lists: &[String]) -> Option<Stri
         Content::Columns(_) => return None,
     };
     let is_written = |name: &str| name == tokens.name || with.iter().any(|(_, output, _)| output.field.name() == name);
-    let lost = lists.iter().filter(|name| !is_written(name) && *name != SEQ_LENGTHS && !is_provenance(name));
+    let beside = lists.iter().filter(|_| lists.contains(&tokens.name)).map(String::as_str);
+    let all = scope.labels().map(|(_, name)| name).chain(beside);
+    let lost = all.filter(|name| !is_written(name) && *name != SEQ_LENGTHS && !is_provenance(name));
     let lost: Vec<String> = lost.map(|name| format!("`{name}`")).collect();
-    (lists.contains(&tokens.name) && !lost.is_empty() && !table.has("columns")).then(|| {
+    (!lost.is_empty() && !table.has("columns")).then(|| {
         let (lost, ids) = (lost.join(", "), &tokens.name);
         format!("the output leaves out lists that may have a value for each token of `{ids}`: {lost}; {advice}, or confirm with `columns`")
     })

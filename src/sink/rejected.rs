@@ -8,7 +8,7 @@ use arrow_array::StringArray;
 use arrow_schema::DataType;
 
 use super::context::{WriterContext, WrittenCounts};
-use super::documents::why_not_a_document;
+use super::document_rule::DocumentRule;
 use super::file_writer::{OutputFormat, Prepared};
 use super::gather::{ColumnSource, SelectedRows};
 use super::row_group::{Codec, RowGroupEncoder};
@@ -29,12 +29,12 @@ pub struct RejectedRows {
     /// All of the file's columns but the reason.
     columns: Vec<(ColumnSource, OutputField)>,
     encoder: Arc<RowGroupEncoder>,
-    /// If the output holds only tokens, that column. A row that has none is left out too.
-    tokens: Option<ColumnId>,
+    /// An output that holds only tokens leaves out some rows too.
+    rule: Option<DocumentRule>,
 }
 
 impl RejectedRows {
-    pub(super) fn new(scope: &mut Scope, codec: Option<Codec>, tokens: Option<ColumnId>) -> Result<Self> {
+    pub(super) fn new(scope: &mut Scope, codec: Option<Codec>, rule: Option<DocumentRule>) -> Result<Self> {
         let mut columns = vec![
             (ColumnSource::FileName, OutputField::arrow(SOURCE_FILE, DataType::Utf8)),
             (ColumnSource::RowNumber, OutputField::arrow(SOURCE_ROW, DataType::Int64)),
@@ -51,7 +51,7 @@ impl RejectedRows {
         }
         let mut fields: Vec<_> = columns.iter().map(|(_, field)| field.clone()).collect();
         fields.insert(OWN_COLUMNS.len() - 1, OutputField::arrow(REASON, DataType::Utf8));
-        Ok(Self { columns, encoder: Arc::new(RowGroupEncoder::new(&fields, codec)?), tokens })
+        Ok(Self { columns, encoder: Arc::new(RowGroupEncoder::new(&fields, codec)?), rule })
     }
 
     /// The input's columns.
@@ -62,10 +62,8 @@ impl RejectedRows {
     /// `source_file` is the input's relative name.
     pub fn encode(&self, batch: &Batch, source_file: &str, memory: &OutputMemory) -> Result<Encoded> {
         let mut reasons = batch.drop_reasons();
-        if let Some(tokens) = self.tokens.map(|id| batch.layout(id)).transpose()? {
-            for (row, reason) in reasons.iter_mut().enumerate() {
-                *reason = reason.or_else(|| why_not_a_document(&tokens, row));
-            }
+        if let Some(rule) = &self.rule {
+            reasons.iter_mut().zip(rule.reasons(batch)?).for_each(|(reason, own)| *reason = reason.or(own));
         }
         let mut rows = SelectedRows::new(batch, |row| reasons[row].is_some()).gather(&self.columns, source_file)?;
         let reasons = StringArray::from_iter_values(reasons.into_iter().flatten().collect::<Vec<_>>());

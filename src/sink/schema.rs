@@ -41,6 +41,7 @@ impl OutputField {
         let name = &column.name;
         match &column.kind {
             ColumnKind::Arrow(field) => Some(Self::unchanged(name, field)),
+            ColumnKind::Stored { .. } => None,
             ColumnKind::Text => Some(Self::text(name, &Field::new(name, DataType::Utf8, true))),
             ColumnKind::Tokens { vocabulary } => Some(Self::ids(name, id_type(Some(*vocabulary)), Some(*vocabulary))),
             ColumnKind::Tensor(tensor) => {

@@ -220,7 +220,7 @@ pub(super) fn unexpected_column(name: &str, rules: &InputRules) -> String {
 fn check_convertible(field: &Field, column: &InputColumn, kind: &ColumnKind) -> Result<(), String> {
     match kind {
         _ if field.data_type().is_null() => Ok(()),
-        ColumnKind::Arrow(_) => Ok(()),
+        ColumnKind::Arrow(_) | ColumnKind::Stored { .. } => Ok(()),
         ColumnKind::Tensor(planned) => {
             let found = import::tensor_type(field, &column.declared)?;
             let axes_agree = found.shape.iter().zip(&planned.shape).all(|(a, b)| a.zip(*b).is_none_or(|(a, b)| a == b));
@@ -261,6 +261,11 @@ fn convert_and_put(
     batch: &mut Batch,
 ) -> Result<()> {
     let (info, rules, path) = (plan.column(column.id), &plan.input_rules, column.path.as_slice());
+    if let ColumnKind::Stored { .. } = info.kind {
+        let array = import::stored(found, array, path, batch)?;
+        batch.put_arrow(column.id, array);
+        return Ok(());
+    }
     let pinned = rules.use_of(path).pin(found);
     let array = &match pinned == *found {
         true => array.clone(),

@@ -26,7 +26,7 @@ impl Column {
             ColumnKind::Arrow(field) => {
                 (field.data_type().clone(), matches!(import::list_item(field.data_type()), Some((_, Some(1)))))
             }
-            ColumnKind::Text => (TEXT, false),
+            ColumnKind::Text | ColumnKind::Stored { .. } => (TEXT, false),
             ColumnKind::Tokens { .. } => (types::list_of(DataType::Int32), false),
             ColumnKind::Tensor(tensor) => {
                 let element = arrow_type(tensor.dtype).unwrap_or(DataType::Float32);

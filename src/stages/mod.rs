@@ -7,6 +7,7 @@ mod tensor;
 mod text;
 
 pub use self::text::blocklist::URLS_WITHOUT_HOST;
+pub use self::text::chat::{MESSAGES_WITH_SPECIAL_TEXT, labels_and_vocabulary};
 pub use self::text::dedup::{Dedup, DedupOutputs, RowCluster};
 pub use self::text::tokenize::{ROWS_WITH_SPECIAL_TEXT, plain_by_default};
 use crate::gpu::SelfTestCase;
@@ -15,6 +16,7 @@ use crate::plan::Build;
 /// Every op, by the name that a pipeline file gives it.
 pub const OPS: &[(&str, Build)] = &[
     ("tokenize", text::tokenize::build),
+    ("chat", text::chat::build),
     ("fasttext", text::fasttext::build),
     ("gemm", tensor::gemm::build),
     ("sheaf", tensor::sheaf::build),

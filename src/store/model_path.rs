@@ -5,6 +5,7 @@ use std::fmt::{self, Display};
 use std::io;
 use std::path::PathBuf;
 
+use super::failure::unless_missing;
 use super::hub::{self, HubPath};
 
 #[derive(Clone, Debug)]
@@ -74,6 +75,25 @@ impl ModelPath {
                 ModelFile { bytes, commit: Some(commit) }
             }
         })
+    }
+
+    /// For a file beside one that has been read with the same `pins`.
+    pub fn read_if_present(&self, pins: &mut BTreeMap<String, String>) -> io::Result<Option<Vec<u8>>> {
+        match self {
+            Self::Local(path) => unless_missing(std::fs::read(path)),
+            Self::Hub { path, .. } => hub::download_if_present(path, pins),
+        }
+    }
+
+    /// The folder that it is in, if the file is called `name`.
+    pub fn folder_of(&self, name: &str) -> Option<Self> {
+        match self {
+            Self::Local(path) => path.parent().filter(|_| path.ends_with(name)).map(|it| Self::Local(it.to_owned())),
+            Self::Hub { path, .. } => {
+                let (folder, file) = path.path.rsplit_once('/').unwrap_or(("", &path.path));
+                (file == name).then(|| Self::Hub { path: path.with_path(folder), is_folder: true })
+            }
+        }
     }
 
     /// A name that gives `file` again without any pins. `file` must have been read from this path.

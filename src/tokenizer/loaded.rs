@@ -26,6 +26,7 @@ pub struct Tokenizer {
     vocab_size: usize,
     /// Each added token's text, as the file writes it, and its id.
     added_tokens: Vec<(String, u32)>,
+    special_tokens: Vec<String>,
     special_text: Arc<SpecialText>,
     format: TokenizerFormat,
 }
@@ -55,7 +56,7 @@ impl Tokenizer {
         spec.vocab.shrink_to_fit();
         let vocab_size = added_tokens.iter().map(|&(_, id)| id as usize + 1).fold(spec.vocab.len(), usize::max);
         let engine = TokenizerEngine::Native(Arc::new(CpuEngine::new(Spec::Subword(Box::new(spec)))));
-        Self { engine, vocab_size, added_tokens, special_text: Arc::default(), format }
+        Self { engine, vocab_size, added_tokens, special_tokens: Vec::new(), special_text: Arc::default(), format }
     }
 
     pub(super) fn from_trie(trie: Trie) -> Self {
@@ -64,11 +65,18 @@ impl Tokenizer {
 
     pub(super) fn from_hf(engine: HfEngine, format: TokenizerFormat) -> Self {
         let (vocab_size, engine) = (engine.vocab_size(), TokenizerEngine::Hf(engine));
-        Self { engine, vocab_size, added_tokens: Vec::new(), special_text: Arc::default(), format }
+        Self {
+            engine,
+            vocab_size,
+            added_tokens: Vec::new(),
+            special_tokens: Vec::new(),
+            special_text: Arc::default(),
+            format,
+        }
     }
 
-    pub(super) fn with_special_text(self, special_text: SpecialText) -> Self {
-        Self { special_text: Arc::new(special_text), ..self }
+    pub(super) fn with_special_tokens(self, special_tokens: Vec<String>, unmatched: SpecialText) -> Self {
+        Self { special_tokens, special_text: Arc::new(unmatched), ..self }
     }
 
     /// Sets the id that a trie gives for a byte that starts no token. Other tokenizers are returned unchanged.
@@ -88,6 +96,7 @@ impl Tokenizer {
             engine,
             vocab_size,
             added_tokens: Vec::new(),
+            special_tokens: Vec::new(),
             special_text: Arc::default(),
             format: TokenizerFormat::Crayon,
         }
@@ -108,6 +117,18 @@ impl Tokenizer {
     /// The texts of the added tokens. There are none for a tokenizer that the `tokenizers` crate runs.
     pub fn added_tokens(&self) -> impl Iterator<Item = &str> + Clone {
         self.added_tokens.iter().map(|(text, _)| text.as_str())
+    }
+
+    pub fn special_tokens(&self) -> &[String] {
+        &self.special_tokens
+    }
+
+    /// `None` for a trie, and for a tokenizer that the `tokenizers` crate runs.
+    pub(super) fn subword_spec(&self) -> Option<&SubwordSpec> {
+        match &self.engine {
+            TokenizerEngine::Native(engine) if let Spec::Subword(spec) = engine.spec() => Some(spec),
+            _ => None,
+        }
     }
 
     /// The special tokens that are encoded as ordinary text.

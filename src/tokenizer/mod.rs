@@ -4,6 +4,8 @@
 //! threads share. On the CPU, each thread gets a [`RowEncoder`] from [`Tokenizer::encoder`], and may finish its rows
 //! with a [`PostProcessor`]. On a GPU, [`Tokenizer::on_gpu`] gives a [`GpuTokenizer`], which encodes a whole column.
 //!
+//! A [`TokenizerConfig`] has what `transformers` keeps beside the file, and [`TokenOffsets`] places tokens in their text.
+//!
 //! The loader chooses the engine, and the ids do not depend on it. A file that it recognizes becomes a `spec::Spec`,
 //! which `cpu` and `gpu` both run. Any other goes to the `tokenizers` crate, through `hf`.
 
@@ -15,6 +17,7 @@ mod index;
 mod load;
 mod loaded;
 mod normalizer;
+mod offsets;
 mod patterns;
 mod post_processor;
 mod samples;
@@ -28,8 +31,13 @@ mod vocab;
 
 pub use self::encoder::{RowEncoder, RowOutcome};
 pub use self::gpu::{GpuTokenizer, self_test_cases};
-pub use self::load::{ParseOptions, TokenizerFile, compile_vocabulary, decoded_vocabulary, parse};
+pub use self::load::{
+    ParseOptions, TemplateFile, TokenizerConfig, TokenizerFile, TokenizerFileError, compile_vocabulary,
+    decoded_vocabulary, parse,
+};
 pub use self::loaded::{DEFAULT_UNK, Tokenizer, TokenizerFormat};
+pub use self::offsets::TokenOffsets;
 pub use self::patterns::{PATTERN_NAMES, Pattern};
 pub use self::post_processor::PostProcessor;
+pub use self::special_text::SpecialText;
 pub use self::vocab::MAX_VOCAB_SIZE;

@@ -7,6 +7,7 @@
 //! |---|---|---|
 //! | Text | [`is_text`] | [`text`](text()) |
 //! | Tensor | [`tensor_type`] | [`tensor`](tensor()) |
+//! | As each file stores it | None | [`stored`](stored()) |
 //! | Passed through | [`conforms`] | [`Conversion`] |
 //!
 //! Where files differ, [`merge_fields`] finds types that hold them all, as far as each [`FieldUse`] allows.
@@ -19,6 +20,7 @@ mod format;
 mod json_text;
 mod nested;
 mod spark;
+mod stored;
 mod tensor;
 mod text;
 mod type_name;
@@ -31,6 +33,7 @@ pub use field_use::{FieldUse, FieldUses};
 pub use format::{is_plain_tensor, tensor_type};
 pub use json_text::{is_json, json_field, without_marks};
 pub use spark::spark_size_field;
+pub use stored::stored;
 pub use tensor::tensor;
 pub use text::{byte_rows, is_plain_string, is_text, string_bytes, text};
 pub use type_name::{parse_type, type_name};

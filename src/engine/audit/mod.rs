@@ -94,7 +94,7 @@ impl Auditor {
         let began = Instant::now();
         let stages = self.stages_of(batch).into_iter().map(|index| &self.plan.stages[index]);
         let mut columns: BTreeSet<ColumnId> =
-            stages.flat_map(|stage| [&stage.reads, &stage.writes]).flatten().copied().collect();
+            stages.flat_map(|stage| [stage.operands(), stage.writes.clone()]).flatten().collect();
         // What a stage makes as an Arrow array stays in the batch, and is compared there.
         columns.retain(|&id| !batch.is_arrow(id));
         columns.extend(pending.encoded.iter().map(|(id, _)| *id).chain(batch.outputs().map(|(id, _)| id)));
@@ -171,8 +171,8 @@ impl Auditor {
         let planned = &self.plan.stages[index];
         let stage = format!("stage {} (`{}`)", index + 1, planned.op);
         let (arrays, flat): (Vec<ColumnId>, Vec<_>) = planned.writes.iter().partition(|&&id| batch.is_arrow(id));
-        let on_device = sample.batch_before(index, planned.reads.iter().chain(&flat), batch)?;
-        let mut on_cpu = sample.batch_before(index, &planned.reads, batch)?;
+        let on_device = sample.batch_before(index, planned.operands().iter().chain(&flat), batch)?;
+        let mut on_cpu = sample.batch_before(index, &planned.operands(), batch)?;
         on_cpu.begin_stage(index)?;
         planned.stage.run(&mut on_cpu)?;
         let mut exact = planned.stage.verdicts().and_then(|_| compare::verdicts(index, &sample.rows, batch, &on_cpu));

@@ -80,7 +80,7 @@ fn is_small(plan: &Plan, maker: &PlannedStage, id: ColumnId) -> bool {
     match &plan.column(id).kind {
         ColumnKind::Arrow(field) => has_fixed_size(field.data_type()),
         ColumnKind::Text => maker.stage.writes_labels() || maker.stage.verdicts().and_then(Verdicts::flag) == Some(id),
-        ColumnKind::Tokens { .. } => false,
+        ColumnKind::Tokens { .. } | ColumnKind::Stored { .. } => false,
         ColumnKind::Tensor(tensor) => fixed_shape(tensor).is_some_and(|shape| product(&shape) <= MAX_STORED_VALUES),
     }
 }

@@ -75,7 +75,7 @@ fn measure(state: &JobState, file: &SampledFile) -> Result<Sizes> {
     let mut batch = raw.load(&LoadOptions { pool: &memory.pool, on_device: &[] })?;
     for (index, planned) in plan.stages.iter().enumerate() {
         batch.begin_stage(index)?;
-        planned.stage.run(&mut batch)?;
+        planned.run(&mut batch)?;
     }
     let (scale, mut tokens) = (scale(file, &*raw, &plan.for_input(file.name))?, 0);
     if let Some(by_row) = sink.mix.as_ref().map(|mix| mix.tokens_by_row(&batch)).transpose()? {

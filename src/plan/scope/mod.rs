@@ -7,13 +7,14 @@ mod several;
 
 use std::collections::{BTreeMap, HashSet};
 
-use arrow_schema::{FieldRef, Fields, SchemaRef};
+use arrow_schema::{DataType, Field, FieldRef, Fields, SchemaRef};
 use foldhash::HashMap;
 
 use self::names::Resolved;
 pub use self::paths::find_spelling;
 use super::column::{ColumnInfo, ColumnKind, InputColumn};
 use super::document::{Located, TomlDocument};
+use super::stage::LabelledTokens;
 use super::table::Table;
 use crate::batch::{ColumnId, DType, DeclaredTensor, TensorType, import};
 
@@ -43,6 +44,7 @@ pub struct Scope<'a> {
     /// Whether the stage being built uses up the columns that it reads.
     uses_up_inputs: bool,
     vocabularies: BTreeMap<ColumnId, TokenLookup>,
+    labels: Vec<LabelledTokens>,
     /// The stage outputs that have an axis whose length a stage decides for each row, such as its number of windows.
     windowed: Vec<ColumnId>,
     /// The output names of stages that failed to build. Using one is not reported, as it follows from the first
@@ -120,7 +122,7 @@ impl Scope<'_> {
             Resolved::StageOutput(id) => match self.read(id).clone() {
                 ColumnKind::Tensor(tensor) => Some((id, tensor)),
                 ColumnKind::Tokens { .. } => Some((id, TensorType::vector(DType::I32, None))),
-                ColumnKind::Text => self.mistake(name, not_a_tensor, "it holds text"),
+                ColumnKind::Text | ColumnKind::Stored { .. } => self.mistake(name, not_a_tensor, "it holds text"),
                 ColumnKind::Arrow(field) => self.mistake(name, not_a_tensor, format!("it holds {}", field.data_type())),
             },
             Resolved::Field(path, field) => {
@@ -131,6 +133,21 @@ impl Scope<'_> {
             }
             Resolved::Partition(_) => {
                 self.mistake(name, not_a_tensor, "it is a partition, which only `filter`, `compute` and `columns` take")
+            }
+        }
+    }
+
+    /// Looks up a column for a stage that takes any type, and returns it with the type that is planned for it.
+    pub fn stored(&mut self, name: &Located<String>, is_optional: bool) -> Option<(ColumnId, FieldRef)> {
+        if let Resolved::Field(path, field) = self.find(name)? {
+            return Some((self.load(name, path, ColumnKind::Stored { is_optional }), field));
+        }
+        let id = self.any(name)?;
+        match &self.column(id).kind {
+            ColumnKind::Arrow(field) => Some((id, field.clone())),
+            ColumnKind::Text => Some((id, Field::new(&name.value, DataType::Utf8, true).into())),
+            _ => {
+                self.mistake(name, format!("column `{}` cannot be read here", name.value), "it holds a stage's numbers")
             }
         }
     }
@@ -236,6 +253,7 @@ impl<'a> Scope<'a> {
             used_up: HashSet::new(),
             uses_up_inputs: true,
             vocabularies: BTreeMap::new(),
+            labels: Vec::new(),
             windowed: Vec::new(),
             unbuilt: Vec::new(),
             upcoming: Vec::new(),

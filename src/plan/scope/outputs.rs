@@ -2,7 +2,7 @@
 
 use super::Scope;
 use crate::batch::ColumnId;
-use crate::plan::{ColumnKind, Located};
+use crate::plan::{ColumnKind, LabelledTokens, Located};
 
 impl Scope<'_> {
     /// Defines a new column, which the stage being built will put in every batch.
@@ -17,6 +17,20 @@ impl Scope<'_> {
         self.writes.push(id);
         self.stage_outputs.push(id);
         Some(id)
+    }
+
+    /// Adds a column that only the stage being built uses. `description` is for messages.
+    pub fn unnamed(&mut self, description: &str, kind: ColumnKind) -> ColumnId {
+        self.push(&Located { value: description.to_owned(), span: 0..0 }, kind)
+    }
+
+    pub fn set_labels(&mut self, labels: Option<LabelledTokens>) {
+        self.labels.extend(labels);
+    }
+
+    /// The name of each column of labels that a stage has made, after the tokens that it is for.
+    pub fn labels(&self) -> impl Iterator<Item = (ColumnId, &str)> {
+        self.labels.iter().map(|made| (made.ids, self.column(made.labels).name.as_str()))
     }
 
     /// Like [`Scope::define`], but if the name is taken, the new column takes the old one's place for later stages and

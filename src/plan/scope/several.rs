@@ -28,7 +28,7 @@ impl Scope<'_> {
         match &self.column(id).kind {
             ColumnKind::Tensor(tensor) => &tensor.shape,
             ColumnKind::Tokens { .. } => &[None],
-            ColumnKind::Text | ColumnKind::Arrow(_) => &[],
+            ColumnKind::Text | ColumnKind::Arrow(_) | ColumnKind::Stored { .. } => &[],
         }
     }
 }

@@ -14,15 +14,18 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow_schema::DataType;
+use indicatif::HumanCount;
 
 use best_fit::BestFit;
 use concat::Concat;
-use file::{PackedFile, TOKENS_DROPPED, TOKENS_PADDING};
-pub use options::{KEYS, PackOptions};
+pub use file::TOKENS_DROPPED;
+use file::{PackedFile, TOKENS_PADDING};
+pub use options::{CarriedLabels, KEYS, PackOptions, TooLong};
 use options::{Mode, Remainder};
 use row_shuffle::RowShuffle;
 
 use super::context::{WriterContext, WrittenCounts};
+use super::document_rule::{ROWS_TOO_LONG, TOKENS_TOO_LONG};
 use super::documents::{Documents, Sequence, TOKENS_WRITTEN};
 use super::output_file::OutputFile;
 use super::parquet_file::ParquetFile;
@@ -32,11 +35,10 @@ use super::shuffle::Shuffle;
 use crate::batch::{DType, list_of};
 use crate::error::Result;
 use crate::memory::Budget;
+use crate::plan::IGNORED_LABEL;
 
 /// The share of padding, or of dropped tokens, above which a run warns.
 const TOLERATED_WASTE: f64 = 0.01;
-/// The label that PyTorch's losses ignore.
-const IGNORED_LABEL: i64 = -100;
 
 /// The columns of a packed output, and how its rows are made.
 pub struct PackedFormat {
@@ -59,18 +61,19 @@ enum Provenance {
 }
 
 impl PackedFormat {
-    /// `columns` are the ids, and then those in `with`.
+    /// `columns` are the ids, and then those that are carried. `labels` is an index among them.
     pub fn new(
         columns: Vec<(OutputField, DType)>,
+        labels: Option<usize>,
         pack: PackOptions,
         codec: Option<Codec>,
         has_provenance: bool,
         shuffle: Option<Shuffle>,
     ) -> Result<Self> {
-        let padding = columns.iter().enumerate().map(|(index, (output, dtype))| {
-            let value = match pack.remainder {
+        let padding = columns.iter().enumerate().map(|(index, (_, dtype))| {
+            let value: i64 = match pack.remainder {
                 Remainder::Pad(id) if index == 0 => id.into(),
-                _ if output.field.name() == "labels" && matches!(dtype, DType::I32 | DType::I64) => IGNORED_LABEL,
+                _ if labels == Some(index) && matches!(dtype, DType::I32 | DType::I64) => IGNORED_LABEL.into(),
                 _ => 0,
             };
             value.to_le_bytes()[..dtype.size()].to_vec()
@@ -112,13 +115,23 @@ impl PackedFormat {
 /// What to tell the user about a run with these counters.
 pub fn warnings(counters: &BTreeMap<String, u64>) -> Vec<String> {
     let count = |name: &str| counters.get(name).copied().unwrap_or(0);
+    let too_long = format!(
+        "raise `length` under `pack`, which {} documents exceed; `too_long` says whether those are dropped or cut",
+        HumanCount(count(ROWS_TOO_LONG))
+    );
+    let remainders = count(TOKENS_DROPPED).saturating_sub(count(TOKENS_TOO_LONG));
     let wastes = [
-        (TOKENS_PADDING, "of the packed output is padding", "use `remainder = \"keep\"`, or fewer and larger files"),
-        (TOKENS_DROPPED, "of the tokens were dropped as remainders", "each file loses one; use `remainder = \"keep\"`"),
+        (
+            count(TOKENS_PADDING),
+            "of the packed output is padding",
+            "use `remainder = \"keep\"`, or fewer and larger files",
+        ),
+        (remainders, "of the tokens were dropped as remainders", "each file loses one; use `remainder = \"keep\"`"),
+        (count(TOKENS_TOO_LONG), "of the tokens were left out as too long", &too_long),
     ];
-    let warning = |(name, what, advice): (&str, &str, &str)| {
-        let share = count(name) as f64 / (count(name) + count(TOKENS_WRITTEN)) as f64;
-        (share > TOLERATED_WASTE).then(|| format!("{:.1}% {what} ({} tokens): {advice}", share * 100.0, count(name)))
+    let warning = |(tokens, what, advice): (u64, &str, &str)| {
+        let share = tokens as f64 / (tokens + count(TOKENS_WRITTEN)) as f64;
+        (share > TOLERATED_WASTE).then(|| format!("{:.1}% {what} ({tokens} tokens): {advice}", share * 100.0))
     };
     wastes.into_iter().filter_map(warning).collect()
 }

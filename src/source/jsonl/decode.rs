@@ -181,6 +181,7 @@ fn read_as(column: &InputColumn, plan: &Plan, sampled: &Fields) -> Field {
     let info = plan.column(column.id);
     match &info.kind {
         ColumnKind::Arrow(planned) => plan.input_rules.use_of(&column.path).pin(planned),
+        ColumnKind::Stored { .. } => import::json_field(&info.name),
         ColumnKind::Tensor(planned) => {
             // With a declared shape, the lists may be flat or nested, and only the sample shows which.
             let found = sampled.find(&column.path[0]).and_then(|(_, top)| columns::find_within(top, &column.path[1..]));

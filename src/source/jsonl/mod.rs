@@ -28,6 +28,7 @@ mod string;
 #[cfg(test)]
 mod tests;
 mod text;
+mod tree;
 mod utf16;
 mod value;
 
@@ -37,6 +38,7 @@ use std::sync::Arc;
 
 pub use self::observed::ObservedRows;
 pub use self::stream::decode_text;
+pub use self::tree::{JsonNode, parse_json};
 
 use self::decode::LineDecoder;
 use self::lines::{LineBlock, LineOverhead, LineReader};

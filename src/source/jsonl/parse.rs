@@ -139,6 +139,14 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// Checks a text that may hold a value of any kind.
+    pub fn document(&mut self, text: &'a str) -> Parsed<Value<'_>> {
+        (self.text, self.at, self.values, self.room) = (text, 0, 0, MAX_NESTED_NODES);
+        self.nodes.clear();
+        let json = self.value(0)?;
+        if self.peek().is_some() { self.expected("the end") } else { Ok(Value { json, noted: Members(&self.nodes) }) }
+    }
+
     fn rest(&self) -> &'a [u8] {
         &self.text.as_bytes()[self.at..]
     }
@@ -279,7 +287,7 @@ impl<'a> Parser<'a> {
         if self.peek() != Some(b'"') {
             return self.expected("a key in double quotes");
         }
-        let key = unescape_key(self.string()?);
+        let key = unescape(self.string()?);
         if !self.take_token(b':') {
             return self.expected("`:`");
         }
@@ -331,13 +339,14 @@ impl<'a> Parser<'a> {
     }
 }
 
-fn unescape_key(quoted: &str) -> Option<Cow<'_, str>> {
+/// `None` if the string has half of a surrogate pair.
+pub(super) fn unescape(quoted: &str) -> Option<Cow<'_, str>> {
     let escaped = &quoted[1..quoted.len() - 1];
     if !escaped.contains('\\') {
         return Some(escaped.into());
     }
-    let mut key = vec![0; escaped.len() + string::SLACK];
-    let len = string::unescape(escaped.as_bytes(), &mut key)?;
-    key.truncate(len);
-    String::from_utf8(key).ok().map(Cow::from)
+    let mut text = vec![0; escaped.len() + string::SLACK];
+    let len = string::unescape(escaped.as_bytes(), &mut text)?;
+    text.truncate(len);
+    String::from_utf8(text).ok().map(Cow::from)
 }

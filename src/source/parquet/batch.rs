@@ -92,7 +92,7 @@ impl ParquetBatch {
             ColumnKind::Text => !field.data_type().is_null(),
             ColumnKind::Tensor(_) => import::is_plain_tensor(field, &column.declared),
             ColumnKind::Arrow(_) => plan.written_text.contains(&column.id) && import::is_plain_string(field),
-            ColumnKind::Tokens { .. } => false,
+            ColumnKind::Tokens { .. } | ColumnKind::Stored { .. } => false,
         };
         let position = is_plain.then(|| self.projection.positions(index).start)?;
         let page_range = |slice: &RowGroupSlice| {

@@ -107,7 +107,7 @@ impl Bounds {
                     }
                 }
             }
-            ColumnKind::Text => (ValueKind::Text, None, 0),
+            ColumnKind::Text | ColumnKind::Stored { .. } => (ValueKind::Text, None, 0),
             ColumnKind::Tokens { .. } => return refuse(several(&"a list of tokens"), advice::for_tokens(table)),
             ColumnKind::Tensor(tensor) if scope.has_several_values(column) => {
                 return refuse(several(tensor), advice::for_lists(table, tensor.rank()));

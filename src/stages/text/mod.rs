@@ -1,6 +1,7 @@
 //! The ops that read text.
 
 pub mod blocklist;
+pub mod chat;
 pub mod decontaminate;
 pub mod dedup;
 pub mod fasttext;

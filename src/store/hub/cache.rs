@@ -40,6 +40,15 @@ impl HubCache {
         fs::read(self.snapshot(commit, path)).ok()
     }
 
+    /// Whether the Hub has said that this commit has no such file.
+    pub fn lacks(&self, commit: &str, path: &str) -> bool {
+        self.absence(commit, path).is_file()
+    }
+
+    pub fn write_absence(&self, commit: &str, path: &str) -> io::Result<()> {
+        write_atomically(&self.absence(commit, path), &[])
+    }
+
     /// The file's contents, if they were downloaded for any commit.
     pub fn read_blob(&self, file: &Resolved) -> Option<Vec<u8>> {
         fs::read(self.0.join(blob(file))).ok().filter(|bytes| bytes.len() as u64 == file.size)
@@ -62,6 +71,10 @@ impl HubCache {
             Err(_) if !link.is_file() => write_atomically(&link, bytes),
             _ => Ok(()),
         }
+    }
+
+    fn absence(&self, commit: &str, path: &str) -> PathBuf {
+        self.0.join(".no_exist").join(commit).join(path)
     }
 
     fn snapshot(&self, commit: &str, path: &str) -> PathBuf {

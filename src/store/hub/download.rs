@@ -9,6 +9,7 @@ use super::path::{HubPath, invalid};
 use super::read::RangeReader;
 use super::resolve::resolve;
 use super::retry::{Backoff, is_outage};
+use crate::store::failure::unless_missing;
 use crate::store::remote::wait;
 
 /// Returns the commit that the file's revision resolves to, and the file at that commit.
@@ -22,6 +23,20 @@ pub fn download(file: &HubPath, pins: &mut BTreeMap<String, String>) -> io::Resu
     let (commit, bytes) = fetch(&pins.get(&key).map_or_else(|| file.clone(), |commit| file.at(commit)))?;
     pins.insert(key, commit.clone());
     Ok((commit, bytes))
+}
+
+/// Like [`download`], for a file that a repository may lack. It is for after another of its files, which pins the commit.
+pub fn download_if_present(file: &HubPath, pins: &mut BTreeMap<String, String>) -> io::Result<Option<Vec<u8>>> {
+    let (cache, commit) = (HubCache::of(&file.repo), pins.get(&file.repo.pin_key("hub")).cloned().unwrap_or_default());
+    // Offline, `transformers` too takes a file that is not in the cache to be absent.
+    if cache.lacks(&commit, &file.path) || (is_offline() && !cache.has(&commit, &file.path)) {
+        return Ok(None);
+    }
+    let found = unless_missing(download(file, pins))?;
+    if found.is_none() {
+        drop(cache.write_absence(&commit, &file.path));
+    }
+    Ok(found.map(|(_, bytes)| bytes))
 }
 
 fn fetch(file: &HubPath) -> io::Result<(String, Vec<u8>)> {

@@ -18,7 +18,7 @@ mod resolve;
 mod retry;
 mod tree;
 
-pub use download::download;
+pub use download::{download, download_if_present};
 pub use path::{HubPath, is_repo_name};
 pub use read::RangeReader;
 pub use resolve::{get, head};

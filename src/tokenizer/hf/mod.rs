@@ -135,6 +135,12 @@ impl HfEngine {
         }
     }
 
+    /// The bytes of `text` that each of its tokens starts and ends at.
+    pub fn offsets(&self, text: &str) -> Result<Vec<(usize, usize)>, String> {
+        let encoding = catch_panic(|| self.tokenizer.encode(text, false))?.map_err(|error| error.to_string())?;
+        Ok(encoding.get_offsets().to_vec())
+    }
+
     /// Each token's id and the text that it stands for, in no order.
     pub fn decoded_tokens(&self) -> Vec<(u32, Vec<u8>)> {
         let is_byte_level = matches!(self.tokenizer.get_decoder(), Some(DecoderWrapper::ByteLevel(_)));

@@ -17,6 +17,8 @@ pub struct TokenizerFile {
     pub bytes: Vec<u8>,
     /// For a file on the Hub, the commit that it is from.
     pub commit: Option<String>,
+    /// The model's folder, if the file has the name that it has in one.
+    pub(super) folder: Option<ModelPath>,
 }
 
 /// What could not be read, and why.
@@ -37,10 +39,17 @@ impl TokenizerFile {
     ) -> Result<Self, TokenizerFileError> {
         let is_file_name = [".json", ".dat", ".tiktoken", ".model"].iter().any(|suffix| name.ends_with(suffix));
         if let Some(model) = ModelPath::of_hub_name(name).filter(|_| !is_file_name && !path.exists()) {
-            let fetched = model.with_revision(revision).and_then(|model| model.join(FILE_NAME).read(pins));
+            let fetched =
+                model.with_revision(revision).and_then(|model| Ok((model.join(FILE_NAME).read(pins)?, model)));
             let title = format!("cannot get `{name}` from the Hugging Face Hub, and there is no such file");
-            let ModelFile { bytes, commit } = fetched.map_err(|cause| TokenizerFileError { title, cause })?;
-            return Ok(Self { name: format!("{name}/{FILE_NAME}"), location: name.into(), bytes, commit });
+            let (ModelFile { bytes, commit }, model) = fetched.map_err(|cause| TokenizerFileError { title, cause })?;
+            return Ok(Self {
+                name: format!("{name}/{FILE_NAME}"),
+                location: name.into(),
+                bytes,
+                commit,
+                folder: Some(model),
+            });
         }
         let named = ModelPath::parse(name, path.to_owned()).and_then(|named| named.with_revision(revision));
         let named = named.map_err(|cause| TokenizerFileError { title: "this URL cannot be used".into(), cause })?;
@@ -51,7 +60,8 @@ impl TokenizerFile {
                 ModelPath::Local(path) => std::path::absolute(path)?.display().to_string(),
                 ModelPath::Hub { .. } => path.exact_name(&file),
             };
-            Ok(Self { name: path.to_string(), location, bytes: file.bytes, commit: file.commit })
+            let folder = path.folder_of(FILE_NAME);
+            Ok(Self { name: path.to_string(), location, bytes: file.bytes, commit: file.commit, folder })
         };
         read().map_err(|cause| TokenizerFileError { title: format!("cannot read {path}"), cause })
     }

@@ -1,5 +1,6 @@
 //! Loads a tokenizer: `file` finds and reads it, and [`parse`] tells its format from its first bytes and its name.
 
+mod config;
 mod crayon;
 mod file;
 mod json;
@@ -8,8 +9,9 @@ mod tiktoken;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+pub use self::config::{TemplateFile, TokenizerConfig};
 pub use self::crayon::compile_vocabulary;
-pub use self::file::TokenizerFile;
+pub use self::file::{TokenizerFile, TokenizerFileError};
 use super::loaded::Tokenizer;
 use super::patterns::Pattern;
 use super::trie::{self, Trie};

@@ -100,7 +100,7 @@ impl Stage for Blocklist {
         Placement::Host("it reads one short value a row".to_owned())
     }
 
-    fn warning(&self) -> Option<String> {
+    fn warnings(&self) -> Vec<String> {
         let is_most = |entries: usize| 2 * entries > self.list.len();
         let what = match self.list.len() {
             0 => "has no entry, so no row is in it",
@@ -108,9 +108,9 @@ impl Stage for Blocklist {
             _ if is_most(self.list.domains) && !self.has_by => {
                 "seems to hold domains, but is compared with whole values; set `by` to \"domain\", or to \"exact\" if that is meant"
             }
-            _ => return None,
+            _ => return Vec::new(),
         };
-        Some(format!("the list of `{}` {what}", self.verdicts.name()))
+        vec![format!("the list of `{}` {what}", self.verdicts.name())]
     }
 
     fn details(&self) -> Vec<(&'static str, String)> {

@@ -98,8 +98,8 @@ impl Stage for Decontaminate {
         Ok(Box::new(DeviceDecontaminate::new(self.clone(), gpu)?))
     }
 
-    fn warning(&self) -> Option<String> {
-        self.benchmarks.warning().map(|warning| format!("`{}` {warning}", self.verdicts.name()))
+    fn warnings(&self) -> Vec<String> {
+        Vec::from_iter(self.benchmarks.warning().map(|warning| format!("`{}` {warning}", self.verdicts.name())))
     }
 
     fn details(&self) -> Vec<(&'static str, String)> {

@@ -1,7 +1,8 @@
 //! The columns and counters that the stage writes, on the CPU and on a GPU alike.
 
-use crate::batch::{Batch, ColumnId, DType, HostColumn, Layout};
+use crate::batch::{Batch, ColumnId, DType, HostColumn, Layout, TensorType};
 use crate::error::Result;
+use crate::plan::{ColumnKind, Scope, Table};
 
 /// The summary's count of rows that `max_tokens` shortened.
 pub const ROWS_CUT: &str = "rows_cut";
@@ -20,6 +21,20 @@ pub struct TokenizeColumns {
 }
 
 impl TokenizeColumns {
+    /// Defines the `count` column, if the stage has that key. `text` and `ids` are `None` after a mistake.
+    pub fn new(
+        table: &Table,
+        scope: &mut Scope,
+        text: Option<ColumnId>,
+        ids: Option<ColumnId>,
+        vocabulary: usize,
+    ) -> Option<Self> {
+        let number = ColumnKind::Tensor(TensorType::scalar(DType::I32));
+        let count = table.item("count").and_then(|item| scope.define(&item.located()?, number));
+        let id_type = if vocabulary <= 1 << u16::BITS { DType::U16 } else { DType::I32 };
+        Some(Self { text: text?, ids: ids?, id_type, count })
+    }
+
     /// Puts the `count` column, if there is one, for ids that have this layout.
     pub fn put_count(&self, batch: &mut Batch, ids: &Layout) -> Result<()> {
         if let Some(column) = self.count {

@@ -5,13 +5,16 @@ use std::sync::Arc;
 use super::columns::{ROWS_CUT, ROWS_WITH_SPECIAL_TEXT, TokenizeColumns, UNKNOWN_BYTES};
 use super::device::TokenizeOnDevice;
 use super::id_buffers::{self, IdBuffers};
+use super::options::TokenizerSource;
 use crate::batch::{Batch, HostColumn, Layout, LayoutBuilder};
 use crate::error::{Error, Result};
 use crate::gpu::Gpu;
-use crate::plan::{DeviceStage, Placement, Stage};
+use crate::plan::{DeviceStage, Placement, Scope, Stage};
 use crate::tokenizer::{PostProcessor, RowEncoder, RowOutcome, Tokenizer};
 
 pub struct Tokenize {
+    /// The op that it runs for.
+    pub op: &'static str,
     pub tokenizer: Arc<Tokenizer>,
     pub post_processor: PostProcessor,
     /// Whether the pipeline has the key `special_text`, and so has decided what becomes of such text.
@@ -58,9 +61,9 @@ impl Stage for Tokenize {
         self.tokenizer.fallback_reason().is_some()
     }
 
-    fn warning(&self) -> Option<String> {
-        let reason = self.tokenizer.fallback_reason()?;
-        Some(format!("`tokenize` falls back to the `tokenizers` crate, on the CPU and many times slower: {reason}"))
+    fn warnings(&self) -> Vec<String> {
+        let slow = "falls back to the `tokenizers` crate, on the CPU and many times slower";
+        Vec::from_iter(self.tokenizer.fallback_reason().map(|reason| format!("`{}` {slow}: {reason}", self.op)))
     }
 
     fn missing_end_token(&self) -> Option<&'static str> {
@@ -73,6 +76,31 @@ impl Stage for Tokenize {
 }
 
 impl Tokenize {
+    pub fn new(
+        op: &'static str,
+        tokenizer: Tokenizer,
+        TokenizerSource { location, commit }: TokenizerSource,
+        post_processor: PostProcessor,
+        columns: TokenizeColumns,
+        scope: &mut Scope,
+    ) -> Self {
+        let (engine, reason) = tokenizer.engine_and_reason();
+        tracing::debug!(
+            tokenizer = location,
+            engine,
+            reason,
+            vocabulary = tokenizer.vocab_size(),
+            "loaded a tokenizer"
+        );
+        let mut details = vec![("engine", engine.to_owned()), ("engine_reason", reason), ("tokenizer", location)];
+        details.extend(commit.map(|commit| ("commit", commit)));
+        let tokenizer = Arc::new(tokenizer);
+        let for_later_stages = Arc::clone(&tokenizer);
+        scope.set_vocabulary(columns.ids, move |text| for_later_stages.token_to_id(text));
+        let (has_special_text_key, end_token_advice, id_buffers) = Default::default();
+        Self { op, tokenizer, post_processor, has_special_text_key, columns, details, end_token_advice, id_buffers }
+    }
+
     /// Appends the ids of every row that is kept, and returns their layout. The encoder's scratch memory is freed on
     /// return.
     fn encode_rows(&self, batch: &mut Batch, mut encoder: RowEncoder, ids: &mut Vec<u32>) -> Result<Layout> {

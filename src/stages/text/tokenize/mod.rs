@@ -10,13 +10,11 @@ mod id_buffers;
 mod options;
 
 use std::any::Any;
-use std::sync::Arc;
 
-pub use self::columns::ROWS_WITH_SPECIAL_TEXT;
-use self::columns::TokenizeColumns;
-use self::host::Tokenize;
+pub use self::columns::{ROWS_WITH_SPECIAL_TEXT, TokenizeColumns};
+pub use self::host::Tokenize;
 use self::options::TokenizeOptions;
-use crate::batch::{DType, TensorType};
+pub use self::options::{TokenizerSource, max_text_tokens, parse_tokenizer, read_tokenizer_file};
 use crate::plan::{ColumnKind, Scope, Stage, Table};
 use crate::tokenizer::MAX_VOCAB_SIZE;
 
@@ -24,34 +22,16 @@ pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
     table.allow(options::KEYS);
     let text = Scope::name(table, "input").and_then(|name| scope.text(&name));
     let output = Scope::name(table, "output");
-    let count_name = table.item("count").and_then(|item| item.located());
     let options = options::read(table);
 
     // The columns are defined even after a mistake, so that later tables are still checked.
     let vocabulary = options.as_ref().map_or(MAX_VOCAB_SIZE as usize, TokenizeOptions::vocab_size);
     let ids = output.and_then(|name| scope.define(&name, ColumnKind::Tokens { vocabulary }));
-    let count = count_name.and_then(|name| scope.define(&name, ColumnKind::Tensor(TensorType::scalar(DType::I32))));
-    let id_type = if vocabulary <= 1 << u16::BITS { DType::U16 } else { DType::I32 };
-    let columns = TokenizeColumns { text: text?, ids: ids?, id_type, count };
+    let columns = TokenizeColumns::new(table, scope, text, ids, vocabulary)?;
 
-    let TokenizeOptions { tokenizer, post_processor, end_token_advice, location, commit } = options?;
-    let (engine, reason) = tokenizer.engine_and_reason();
-    tracing::debug!(tokenizer = location, engine, reason, vocabulary, "loaded a tokenizer");
-    let mut details = vec![("engine", engine.to_owned()), ("engine_reason", reason), ("tokenizer", location)];
-    details.extend(commit.map(|commit| ("commit", commit)));
-    let tokenizer = Arc::new(tokenizer);
-    let for_later_stages = Arc::clone(&tokenizer);
-    scope.set_vocabulary(columns.ids, move |text| for_later_stages.token_to_id(text));
-    let (has_special_text_key, id_buffers) = (table.has("special_text"), Default::default());
-    Some(Box::new(Tokenize {
-        tokenizer,
-        post_processor,
-        has_special_text_key,
-        columns,
-        details,
-        end_token_advice,
-        id_buffers,
-    }))
+    let TokenizeOptions { tokenizer, post_processor, end_token_advice, source } = options?;
+    let stage = Tokenize::new("tokenize", tokenizer, source, post_processor, columns, scope);
+    Some(Box::new(Tokenize { has_special_text_key: table.has("special_text"), end_token_advice, ..stage }))
 }
 
 /// The special tokens that `stage` encodes as ordinary text only because that is the default.

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use crate::error::BoxedError;
 use crate::plan::{Table, suggestion};
 use crate::tokenizer::{
     self, MAX_VOCAB_SIZE, PATTERN_NAMES, ParseOptions, Pattern, PostProcessor, Tokenizer, TokenizerFile,
@@ -29,10 +30,21 @@ pub struct TokenizeOptions {
     pub post_processor: PostProcessor,
     /// How to make the stage end each row with a token.
     pub end_token_advice: &'static str,
+    pub source: TokenizerSource,
+}
+
+/// Where a tokenizer can be found again.
+pub struct TokenizerSource {
     /// An absolute path, or a Hub name.
     pub location: String,
     /// For a Hub name, the commit that it resolved to.
     pub commit: Option<String>,
+}
+
+impl TokenizerSource {
+    pub fn of(file: &TokenizerFile) -> Self {
+        Self { location: file.location.clone(), commit: file.commit.clone() }
+    }
 }
 
 impl TokenizeOptions {
@@ -50,12 +62,9 @@ pub fn read(table: &Table) -> Option<TokenizeOptions> {
     let add_special_tokens = table.or("add_special_tokens", false);
     let max_tokens = table.optional::<usize>("max_tokens");
 
-    let file = read_file(table)?;
+    let file = read_tokenizer_file(table)?;
     let options = ParseOptions { match_special, pattern: pattern.map_or(Some(None), |known| known.map(Some))? };
-    let mut tokenizer = match tokenizer::parse(&file.name, &file.bytes, options) {
-        Ok(tokenizer) => tokenizer,
-        Err(cause) => return mistake(table, "tokenizer", format!("cannot load {}", file.name), cause.to_string()),
-    };
+    let mut tokenizer = parse_tokenizer(table, &file, options)?;
     let is_crayon = matches!(tokenizer.format(), TokenizerFormat::Crayon);
     if is_crayon {
         let mut id = tokenizer::DEFAULT_UNK;
@@ -92,7 +101,7 @@ pub fn read(table: &Table) -> Option<TokenizeOptions> {
         }
         false => "give `tokenize` the model's end token as `eos`",
     };
-    Some(TokenizeOptions { tokenizer, post_processor, end_token_advice, location: file.location, commit: file.commit })
+    Some(TokenizeOptions { tokenizer, post_processor, end_token_advice, source: TokenizerSource::of(&file) })
 }
 
 /// A regular expression that could split text has some operator, so anything else, such as `gpt-3.5`, is taken for
@@ -105,7 +114,7 @@ fn read_pattern(table: &Table, text: &str) -> Option<Pattern> {
     Pattern::for_ranks(text).map_or_else(unusable, Some)
 }
 
-fn read_file(table: &Table) -> Option<TokenizerFile> {
+pub fn read_tokenizer_file(table: &Table) -> Option<TokenizerFile> {
     // The settings record the file's contents in place of these two keys.
     let revision = table.unrecorded::<String>("revision");
     let name = table.required_item("tokenizer")?.unrecorded::<String>()?;
@@ -126,6 +135,12 @@ fn read_file(table: &Table) -> Option<TokenizerFile> {
     }
 }
 
+pub fn parse_tokenizer(table: &Table, file: &TokenizerFile, options: ParseOptions) -> Option<Tokenizer> {
+    let unusable =
+        |cause: BoxedError| mistake(table, "tokenizer", format!("cannot load {}", file.name), cause.to_string());
+    tokenizer::parse(&file.name, &file.bytes, options).map_or_else(unusable, Some)
+}
+
 /// The post-processor in the tokenizer's file, which `add_special_tokens` asks for.
 fn own_post_processor(table: &Table, tokenizer: &Tokenizer) -> Option<PostProcessor> {
     for key in ["bos", "eos"].into_iter().filter(|key| table.has(key)) {
@@ -136,7 +151,7 @@ fn own_post_processor(table: &Table, tokenizer: &Tokenizer) -> Option<PostProces
     tokenizer.post_processor().map_or_else(unusable, Some)
 }
 
-fn max_text_tokens(table: &Table, post_processor: &PostProcessor, max_tokens: usize) -> Option<usize> {
+pub fn max_text_tokens(table: &Table, post_processor: &PostProcessor, max_tokens: usize) -> Option<usize> {
     let special = post_processor.special_tokens();
     if max_tokens <= special {
         let hint = format!("it counts the {special} special tokens too, so it must be at least {}", special + 1);

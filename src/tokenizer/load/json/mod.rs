@@ -36,8 +36,8 @@ pub fn parse(json: &str, match_special: bool) -> Result<Option<Tokenizer>, Boxed
         Err(NotNative::Unsupported(feature)) => load_with_hf(json, match_special, &feature)?,
     };
     check_vocab_size(tokenizer.vocab_size())?;
-    let unmatched = if match_special { Vec::new() } else { special_tokens };
-    Ok(Some(tokenizer.with_special_text(SpecialText::new(unmatched)?)))
+    let unmatched = if match_special { Vec::new() } else { special_tokens.clone() };
+    Ok(Some(tokenizer.with_special_tokens(special_tokens, SpecialText::new(unmatched)?)))
 }
 
 fn recognize(file: TokenizerJson, match_special: bool) -> Result<Loaded, NotNative> {

@@ -1,0 +1,175 @@
+//! A compiled chat template, and each thread's handle for rendering with it.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use chrono::NaiveDate;
+use minijinja::syntax::SyntaxConfig;
+use minijinja::{AutoEscape, Environment, Error, ErrorKind, Value};
+
+use super::conversation::Conversation;
+use super::probe::{Probes, Traced, check_spans};
+use super::python;
+use super::rewrite::rewrite;
+use super::trace::{self, Stretch};
+use super::turns::Turns;
+
+const NAME: &str = "template";
+
+/// A template may run this many instructions, or make 64 times as many bytes, for any conversation. It gets more for
+/// each value and byte of that, and for each pair of messages, since many look back from every message.
+const BASE_FUEL: u64 = 1_000_000;
+const FUEL_PER_VALUE: u64 = 2000;
+const FUEL_PER_BYTE: u64 = 4;
+const FUEL_PER_PAIR: u64 = 100;
+
+/// The variables that are the same for every conversation.
+pub type Variables = Vec<(String, Value)>;
+
+/// It has no loader and no `include`, so it cannot read files.
+pub struct ChatTemplate {
+    environment: Environment<'static>,
+    /// The variables and functions that it reads and does not define.
+    reads: HashSet<String>,
+    has_generation_tags: bool,
+    turns: Option<Turns>,
+}
+
+/// How a template's labels are found, for the user.
+pub struct Labelling {
+    pub description: String,
+    pub warning: Option<String>,
+}
+
+impl ChatTemplate {
+    /// `today` is called only if the template prints the date. The error says where the source is wrong.
+    pub fn compile(
+        source: &str,
+        variables: &Variables,
+        is_labelled: bool,
+        today: impl FnOnce() -> NaiveDate,
+    ) -> Result<Self, String> {
+        let syntax = SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build().map_err(describe)?;
+        let rewritten = rewrite(&source.replace("\r\n", "\n").replace('\r', "\n"), &syntax, is_labelled);
+        let rewritten = rewritten.map_err(describe)?;
+        let mut environment = Environment::new();
+        environment.set_syntax(syntax);
+        environment.set_auto_escape_callback(|_| AutoEscape::None);
+        environment.add_template_owned(NAME, rewritten.source).map_err(describe)?;
+        let reads = environment.get_template(NAME).map_err(describe)?.undeclared_variables(false);
+        python::add_to(&mut environment);
+        trace::add_to(&mut environment);
+        if reads.contains(python::STRFTIME_NOW) {
+            python::set_date(&mut environment, today());
+        }
+        environment.add_global("tools", ());
+        environment.add_global("documents", ());
+        environment.add_global("add_generation_prompt", false);
+        variables.iter().for_each(|(name, value)| environment.add_global(name.clone(), value.clone()));
+        Ok(Self { environment, reads, has_generation_tags: rewritten.has_generation_tags, turns: None })
+    }
+
+    pub fn reads(&self, variable: &str) -> bool {
+        self.reads.contains(variable)
+    }
+
+    /// Renders some small conversations, to learn where the assistant's turns are and to check that. The error says why
+    /// they cannot be found.
+    pub fn find_turns<'a>(&mut self, added_tokens: impl Iterator<Item = &'a str>) -> Result<Labelling, String> {
+        let tried = self.probe(Probes { has_parts: false });
+        let is_usable = |(_, dialogue, _): &(_, Traced, _)| dialogue.text.contains(super::probe::REPLY);
+        let with_parts = || self.probe(Probes { has_parts: true }).ok().filter(is_usable);
+        let tried = if tried.as_ref().is_ok_and(is_usable) { tried } else { with_parts().map_or(tried, Ok) };
+        if self.has_generation_tags {
+            // The tags are their author's word, so this is only a doubt.
+            let fault = tried.ok().and_then(|(_, probe, _)| check_spans(&probe.text, &self.spans(&probe)).err());
+            let warning = fault.map(|fault| format!("by the template's `generation` tags, {fault}"));
+            return Ok(Labelling { description: "the template's `generation` tags".into(), warning });
+        }
+        let (prompt, dialogue, others) = tried.map_err(|cause| format!("it fails on a plain dialogue: {cause}"))?;
+        let turns = Turns::learn(&prompt, &dialogue, &others, added_tokens)?;
+        for probe in [&dialogue].into_iter().chain(&others) {
+            check_spans(&probe.text, &turns.spans(&probe.text, &probe.stretches))?;
+        }
+        let warning = (!turns.ends_last_turn(&dialogue)).then(|| {
+            "the template ends a conversation's last reply with no token, so a model will not learn to stop there; give \
+             `template` a copy that adds one, within `generation` tags"
+                .to_owned()
+        });
+        let description = turns.describe();
+        self.turns = Some(turns);
+        Ok(Labelling { description, warning })
+    }
+
+    /// Returns the generation prompt, a dialogue, and those of the other probes that the template takes.
+    fn probe(&self, probes: Probes) -> Result<(String, Traced, Vec<Traced>), String> {
+        let mut renderer = self.renderer();
+        let mut render = |conversation: &Conversation, asks: bool| {
+            let stretches = renderer.trace(conversation, Some(("add_generation_prompt", asks.into())))?;
+            Ok::<_, String>(Traced { text: String::from_utf8_lossy(&renderer.text).into(), stretches })
+        };
+        let dialogue = render(&probes.dialogue(), false)?;
+        let (plain, asking) = (render(&probes.question(), false)?.text, render(&probes.question(), true)?.text);
+        // Some templates end a conversation with a token that the prompt replaces.
+        let own = plain.split_inclusive(['\n', '>']).fold((asking.as_str(), true), |(rest, agrees), piece| {
+            rest.strip_prefix(piece).filter(|_| agrees).map_or((rest, false), |rest| (rest, true))
+        });
+        let others = probes.others().iter().filter_map(|other| render(other, false).ok()).collect();
+        Ok((own.0.to_owned(), dialogue, others))
+    }
+
+    fn spans(&self, Traced { text, stretches }: &Traced) -> Vec<Range<usize>> {
+        self.spans_of(text, stretches)
+    }
+
+    fn spans_of(&self, text: &str, stretches: &[Stretch]) -> Vec<Range<usize>> {
+        match &self.turns {
+            Some(turns) => turns.spans(text, stretches),
+            None => stretches.iter().map(|stretch| stretch.bytes.clone()).collect(),
+        }
+    }
+
+    pub fn renderer(&self) -> Renderer<'_> {
+        Renderer { template: self, environment: self.environment.clone(), text: Vec::new() }
+    }
+}
+
+/// Keep it for a batch. It has an environment of its own, because the fuel is set there for each conversation.
+pub struct Renderer<'a> {
+    template: &'a ChatTemplate,
+    environment: Environment<'static>,
+    text: Vec<u8>,
+}
+
+impl Renderer<'_> {
+    /// Returns the text, and the ranges of it that are to be labelled. The error says why the template failed.
+    pub fn render(&mut self, conversation: &Conversation) -> Result<(&str, Vec<Range<usize>>), String> {
+        let stretches = self.trace(conversation, None)?;
+        let text = simdutf8::basic::from_utf8(&self.text).map_err(|error| error.to_string())?;
+        Ok((text, self.template.spans_of(text, &stretches)))
+    }
+
+    fn trace(
+        &mut self,
+        conversation: &Conversation,
+        extra: Option<(&'static str, Value)>,
+    ) -> Result<Vec<Stretch>, String> {
+        let ((values, bytes), messages) = (conversation.size(), conversation.roles().len() as u64);
+        let for_size = FUEL_PER_VALUE * values as u64 + FUEL_PER_BYTE * bytes as u64;
+        self.environment.set_fuel(Some(BASE_FUEL + for_size + FUEL_PER_PAIR * messages * messages));
+        let template = self.environment.get_template(NAME).map_err(describe)?;
+        let variables = Value::from_pairs(conversation.variables().chain(extra));
+        trace::record(&mut self.text, |output| template.render_captured_to(variables, output).map(drop))
+            .map_err(describe)
+    }
+}
+
+fn describe(error: Error) -> String {
+    let cause = match (error.kind(), error.detail()) {
+        (ErrorKind::OutOfFuel, _) => "it does far more work than a conversation of this size needs".to_owned(),
+        (ErrorKind::InvalidOperation | ErrorKind::SyntaxError, Some(detail)) => detail.to_owned(),
+        (kind, Some(detail)) => format!("{kind}: {detail}"),
+        (kind, None) => kind.to_string(),
+    };
+    error.line().map_or(cause.clone(), |line| format!("{cause} (line {line} of the template)"))
+}
