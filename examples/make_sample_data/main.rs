@@ -3,6 +3,7 @@
 //! The text comes from the phrases below. The tokenizer is trained on it, and the "models" are made to fit it: a
 //! token's vector points toward the subjects that use it.
 
+mod chat;
 mod crawl;
 #[allow(dead_code, reason = "the sample model needs only the simplest kind")]
 #[path = "../../src/fasttext/writer.rs"]
@@ -112,7 +113,8 @@ fn main() -> Result<()> {
     write_benchmark(&folder, &documents)?;
     write_pairs(&folder, &model, random)?;
     pages::write(&folder, random)?;
-    crawl::write(&folder, random)
+    crawl::write(&folder, random)?;
+    chat::write(&folder, random)
 }
 
 fn sentences(subject: usize, count: usize, random: &mut Rng) -> String {
@@ -138,6 +140,19 @@ fn document(id: usize, random: &mut Rng) -> Document {
     }
 }
 
+fn train_tokenizer(texts: Vec<&str>, special_tokens: &[&str]) -> Result<Tokenizer> {
+    let mut tokenizer = Tokenizer::new(BPE::default());
+    let bytes = ByteLevel::default().add_prefix_space(false);
+    tokenizer.with_pre_tokenizer(Some(bytes)).with_decoder(Some(bytes));
+    let trainer = BpeTrainer::builder()
+        .show_progress(false)
+        .vocab_size(VOCABULARY)
+        .initial_alphabet(ByteLevel::alphabet().into_iter().collect())
+        .special_tokens(special_tokens.iter().map(|&text| AddedToken::from(text, true)).collect());
+    tokenizer.train(&mut TrainerWrapper::from(trainer.build()), texts.into_iter())?;
+    Ok(tokenizer)
+}
+
 struct Model {
     tokenizer: Tokenizer,
     vectors: Vec<Vector>,
@@ -145,15 +160,8 @@ struct Model {
 
 impl Model {
     fn fit(documents: &[Document], random: &mut Rng) -> Result<Self> {
-        let mut tokenizer = Tokenizer::new(BPE::default());
-        let bytes = ByteLevel::default().add_prefix_space(false);
-        tokenizer.with_pre_tokenizer(Some(bytes)).with_decoder(Some(bytes));
-        let trainer = BpeTrainer::builder()
-            .show_progress(false)
-            .vocab_size(VOCABULARY)
-            .initial_alphabet(ByteLevel::alphabet().into_iter().collect())
-            .special_tokens(vec![AddedToken::from("<|endoftext|>", true)]);
-        tokenizer.train(&mut TrainerWrapper::from(trainer.build()), documents.iter().map(|document| &document.text))?;
+        let texts = documents.iter().map(|document| document.text.as_str()).collect();
+        let tokenizer = train_tokenizer(texts, &["<|endoftext|>"])?;
 
         let mut uses = vec![[false; SUBJECTS.len()]; tokenizer.get_vocab_size(true)];
         for document in documents.iter().filter(|document| document.kind != "spliced") {

@@ -33,8 +33,9 @@ impl Probes {
     }
 
     /// A template may refuse these.
-    pub fn others(self) -> [Conversation; 2] {
-        [self.of(&["system", "user", ASSISTANT]), self.of(&["user", "call", "tool", ASSISTANT, "user", ASSISTANT])]
+    pub fn others(self) -> [Conversation; 3] {
+        let with_tool = self.of(&["user", "call", "tool", ASSISTANT, "user", ASSISTANT]);
+        [self.of(&["system", "user", ASSISTANT]), self.of(&[ASSISTANT, "user", ASSISTANT]), with_tool]
     }
 
     fn of(self, roles: &[&str]) -> Conversation {

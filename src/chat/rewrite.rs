@@ -37,7 +37,11 @@ pub fn rewrite(source: &str, syntax: &SyntaxConfig, traces_loops: bool) -> Resul
             ["endgeneration"] => "endwith %}{% endfilter".to_owned(),
             ["for", ref rest @ ..] if traces_loops => {
                 open_loops.push(id);
-                let targets = rest.split(|&word| word == "in").next().unwrap_or_default().join(", ");
+                let targets = match original.contains("tool_responses") {
+                    // Gemma 4 takes a tool's responses as a field of the assistant's message too.
+                    true => "{'role': 'tool'}".to_owned(),
+                    false => rest.split(|&word| word == "in").next().unwrap_or_default().join(", "),
+                };
                 format!("{original} %}}{{% do {ITERATION}({id}, {targets})")
             }
             ["endfor"] if let Some(id) = open_loops.pop() => format!("endfor %}}{{% do {LOOP_END}({id})"),
