@@ -48,7 +48,9 @@ def conversations(prose: Prose, count: int, seed: int) -> pa.Table:
     picks = random.integers(len(prose.sentences), size=ends[-1])
     picks[ends - 1] += 2 * len(prose.sentences)
     fields = [pa.array(["user", "assistant"]).take(is_reply), join(prose.endings, picks, ends)]
-    return pa.table({"messages": pa.ListArray.from_arrays(offsets, pa.StructArray.from_arrays(fields, ["role", "content"]))})
+    return pa.table(
+        {"messages": pa.ListArray.from_arrays(offsets, pa.StructArray.from_arrays(fields, ["role", "content"]))}
+    )
 
 
 def write_files(prose: Prose, folder: Path, files: int, rows: int, suffix: str = "parquet") -> int:
@@ -75,13 +77,20 @@ def run_peer(work: Path, template: str) -> tuple[float, float]:
     tokenizer = PreTrainedTokenizerFast.from_pretrained(work / "model")
 
     def encode(batch: dict[str, Any]) -> dict[str, Any]:
-        encoded = tokenizer.apply_chat_template(batch["messages"], chat_template=template, return_assistant_tokens_mask=True)
+        encoded = tokenizer.apply_chat_template(
+            batch["messages"], chat_template=template, return_assistant_tokens_mask=True
+        )
         ids = [np.array(row, np.int32) for row in encoded["input_ids"]]
-        return {"input_ids": ids, "labels": [np.where(mask, row, -100) for row, mask in zip(ids, encoded["assistant_masks"], strict=True)]}
+        return {
+            "input_ids": ids,
+            "labels": [np.where(mask, row, -100) for row, mask in zip(ids, encoded["assistant_masks"], strict=True)],
+        }
 
     with tempfile.TemporaryDirectory(dir=work) as cache:
         began = time.perf_counter()
-        dataset = datasets.Dataset.from_parquet(sorted(map(str, (work / "small").iterdir())), cache_dir=cache, num_proc=CORES)
+        dataset = datasets.Dataset.from_parquet(
+            sorted(map(str, (work / "small").iterdir())), cache_dir=cache, num_proc=CORES
+        )
         loaded = time.perf_counter()
         dataset = dataset.map(encode, batched=True, num_proc=CORES, remove_columns=["messages"])
         mapped = time.perf_counter()
@@ -89,7 +98,9 @@ def run_peer(work: Path, template: str) -> tuple[float, float]:
         return mapped - loaded, time.perf_counter() - began
 
 
-def run_rocpipe(args: argparse.Namespace, work: Path, source: str, template: Path, device: str, output: str = "") -> Result:
+def run_rocpipe(
+    args: argparse.Namespace, work: Path, source: str, template: Path, device: str, output: str = ""
+) -> Result:
     keys = f'input = "messages"\noutput = "input_ids"\nlabels = "labels"\ntokenizer = "model"\ntemplate = "{template}"'
     pipeline = f'[input]\npath = "{source}"\n[[stage]]\nop = "chat"\n{keys}\n[output]\npath = "out"\n{output}'
     (work / "pipeline.toml").write_text(pipeline)
@@ -133,9 +144,13 @@ def main(args: argparse.Namespace, work: Path) -> bool:
         jobs |= {} if args.device == "cpu" else {"on the CPU": ("large", own, "cpu", "")}
         for job, settings in jobs.items():
             result = median([run_rocpipe(args, work, *settings) for _ in range(args.runs)])
-            rate, seconds = sizes[settings[0]] / result["wall_s"], result["time"] | {"chat": result["stages"][0]["seconds"]}
+            rate, seconds = (
+                sizes[settings[0]] / result["wall_s"],
+                result["time"] | {"chat": result["stages"][0]["seconds"]},
+            )
             steps = ", ".join(f"{step} {spent:.1f}" for step, spent in seconds.items() if spent >= 0.05)
-            print(f"  {job}: {rate / 1e6:.0f} MB/s on {result['device']}, {rate / peer_rate:.0f} times `map` alone; {result['all_s']} s; {steps}", flush=True)
+            figures = f"{rate / 1e6:.0f} MB/s on {result['device']}, {rate / peer_rate:.0f} times `map` alone"
+            print(f"  {job}: {figures}; {result['all_s']} s; {steps}", flush=True)
     return is_right
 
 

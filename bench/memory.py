@@ -23,6 +23,7 @@ from measure import measure
 
 MIB = 1 << 20
 PACKED = 'shuffle = { seed = 1 }\npack = { length = 4096, mode = "best_fit" }'
+TEMPLATE = Path(__file__).resolve().parents[1] / "sample-data/chat-model/chat_template.jinja"
 WITH_TEXT = 'columns = ["text", "input_ids"]'
 
 
@@ -48,6 +49,8 @@ CASES = {
     "huge_json_lines": Case("json_rows_of_20mb", (256, 512), PACKED),
     "large_pages": Case("large_pages", (512,)),
     "repeated_text": Case("dictionary", (128,)),
+    "chat": Case("chat", (128, 512)),
+    "chat_packed": Case("chat", (128, 256), PACKED),
     "vectors": Case("vectors", (128, 512)),
 }
 
@@ -69,6 +72,11 @@ def write_input(layout: str, corpus: pa.Table, folder: Path) -> int:
         document = corpus["text"][0].as_py().ljust(8000)[:8000]
         table = pa.table({"text": pa.DictionaryArray.from_arrays(np.zeros(10_000, np.int32), [document])})
         options = {}
+    elif layout == "chat":
+        exchanges = [
+            zip(("user", "assistant"), (text[:200], text[200:8000]), strict=True) for text in corpus["text"].to_pylist()
+        ]
+        table = pa.table({"messages": [[{"role": role, "content": text} for role, text in it] for it in exchanges]})
     elif layout == "vectors":
         values = np.random.default_rng(1).random(25_000 * 1024, np.float32)
         table, options = pa.table({"vector": pa.FixedSizeListArray.from_arrays(values, 1024)}), {}
@@ -91,6 +99,9 @@ def pipeline_text(case: Case, tokenizers: Path) -> str:
     if case.layout != "vectors":
         tokenizer = json.dumps(str(tokenizers.resolve() / f"{case.tokenizer}.json"))
         stage = f'op = "tokenize"\ninput = "text"\noutput = "input_ids"\ntokenizer = {tokenizer}'
+    if case.layout == "chat":
+        keys = f'input = "messages"\nlabels = "labels"\ntemplate = {json.dumps(str(TEMPLATE))}'
+        stage = f'op = "chat"\n{keys}\noutput = "input_ids"\ntokenizer = {tokenizer}'
     return f'[input]\npath = "{case.layout}"\n[[stage]]\n{stage}\n[output]\npath = "out"\n{case.output}\n'
 
 
@@ -121,7 +132,7 @@ def main() -> None:
                 shutil.rmtree(work / "out")
                 if report["rows_in"] != rows[case.layout]:
                     sys.exit(f"{name}: {report['rows_in']} rows of {rows[case.layout]} were read")
-                if case.layout != "vectors":
+                if case.layout not in ("vectors", "chat"):
                     # A tokenizer's size does not depend on the input, so neither may the figure that `check` gives.
                     usual = model_bytes.setdefault(case.tokenizer, outside["models"])
                     if not usual / 2 < outside["models"] < usual * 2:

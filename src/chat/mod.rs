@@ -5,7 +5,7 @@
 //!
 //! Labels need the ranges of the text that the assistant wrote. `rewrite` puts calls into the template's source, which
 //! report to a `trace` while it runs. With `generation` tags that is all. Otherwise the trace says which message each
-//! range was written for, and `turns` takes the header off each of the assistant's.
+//! range was written for, and `turns` takes the header off each of the assistant's. It learns that from a `probe`.
 
 mod conversation;
 mod json;

@@ -17,25 +17,44 @@ pub struct Traced {
     pub stretches: Vec<Stretch>,
 }
 
+/// What a template makes of the probes.
+pub struct Probed {
+    pub generation_prompt: String,
+    pub dialogue: Traced,
+    /// Those with more roles, as far as the template takes them.
+    pub others: Vec<Traced>,
+}
+
 #[derive(Clone, Copy)]
 pub struct Probes {
     /// Templates for images take a list of parts in place of a string.
-    pub has_parts: bool,
+    has_parts: bool,
+    /// A template for tool use may need some.
+    has_tools: bool,
 }
 
 impl Probes {
-    pub fn question(self) -> Conversation {
-        self.of(&["user"])
-    }
+    /// In the order in which they are tried.
+    pub const ALL: [Self; 3] = [
+        Self { has_parts: false, has_tools: false },
+        Self { has_parts: false, has_tools: true },
+        Self { has_parts: true, has_tools: false },
+    ];
 
-    pub fn dialogue(self) -> Conversation {
-        self.of(&["user", ASSISTANT, "user", ASSISTANT])
-    }
-
-    /// A template may refuse these.
-    pub fn others(self) -> [Conversation; 3] {
-        let with_tool = self.of(&["user", "call", "tool", ASSISTANT, "user", ASSISTANT]);
-        [self.of(&["system", "user", ASSISTANT]), self.of(&[ASSISTANT, "user", ASSISTANT]), with_tool]
+    /// `render` is also told whether to add the generation prompt.
+    pub fn run(self, mut render: impl FnMut(&Conversation, bool) -> Result<Traced, String>) -> Result<Probed, String> {
+        let dialogue = render(&self.of(&["user", ASSISTANT, "user", ASSISTANT]), false)?;
+        let (plain, asking) = (render(&self.of(&["user"]), false)?.text, render(&self.of(&["user"]), true)?.text);
+        // Some templates end a conversation with a token that the prompt replaces, so whole lines and tags are compared.
+        let mut prompt = asking.as_str();
+        plain.split_inclusive(['\n', '>']).try_for_each(|shared| prompt.strip_prefix(shared).map(|rest| prompt = rest));
+        let others: [&[&str]; 3] = [
+            &["system", "user", ASSISTANT],
+            &[ASSISTANT, "user", ASSISTANT],
+            &["user", "call", "tool", ASSISTANT, "user", ASSISTANT],
+        ];
+        let others = others.into_iter().filter_map(|roles| render(&self.of(roles), false).ok()).collect();
+        Ok(Probed { generation_prompt: prompt.to_owned(), dialogue, others })
     }
 
     fn of(self, roles: &[&str]) -> Conversation {
@@ -55,7 +74,12 @@ impl Probes {
             "tool" => context! { role, name, tool_call_id => id, content => content(PROMPT) },
             _ => context! { role, content => content(PROMPT) },
         };
-        Conversation::new(&Vec::from_iter(roles.iter().map(message)), None).expect("every message has a role")
+        let properties = context! { key => context! { type => "integer", description => "A key." } };
+        let parameters = context! { type => "object", properties, required => vec!["key"] };
+        let tool =
+            context! { type => "function", function => context! { name, description => "Looks up.", parameters } };
+        let tools = self.has_tools.then(|| vec![tool]);
+        Conversation::new(&Vec::from_iter(roles.iter().map(message)), tools).expect("every message has a role")
     }
 }
 

@@ -8,7 +8,7 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, Value};
 
 use super::conversation::Conversation;
-use super::probe::{Probes, Traced, check_spans};
+use super::probe::{Probed, Probes, REPLY, Traced, check_spans};
 use super::python;
 use super::rewrite::rewrite;
 use super::trace::{self, Stretch};
@@ -76,22 +76,20 @@ impl ChatTemplate {
     /// Renders some small conversations, to learn where the assistant's turns are and to check that. The error says why
     /// they cannot be found.
     pub fn find_turns<'a>(&mut self, added_tokens: impl Iterator<Item = &'a str>) -> Result<Labelling, String> {
-        let tried = self.probe(Probes { has_parts: false });
-        let is_usable = |(_, dialogue, _): &(_, Traced, _)| dialogue.text.contains(super::probe::REPLY);
-        let with_parts = || self.probe(Probes { has_parts: true }).ok().filter(is_usable);
-        let tried = if tried.as_ref().is_ok_and(is_usable) { tried } else { with_parts().map_or(tried, Ok) };
+        let probed = self.probe();
         if self.has_generation_tags {
             // The tags are their author's word, so this is only a doubt.
-            let fault = tried.ok().and_then(|(_, probe, _)| check_spans(&probe.text, &self.spans(&probe)).err());
+            let check = |Traced { text, stretches }| check_spans(&text, &self.spans(&text, &stretches));
+            let fault = probed.ok().and_then(|probed| check(probed.dialogue).err());
             let warning = fault.map(|fault| format!("by the template's `generation` tags, {fault}"));
             return Ok(Labelling { description: "the template's `generation` tags".into(), warning });
         }
-        let (prompt, dialogue, others) = tried.map_err(|cause| format!("it fails on a plain dialogue: {cause}"))?;
-        let turns = Turns::learn(&prompt, &dialogue, &others, added_tokens)?;
-        for probe in [&dialogue].into_iter().chain(&others) {
-            check_spans(&probe.text, &turns.spans(&probe.text, &probe.stretches))?;
+        let probed = probed.map_err(|cause| format!("it fails on a plain dialogue: {cause}"))?;
+        let turns = Turns::learn(&probed, added_tokens)?;
+        for Traced { text, stretches } in [&probed.dialogue].into_iter().chain(&probed.others) {
+            check_spans(text, &turns.spans(text, stretches))?;
         }
-        let warning = (!turns.ends_last_turn(&dialogue)).then(|| {
+        let warning = (!turns.ends_last_turn(&probed.dialogue)).then(|| {
             "the template ends a conversation's last reply with no token, so a model will not learn to stop there; give \
              `template` a copy that adds one, within `generation` tags"
                 .to_owned()
@@ -101,28 +99,20 @@ impl ChatTemplate {
         Ok(Labelling { description, warning })
     }
 
-    /// Returns the generation prompt, a dialogue, and those of the other probes that the template takes.
-    fn probe(&self, probes: Probes) -> Result<(String, Traced, Vec<Traced>), String> {
+    /// The first kind of probe whose replies the template prints, or else what it does with the plainest.
+    fn probe(&self) -> Result<Probed, String> {
         let mut renderer = self.renderer();
-        let mut render = |conversation: &Conversation, asks: bool| {
-            let stretches = renderer.trace(conversation, Some(("add_generation_prompt", asks.into())))?;
-            Ok::<_, String>(Traced { text: String::from_utf8_lossy(&renderer.text).into(), stretches })
+        let mut run = |probes: Probes| {
+            probes.run(|conversation, asks| {
+                let stretches = renderer.trace(conversation, Some(("add_generation_prompt", asks.into())))?;
+                Ok(Traced { text: String::from_utf8_lossy(&renderer.text).into(), stretches })
+            })
         };
-        let dialogue = render(&probes.dialogue(), false)?;
-        let (plain, asking) = (render(&probes.question(), false)?.text, render(&probes.question(), true)?.text);
-        // Some templates end a conversation with a token that the prompt replaces.
-        let own = plain.split_inclusive(['\n', '>']).fold((asking.as_str(), true), |(rest, agrees), piece| {
-            rest.strip_prefix(piece).filter(|_| agrees).map_or((rest, false), |rest| (rest, true))
-        });
-        let others = probes.others().iter().filter_map(|other| render(other, false).ok()).collect();
-        Ok((own.0.to_owned(), dialogue, others))
+        let mut usable = Probes::ALL.into_iter().filter_map(|probes| run(probes).ok());
+        usable.find(|probed| probed.dialogue.text.contains(REPLY)).map_or_else(|| run(Probes::ALL[0]), Ok)
     }
 
-    fn spans(&self, Traced { text, stretches }: &Traced) -> Vec<Range<usize>> {
-        self.spans_of(text, stretches)
-    }
-
-    fn spans_of(&self, text: &str, stretches: &[Stretch]) -> Vec<Range<usize>> {
+    fn spans(&self, text: &str, stretches: &[Stretch]) -> Vec<Range<usize>> {
         match &self.turns {
             Some(turns) => turns.spans(text, stretches),
             None => stretches.iter().map(|stretch| stretch.bytes.clone()).collect(),
@@ -146,7 +136,7 @@ impl Renderer<'_> {
     pub fn render(&mut self, conversation: &Conversation) -> Result<(&str, Vec<Range<usize>>), String> {
         let stretches = self.trace(conversation, None)?;
         let text = simdutf8::basic::from_utf8(&self.text).map_err(|error| error.to_string())?;
-        Ok((text, self.template.spans_of(text, &stretches)))
+        Ok((text, self.template.spans(text, &stretches)))
     }
 
     fn trace(

@@ -10,7 +10,7 @@ use std::ops::Range;
 use aho_corasick::{AhoCorasick, Anchored, Input, MatchKind, StartKind};
 use regex::Regex;
 
-use super::probe::{REPLY, Traced};
+use super::probe::{Probed, REPLY, Traced};
 use super::trace::Stretch;
 
 /// A header is cut only between these, so that `<think>` and `<tool_call>` have no start in common.
@@ -27,13 +27,8 @@ pub struct Turns {
 }
 
 impl Turns {
-    /// `others` are probes with more roles than `dialogue`.
-    pub fn learn<'a>(
-        generation_prompt: &str,
-        dialogue: &Traced,
-        others: &[Traced],
-        added_tokens: impl Iterator<Item = &'a str>,
-    ) -> Result<Self, String> {
+    pub fn learn<'a>(probed: &Probed, added_tokens: impl Iterator<Item = &'a str>) -> Result<Self, String> {
+        let Probed { generation_prompt, dialogue, others } = probed;
         let unit = Regex::new(UNIT).expect("the constant is a regular expression");
         let prompts = Vec::from_iter(unit.find_iter(generation_prompt).map(|it| &generation_prompt[..it.end()]));
         let replies: Vec<_> = around_replies(dialogue).collect();

@@ -19,7 +19,7 @@ use super::{json, memory};
 use crate::batch::{BadRow, Batch, BatchCounts};
 use crate::engine::{Engine, Output, OutputMemory, PartOutput};
 use crate::error::Result;
-use crate::sink::{Encoded, PartWriter, Sink, TRAIN, WriterContext};
+use crate::sink::{Encoded, PartWriter, Sink, TOKENS_TOO_LONG, TRAIN, WriterContext};
 use crate::store::UploadLimit;
 
 /// The counter of the copies of rows that a mix adds.
@@ -144,7 +144,11 @@ impl PartOutput<EncodedRows> for PartFiles<'_> {
                 written.count(ROWS_REPEATED, shuffle.splits[TRAIN].1.repeats as usize);
                 (written, Some(Scattered::write(shuffle, sink, (folder, &parts.upload_limit), &item.part.name)?))
             }
-            _ => (writer.finish()?, None),
+            _ => {
+                let written = writer.finish()?;
+                counts.tokens -= written.counters.get(TOKENS_TOO_LONG).unwrap_or(&0);
+                (written, None)
+            }
         };
         rejected.map(PartWriter::finish).transpose()?;
         counts.add_written(&written);

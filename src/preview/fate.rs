@@ -88,6 +88,7 @@ impl<'a> FateCounter<'a> {
     /// Counts each of `rows` as many times as its weight. `rows_out` is before any packing.
     pub fn count(&self, batch: &Batch, fates: &[Fate], rows: &[WeightedRow]) -> Result<Counts> {
         let token_layouts = self.token_columns.iter().map(|&id| batch.layout(id)).collect::<Result<Vec<_>>>()?;
+        let max_tokens = self.document_rule.map_or(usize::MAX, |rule| rule.max_tokens());
         let stages = (0..self.plan.stages.len()).map(|index| self.count_stage(index, batch, fates, rows));
         let mut counts = Counts { stages: stages.collect::<Result<_>>()?, ..Counts::default() };
         for &(row, weight) in rows {
@@ -96,10 +97,10 @@ impl<'a> FateCounter<'a> {
                 let by_reason = if is_flag { &mut counts.rows_flagged } else { &mut counts.rows_dropped };
                 *by_reason.entry(reason.to_string()).or_default() += weight;
             }
-            counts.rows_out += if fates[row].passes(DropPoint::Output) { weight } else { 0 };
-            if fates[row].reaches(DropPoint::Output) {
-                counts.tokens +=
-                    weight * token_layouts.iter().map(|layout| layout.range(row).len() as u64).sum::<u64>();
+            if fates[row].passes(DropPoint::Output) {
+                counts.rows_out += weight;
+                counts.tokens += weight
+                    * token_layouts.iter().map(|layout| layout.range(row).len().min(max_tokens) as u64).sum::<u64>();
             }
         }
         Ok(counts)

@@ -157,8 +157,9 @@ impl Table {
             self.stage(number, stage, not_estimated.iter().copied().find(|it| it.stage == number));
         }
         let mut without_tokens = dropped_by_output.clone();
-        let not_drawn = without_tokens.remove(sink::NOT_DRAWN);
+        let [too_long, not_drawn] = [sink::TOO_LONG, sink::NOT_DRAWN].map(|reason| without_tokens.remove(reason));
         self.step_if_it_drops("no tokens to write", &without_tokens);
+        too_long.into_iter().for_each(|rows| self.step("too long to pack", rows));
         not_drawn.into_iter().for_each(|rows| self.step("not taken by the mix", rows));
     }
 

@@ -64,7 +64,7 @@ impl WriterContext {
 pub struct WrittenCounts {
     /// One for each split that was written.
     pub files: Vec<FileCounts>,
-    /// Null and empty rows, which an output of tokens cannot hold, by reason.
+    /// The rows that an output of tokens does not take, by reason.
     pub dropped: BTreeMap<&'static str, u64>,
     pub counters: BTreeMap<&'static str, u64>,
 }

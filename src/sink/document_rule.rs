@@ -2,7 +2,7 @@
 
 use super::context::WrittenCounts;
 use super::mix::NOT_DRAWN;
-use super::pack::{TOKENS_DROPPED, TooLong};
+use super::pack::TooLong;
 use crate::batch::{Batch, ColumnId};
 use crate::error::Result;
 use crate::plan::IGNORED_LABEL;
@@ -12,7 +12,7 @@ use crate::tensor::HostValues;
 pub const DROP_REASONS: [&str; 4] = [EMPTY, NULL, TOO_LONG, NOT_DRAWN];
 const EMPTY: &str = "empty";
 const NULL: &str = "null";
-const TOO_LONG: &str = "too_long";
+pub const TOO_LONG: &str = "too_long";
 
 /// The counters of the documents that `too_long` cut or dropped, and of the tokens that were lost so.
 pub const ROWS_TOO_LONG: &str = "rows_too_long";
@@ -57,7 +57,7 @@ impl DocumentRule {
             let lost = if reason.is_some() { tokens } else { tokens.saturating_sub(self.max_tokens()) };
             if lost > 0 {
                 counts.count(ROWS_TOO_LONG, 1);
-                [TOKENS_TOO_LONG, TOKENS_DROPPED].into_iter().for_each(|counter| counts.count(counter, lost));
+                counts.count(TOKENS_TOO_LONG, lost);
             }
             match reason {
                 Some(reason) => *counts.dropped.entry(reason).or_default() += 1,
@@ -68,7 +68,7 @@ impl DocumentRule {
     }
 
     /// The most that is written of one document.
-    pub(super) fn max_tokens(&self) -> usize {
+    pub fn max_tokens(&self) -> usize {
         if self.too_long == TooLong::Cut { self.length } else { usize::MAX }
     }
 }

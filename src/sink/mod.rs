@@ -34,7 +34,7 @@ use std::sync::Arc;
 use arrow_schema::{DataType, Schema, SchemaRef};
 
 pub use context::{SpareFile, WriterContext, WrittenCounts};
-pub use document_rule::{DROP_REASONS, DocumentRule};
+pub use document_rule::{DROP_REASONS, DocumentRule, TOKENS_TOO_LONG, TOO_LONG};
 pub use file_writer::{FileWriter, Files};
 pub use megatron::Header as MegatronHeader;
 pub use mix::{Draws, Mix, NOT_DRAWN, ROWS_WITHOUT_TOKEN_COUNT};

@@ -1,5 +1,6 @@
 //! Tests of the real binary. They are all one test program, because each further program would link Arrow again.
 
+mod chat;
 mod cli;
 mod filters;
 mod gpu;

@@ -18,8 +18,7 @@ use indicatif::HumanCount;
 
 use best_fit::BestFit;
 use concat::Concat;
-pub use file::TOKENS_DROPPED;
-use file::{PackedFile, TOKENS_PADDING};
+use file::{PackedFile, TOKENS_DROPPED, TOKENS_PADDING};
 pub use options::{CarriedLabels, KEYS, PackOptions, TooLong};
 use options::{Mode, Remainder};
 use row_shuffle::RowShuffle;
@@ -119,14 +118,17 @@ pub fn warnings(counters: &BTreeMap<String, u64>) -> Vec<String> {
         "raise `length` under `pack`, which {} documents exceed; `too_long` says whether those are dropped or cut",
         HumanCount(count(ROWS_TOO_LONG))
     );
-    let remainders = count(TOKENS_DROPPED).saturating_sub(count(TOKENS_TOO_LONG));
     let wastes = [
         (
             count(TOKENS_PADDING),
             "of the packed output is padding",
             "use `remainder = \"keep\"`, or fewer and larger files",
         ),
-        (remainders, "of the tokens were dropped as remainders", "each file loses one; use `remainder = \"keep\"`"),
+        (
+            count(TOKENS_DROPPED),
+            "of the tokens were dropped as remainders",
+            "each file loses one; use `remainder = \"keep\"`",
+        ),
         (count(TOKENS_TOO_LONG), "of the tokens were left out as too long", &too_long),
     ];
     let warning = |(tokens, what, advice): (u64, &str, &str)| {

@@ -90,8 +90,11 @@ def with_other_columns():
             lists = [None if it is None else [scale * rng.randrange(100) for _ in range(it)] for it in lengths]
             table[name] = pa.array(lists, pa.list_(pa.type_for_alias(type)))
         documents += job.write(file, table)
-    carried = {"column": "input_ids", "with": names[1:]}
-    formats = [output | {"pack": output["pack"] | carried} for output in [FORMATS[3], FORMATS[5], FORMATS[7]]]
+    carried = {"column": "input_ids", "with": names[1:], "too_long": "split"}
+    formats = [
+        output | {"pack": {"mode": "concat"} | output["pack"] | carried}
+        for output in [FORMATS[3], FORMATS[5], FORMATS[7]]
+    ]
     assert len(list(compare(documents, [], formats))) == 21
 
 
