@@ -13,11 +13,7 @@ const MAX_DEPTH: usize = 200;
 /// As in `transformers`, the first argument is `ensure_ascii`, and not Jinja's `indent`.
 pub fn tojson(state: &State, value: &Value, ensure_ascii: Option<Value>, options: Kwargs) -> Result<String, Error> {
     let ensure_ascii = ensure_ascii.or(options.get("ensure_ascii")?).is_some_and(|it| it.is_true());
-    let indent = match options.get::<Option<Value>>("indent")? {
-        Some(text) if text.kind() == ValueKind::String => Some(text.to_string()),
-        Some(spaces) => Some(" ".repeat(u8::try_from(spaces)?.into())),
-        None => None,
-    };
+    let indent = options.get::<Option<Value>>("indent")?.as_ref().map(indentation).transpose()?;
     let separators = match options.get::<Option<Vec<String>>>("separators")? {
         Some(given) => given.try_into().map_err(|_| invalid("`separators` must be two strings".into()))?,
         None => [if indent.is_some() { "," } else { ", " }, ": "].map(String::from),
@@ -27,6 +23,15 @@ pub fn tojson(state: &State, value: &Value, ensure_ascii: Option<Value>, options
     let mut writer = Writer { state, text: String::new(), ensure_ascii, indent, separators, sort_keys };
     writer.value(value, 0)?;
     Ok(writer.text)
+}
+
+/// `width` is a string, or a number of spaces.
+pub fn indentation(width: &Value) -> Result<String, Error> {
+    Ok(if width.kind() == ValueKind::String {
+        width.to_string()
+    } else {
+        " ".repeat(u8::try_from(width.clone())?.into())
+    })
 }
 
 fn invalid(detail: String) -> Error {

@@ -9,6 +9,7 @@
 
 mod conversation;
 mod json;
+mod message;
 mod printed;
 mod probe;
 mod python;

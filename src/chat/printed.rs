@@ -19,6 +19,11 @@ pub fn dict(pairs: Vec<(Value, Value)>) -> Value {
     map.as_object().map_or(map.clone(), |map| Value::from_object(Container(map.clone())))
 }
 
+/// Whether `value` is a [`list`] or a [`dict`].
+pub fn is_data(value: &Value) -> bool {
+    value.downcast_object_ref::<Container>().is_some()
+}
+
 pub fn float(value: f64) -> Value {
     if value == 0.0 || (1e-4..1e16).contains(&value.abs()) { value.into() } else { Value::from_object(OddFloat(value)) }
 }

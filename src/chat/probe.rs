@@ -4,8 +4,9 @@ use std::ops::Range;
 
 use minijinja::{Value, context};
 
-use super::conversation::{ASSISTANT, Conversation};
-use super::trace::Stretch;
+use super::conversation::Conversation;
+use super::message::ASSISTANT;
+use super::trace::OutputRange;
 
 /// Every reply starts with the first of these, and every other message with the second.
 pub const REPLY: &str = "Qxreply";
@@ -14,7 +15,7 @@ const PROMPT: &str = "Qxprompt";
 /// A conversation as it was rendered.
 pub struct Traced {
     pub text: String,
-    pub stretches: Vec<Stretch>,
+    pub ranges: Vec<OutputRange>,
 }
 
 /// What a template makes of the probes.
@@ -79,7 +80,24 @@ impl Probes {
         let tool =
             context! { type => "function", function => context! { name, description => "Looks up.", parameters } };
         let tools = self.has_tools.then(|| vec![tool]);
-        Conversation::new(&Vec::from_iter(roles.iter().map(message)), tools).expect("every message has a role")
+        Conversation::new(&Vec::from_iter(roles.iter().map(message)), tools, false).expect("every message has a role")
+    }
+}
+
+/// Says what is wrong with the labelled text after a dialogue's last reply, from which a model learns to stop.
+pub fn ending_warning(text: &str, spans: &[Range<usize>], added_tokens: &[&str]) -> Option<String> {
+    let labelled: String = spans.iter().filter_map(|span| text.get(span.clone())).collect();
+    match labelled.rsplit_once(REPLY)?.1.trim() {
+        "" => Some(
+            "the chat template labels nothing after the last reply, so a model will not learn to stop; give `template` a \
+             copy that has an end-of-turn token within `generation` tags"
+                .to_owned(),
+        ),
+        ending if !added_tokens.iter().any(|token| ending.contains(token)) => Some(format!(
+            "the chat template ends a turn with {ending:?}, which is ordinary text to this tokenizer; is the template \
+             another model's?"
+        )),
+        _ => None,
     }
 }
 

@@ -4,10 +4,10 @@ use std::borrow::Cow;
 use std::fmt::Write;
 
 use chrono::NaiveDate;
-use minijinja::value::ValueKind;
+use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, State, Value};
 
-use super::json::tojson;
+use super::json::{indentation, tojson};
 use super::printed::as_float;
 
 pub const STRFTIME_NOW: &str = "strftime_now";
@@ -21,7 +21,9 @@ pub fn add_to(environment: &mut Environment) {
     environment.add_filter("trim", |text: Cow<str>, chars: Option<&str>| {
         Value::from(text.trim_matches(|c| chars.map_or_else(|| is_space(c), |chars| chars.contains(c))))
     });
-    environment.add_test("sequence", |value: &Value| is_collection(value) && value.kind() != ValueKind::Iterable);
+    environment.add_filter("indent", indent);
+    environment
+        .add_test("sequence", |value: &Value| value.is_undefined() || (is_collection(value) && value.len().is_some()));
     environment.add_test("iterable", is_collection);
     environment.add_test("float", |value: &Value| as_float(value).is_some());
     environment.add_test("number", |value: &Value| minijinja::tests::is_number(value) || as_float(value).is_some());
@@ -47,11 +49,36 @@ fn is_space(c: char) -> bool {
     c.is_whitespace() || ('\x1c'..='\x1f').contains(&c)
 }
 
+/// Python's `splitlines`.
+fn lines(text: &str) -> Vec<&str> {
+    const ENDS: [char; 10] = ['\n', '\r', '\x0b', '\x0c', '\x1c', '\x1d', '\x1e', '\u{85}', '\u{2028}', '\u{2029}'];
+    let lines =
+        text.split_inclusive('\n').map(|line| line.strip_suffix("\r\n").map_or(line, |rest| &line[..=rest.len()]));
+    lines.flat_map(|line| line.split_terminator(ENDS)).collect()
+}
+
+fn indent(
+    text: &str,
+    width: Option<Value>,
+    first: Option<bool>,
+    blank: Option<bool>,
+    named: Kwargs,
+) -> Result<String, Error> {
+    let indentation = width.or(named.get("width")?).map_or(Ok(" ".repeat(4)), |width| indentation(&width))?;
+    let (first, blank) = (first.or(named.get("first")?) == Some(true), blank.or(named.get("blank")?) == Some(true));
+    let indented = |(index, line): (usize, &str)| {
+        let is_indented = if index == 0 { first } else { blank || !line.is_empty() };
+        format!("{}{line}", if is_indented { &indentation[..] } else { "" })
+    };
+    Ok(Vec::from_iter(lines(&format!("{text}\n")).into_iter().enumerate().map(indented)).join("\n"))
+}
+
 fn call_method(state: &mut State, value: &Value, method: &str, args: &[Value]) -> Result<Value, Error> {
     match (value.as_str(), method, args) {
         (Some(text), "strip", []) => Ok(text.trim_matches(is_space).into()),
         (Some(text), "lstrip", []) => Ok(text.trim_start_matches(is_space).into()),
         (Some(text), "rstrip", []) => Ok(text.trim_end_matches(is_space).into()),
+        (Some(text), "splitlines", []) => Ok(lines(text).into_iter().collect()),
         _ => minijinja_contrib::pycompat::unknown_method_callback(state, value, method, args),
     }
 }

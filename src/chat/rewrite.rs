@@ -37,7 +37,7 @@ pub fn rewrite(source: &str, syntax: &SyntaxConfig, traces_loops: bool) -> Resul
             ["endgeneration"] => "endwith %}{% endfilter".to_owned(),
             ["for", ref rest @ ..] if traces_loops => {
                 open_loops.push(id);
-                let targets = match original.contains("tool_responses") {
+                let targets = match original.split(" if ").take(1).any(|head| head.contains("tool_responses")) {
                     // Gemma 4 takes a tool's responses as a field of the assistant's message too.
                     true => "{'role': 'tool'}".to_owned(),
                     false => rest.split(|&word| word == "in").next().unwrap_or_default().join(", "),

@@ -8,13 +8,16 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, Value};
 
 use super::conversation::Conversation;
-use super::probe::{Probed, Probes, REPLY, Traced, check_spans};
+use super::probe::{Probed, Probes, REPLY, Traced, check_spans, ending_warning};
 use super::python;
 use super::rewrite::rewrite;
-use super::trace::{self, Stretch};
+use super::trace::{self, Output, OutputRange};
 use super::turns::Turns;
+use crate::panics::catch_panic;
 
 const NAME: &str = "template";
+const MISPLACED_TAGS: &str = "its `generation` tags are within a macro or a `set` block, where even `transformers` \
+                              cannot tell their place; put them around what prints that text";
 
 /// A template may run this many instructions, or make 64 times as many bytes, for any conversation. It gets more for
 /// each value and byte of that, and for each pair of messages, since many look back from every message.
@@ -58,7 +61,7 @@ impl ChatTemplate {
         environment.add_template_owned(NAME, rewritten.source).map_err(describe)?;
         let reads = environment.get_template(NAME).map_err(describe)?.undeclared_variables(false);
         python::add_to(&mut environment);
-        trace::add_to(&mut environment);
+        trace::add_to(&mut environment, is_labelled);
         if reads.contains(python::STRFTIME_NOW) {
             python::set_date(&mut environment, today());
         }
@@ -75,27 +78,27 @@ impl ChatTemplate {
 
     /// Renders some small conversations, to learn where the assistant's turns are and to check that. The error says why
     /// they cannot be found.
-    pub fn find_turns<'a>(&mut self, added_tokens: impl Iterator<Item = &'a str>) -> Result<Labelling, String> {
-        let probed = self.probe();
-        if self.has_generation_tags {
+    pub fn find_turns(&mut self, added_tokens: &[&str]) -> Result<Labelling, String> {
+        let mut description = "the template's `generation` tags".to_owned();
+        let probed = match self.probe() {
+            Ok(probed) => probed,
+            // Tags need no probe, and the template may take only data that is unlike those.
+            Err(cause) if self.has_generation_tags && cause != MISPLACED_TAGS => {
+                return Ok(Labelling { description, warning: None });
+            }
+            Err(cause) => return Err(format!("it fails on a plain dialogue: {cause}")),
+        };
+        if !self.has_generation_tags {
+            description = self.turns.insert(Turns::learn(&probed, added_tokens)?).describe();
+        }
+        let check = |Traced { text, ranges }: &Traced| check_spans(text, &self.spans(text, ranges));
+        let Traced { text, ranges } = &probed.dialogue;
+        let warning = match [&probed.dialogue].into_iter().chain(&probed.others).try_for_each(check) {
+            Ok(()) => ending_warning(text, &self.spans(text, ranges), added_tokens),
             // The tags are their author's word, so this is only a doubt.
-            let check = |Traced { text, stretches }| check_spans(&text, &self.spans(&text, &stretches));
-            let fault = probed.ok().and_then(|probed| check(probed.dialogue).err());
-            let warning = fault.map(|fault| format!("by the template's `generation` tags, {fault}"));
-            return Ok(Labelling { description: "the template's `generation` tags".into(), warning });
-        }
-        let probed = probed.map_err(|cause| format!("it fails on a plain dialogue: {cause}"))?;
-        let turns = Turns::learn(&probed, added_tokens)?;
-        for Traced { text, stretches } in [&probed.dialogue].into_iter().chain(&probed.others) {
-            check_spans(text, &turns.spans(text, stretches))?;
-        }
-        let warning = (!turns.ends_last_turn(&probed.dialogue)).then(|| {
-            "the template ends a conversation's last reply with no token, so a model will not learn to stop there; give \
-             `template` a copy that adds one, within `generation` tags"
-                .to_owned()
-        });
-        let description = turns.describe();
-        self.turns = Some(turns);
+            Err(fault) if self.has_generation_tags => Some(format!("by the template's `generation` tags, {fault}")),
+            Err(fault) => return Err(fault.to_owned()),
+        };
         Ok(Labelling { description, warning })
     }
 
@@ -104,18 +107,18 @@ impl ChatTemplate {
         let mut renderer = self.renderer();
         let mut run = |probes: Probes| {
             probes.run(|conversation, asks| {
-                let stretches = renderer.trace(conversation, Some(("add_generation_prompt", asks.into())))?;
-                Ok(Traced { text: String::from_utf8_lossy(&renderer.text).into(), stretches })
+                let ranges = renderer.trace(conversation, Some(("add_generation_prompt", asks.into())))?;
+                Ok(Traced { text: String::from_utf8_lossy(&renderer.text).into(), ranges })
             })
         };
         let mut usable = Probes::ALL.into_iter().filter_map(|probes| run(probes).ok());
         usable.find(|probed| probed.dialogue.text.contains(REPLY)).map_or_else(|| run(Probes::ALL[0]), Ok)
     }
 
-    fn spans(&self, text: &str, stretches: &[Stretch]) -> Vec<Range<usize>> {
+    fn spans(&self, text: &str, ranges: &[OutputRange]) -> Vec<Range<usize>> {
         match &self.turns {
-            Some(turns) => turns.spans(text, stretches),
-            None => stretches.iter().map(|stretch| stretch.bytes.clone()).collect(),
+            Some(turns) => turns.spans(text, ranges),
+            None => ranges.iter().map(|range| range.bytes.clone()).collect(),
         }
     }
 
@@ -134,23 +137,26 @@ pub struct Renderer<'a> {
 impl Renderer<'_> {
     /// Returns the text, and the ranges of it that are to be labelled. The error says why the template failed.
     pub fn render(&mut self, conversation: &Conversation) -> Result<(&str, Vec<Range<usize>>), String> {
-        let stretches = self.trace(conversation, None)?;
+        let ranges = self.trace(conversation, None)?;
         let text = simdutf8::basic::from_utf8(&self.text).map_err(|error| error.to_string())?;
-        Ok((text, self.template.spans(text, &stretches)))
+        Ok((text, self.template.spans(text, &ranges)))
     }
 
     fn trace(
         &mut self,
         conversation: &Conversation,
         extra: Option<(&'static str, Value)>,
-    ) -> Result<Vec<Stretch>, String> {
+    ) -> Result<Vec<OutputRange>, String> {
         let ((values, bytes), messages) = (conversation.size(), conversation.roles().len() as u64);
         let for_size = FUEL_PER_VALUE * values as u64 + FUEL_PER_BYTE * bytes as u64;
         self.environment.set_fuel(Some(BASE_FUEL + for_size + FUEL_PER_PAIR * messages * messages));
         let template = self.environment.get_template(NAME).map_err(describe)?;
         let variables = Value::from_pairs(conversation.variables().chain(extra));
-        trace::record(&mut self.text, |output| template.render_captured_to(variables, output).map(drop))
-            .map_err(describe)
+        // `minijinja` panics on some templates that Jinja refuses, such as one with `continue` in a `filter` block.
+        let render = |output: Output| {
+            catch_panic(|| template.render_captured_to(variables, output).map(drop))?.map_err(describe)
+        };
+        trace::record(&mut self.text, render)?.ok_or_else(|| MISPLACED_TAGS.to_owned())
     }
 }
 

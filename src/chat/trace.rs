@@ -11,9 +11,10 @@ use std::io::{self, Write};
 use std::ops::Range;
 
 use minijinja::value::ValueKind;
-use minijinja::{Environment, Error, Value};
+use minijinja::{Environment, Value};
 
-use super::conversation::ASSISTANT;
+use super::message::ASSISTANT;
+use super::printed::is_data;
 
 /// The names of the filter and the functions that [`rewrite`](super::rewrite) calls.
 pub const GENERATION: &str = "_generation";
@@ -30,7 +31,9 @@ struct Trace {
     written: usize,
     /// The iterations that are running, the outermost first.
     iterations: Vec<Iteration>,
-    stretches: Vec<Stretch>,
+    ranges: Vec<OutputRange>,
+    /// The text of each range, if they are those of `generation` tags.
+    tagged: Vec<Value>,
 }
 
 struct Iteration {
@@ -41,25 +44,29 @@ struct Iteration {
 }
 
 /// A range of the output that was written for one message, or within one pair of `generation` tags.
-pub struct Stretch {
+pub struct OutputRange {
     pub bytes: Range<usize>,
     pub is_assistant: bool,
     /// Whether an inner loop then wrote another role's message, as Gemma 4 does with a tool's response.
     pub is_interrupted: bool,
 }
 
-pub fn add_to(environment: &mut Environment) {
-    environment.add_filter(GENERATION, |body: Value| {
+pub fn add_to(environment: &mut Environment, is_labelled: bool) {
+    environment.add_filter(GENERATION, move |body: Value| {
         TRACE.with_borrow_mut(|trace| {
-            let bytes = trace.written..trace.written + body.as_str().map_or(0, str::len);
-            trace.stretches.push(Stretch { bytes, is_assistant: true, is_interrupted: false });
+            if is_labelled {
+                trace.tagged.push(body.clone());
+                let bytes = trace.written..trace.written + body.as_str().map_or(0, str::len);
+                trace.ranges.push(OutputRange { bytes, is_assistant: true, is_interrupted: false });
+            }
         });
         body
     });
     environment.add_function(ITERATION, |loop_id: u32, variables: &[Value]| {
-        // A template may loop over messages that it has made itself, so any map with a role counts.
-        let mut roles =
-            variables.iter().filter(|it| it.kind() == ValueKind::Map).filter_map(|it| it.get_attr("role").ok());
+        // A template may loop over messages that it has made itself, so any such map with a role counts. One
+        // from the data, such as a call's argument, is not a message.
+        let maps = variables.iter().filter(|it| it.kind() == ValueKind::Map && !is_data(it));
+        let mut roles = maps.filter_map(|it| it.get_attr("role").ok());
         let is_assistant = roles.find_map(|role| Some(role.as_str()? == ASSISTANT));
         TRACE.with_borrow_mut(|trace| {
             trace.end_iteration(loop_id);
@@ -77,12 +84,17 @@ pub fn content_read(is_assistant: impl FnOnce() -> bool) {
     });
 }
 
-/// Calls `render`, which writes to `text`. Returns the stretches in order.
-pub fn record(text: &mut Vec<u8>, render: impl FnOnce(Output) -> Result<(), Error>) -> Result<Vec<Stretch>, Error> {
+/// Calls `render`, which writes to `text`. Returns the ranges in order, or `None` if a tagged one is not at its place.
+pub fn record(
+    text: &mut Vec<u8>,
+    render: impl FnOnce(Output) -> Result<(), String>,
+) -> Result<Option<Vec<OutputRange>>, String> {
     TRACE.take();
     text.clear();
     render(Output(text))?;
-    Ok(TRACE.take().stretches)
+    let Trace { ranges, tagged, .. } = TRACE.take();
+    let is_in_place = |(range, body): (&OutputRange, &Value)| text.get(range.bytes.clone()) == body.as_bytes();
+    Ok(ranges.iter().zip(&tagged).all(is_in_place).then_some(ranges))
 }
 
 pub struct Output<'a>(&'a mut Vec<u8>);
@@ -104,15 +116,15 @@ impl Trace {
     fn end_iteration(&mut self, loop_id: u32) {
         let ended = self.iterations.pop_if(|iteration| iteration.loop_id == loop_id);
         let Some(Iteration { mut start, is_assistant: Some(is_assistant), .. }) = ended else { return };
-        let inner = self.stretches.split_off(self.stretches.partition_point(|stretch| stretch.bytes.start < start));
+        let inner = self.ranges.split_off(self.ranges.partition_point(|range| range.bytes.start < start));
         let own = |bytes: Range<usize>, is_interrupted| {
-            (!bytes.is_empty()).then_some(Stretch { bytes, is_assistant, is_interrupted })
+            (!bytes.is_empty()).then_some(OutputRange { bytes, is_assistant, is_interrupted })
         };
-        for other in inner.into_iter().filter(|stretch| stretch.is_assistant != is_assistant) {
-            self.stretches.extend(own(start..other.bytes.start, true));
+        for other in inner.into_iter().filter(|range| range.is_assistant != is_assistant) {
+            self.ranges.extend(own(start..other.bytes.start, true));
             start = other.bytes.end;
-            self.stretches.push(other);
+            self.ranges.push(other);
         }
-        self.stretches.extend(own(start..self.written, false));
+        self.ranges.extend(own(start..self.written, false));
     }
 }

@@ -11,7 +11,7 @@ use aho_corasick::{AhoCorasick, Anchored, Input, MatchKind, StartKind};
 use regex::Regex;
 
 use super::probe::{Probed, REPLY, Traced};
-use super::trace::Stretch;
+use super::trace::OutputRange;
 
 /// A header is cut only between these, so that `<think>` and `<tool_call>` have no start in common.
 const UNIT: &str = r"(?s)<[^<>]*>|\[[^\[\]]*\]|\w+|.";
@@ -27,7 +27,7 @@ pub struct Turns {
 }
 
 impl Turns {
-    pub fn learn<'a>(probed: &Probed, added_tokens: impl Iterator<Item = &'a str>) -> Result<Self, String> {
+    pub fn learn(probed: &Probed, added_tokens: &[&str]) -> Result<Self, String> {
         let Probed { generation_prompt, dialogue, others } = probed;
         let unit = Regex::new(UNIT).expect("the constant is a regular expression");
         let prompts = Vec::from_iter(unit.find_iter(generation_prompt).map(|it| &generation_prompt[..it.end()]));
@@ -48,33 +48,26 @@ impl Turns {
         openings.sort_by_key(|opening| Reverse(opening.len()));
         let mut search = AhoCorasick::builder();
         let search = search.match_kind(MatchKind::LeftmostLongest).start_kind(StartKind::Anchored);
-        let added_tokens =
-            search.build(added_tokens.filter(|it| !it.trim().is_empty())).map_err(|it| it.to_string())?;
+        let added_tokens = search.build(added_tokens).map_err(|it| it.to_string())?;
         Ok(Self { header: header.to_owned(), openings, ending: ending.trim().to_owned(), added_tokens })
     }
 
     /// In order. None is empty.
-    pub fn spans(&self, text: &str, stretches: &[Stretch]) -> Vec<Range<usize>> {
-        let turns = stretches.iter().enumerate().filter(|(_, stretch)| stretch.is_assistant);
-        let spans = turns.map(|(index, stretch)| {
-            let Range { mut start, end } = stretch.bytes;
+    pub fn spans(&self, text: &str, ranges: &[OutputRange]) -> Vec<Range<usize>> {
+        let turns = ranges.iter().enumerate().filter(|(_, range)| range.is_assistant);
+        let spans = turns.map(|(index, range)| {
+            let Range { mut start, end } = range.bytes;
             // The first iteration may write a default system message too.
             if index == 0 {
                 start += text[start..end].find(&self.header).unwrap_or(0);
             }
             let opening = self.openings.iter().find(|opening| text[start..end].starts_with(*opening));
             start += opening.map_or(0, String::len);
-            let is_open = stretch.is_interrupted || self.ending.is_empty();
+            let is_open = range.is_interrupted || self.ending.is_empty();
             let closed = is_open.then(|| self.end_of_next_token(text, end)).flatten();
             start..closed.unwrap_or(start + text[start..end].trim_end().len())
         });
         spans.filter(|span| !span.is_empty()).collect()
-    }
-
-    /// Whether a conversation that ends with a reply has something after it, from which a model can learn to stop.
-    pub fn ends_last_turn(&self, dialogue: &Traced) -> bool {
-        let spans = self.spans(&dialogue.text, &dialogue.stretches);
-        spans.last().is_some_and(|span| !dialogue.text[span.clone()].ends_with(REPLY))
     }
 
     pub fn describe(&self) -> String {
@@ -91,6 +84,6 @@ impl Turns {
 
 /// For each reply of a probe, what was written for it before and after its content.
 fn around_replies(probe: &Traced) -> impl Iterator<Item = (&str, &str)> {
-    let turns = probe.stretches.iter().filter(|stretch| stretch.is_assistant);
-    turns.filter_map(|stretch| probe.text[stretch.bytes.clone()].split_once(REPLY))
+    let turns = probe.ranges.iter().filter(|range| range.is_assistant);
+    turns.filter_map(|range| probe.text[range.bytes.clone()].split_once(REPLY))
 }

@@ -7,6 +7,7 @@
 //! For an output of a pipeline that has `dedup`, [`duplicates`] adds what that stage found.
 
 pub mod arrays;
+mod chat_stages;
 mod dataset;
 mod duplicates;
 mod file;

@@ -4,21 +4,19 @@
 
 use std::path::Path;
 
+use arrow_array::RecordBatch;
 use arrow_schema::Field;
 
+use super::chat_stages::{CHAT_PACKING, chat_stages};
 use super::dataset::Dataset;
 use super::role::{LABEL_BYTES, Role, roles, text_column_by_name};
 use crate::batch::import::type_name;
 use crate::batch::{DeclaredTensor, import};
-use crate::chat::holds_conversations;
 use crate::error::{Error, Result, printable};
 use crate::tokenizer::{TokenizerConfig, TokenizerFile, TokenizerFileError};
 
 const DEFAULT_TOKENIZER: &str = "openai-community/gpt2";
 const DEFAULT_EOS: &str = "<|endoftext|>";
-const DEFAULT_CHAT_TOKENIZER: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
-/// Of several columns of conversations, these come first.
-const CHAT_COLUMN_NAMES: [&str; 3] = ["messages", "conversations", "conversation"];
 
 /// A column of the input, as its first rows show it.
 struct ColumnProfile<'a> {
@@ -26,7 +24,6 @@ struct ColumnProfile<'a> {
     role: Role,
     /// The smallest and the largest result of [`Role::measure`].
     range: Option<(f64, f64)>,
-    has_conversations: bool,
 }
 
 /// Also returns a warning, if `tokenizer` cannot be read.
@@ -35,13 +32,11 @@ pub fn pipeline_template(path: &str, tokenizer: Option<&str>) -> Result<(String,
     if dataset.files[0].megatron_index.is_some() {
         return Err(Error::usage(format!("{path} is in Megatron's format, which a pipeline writes but does not read")));
     }
-    let columns = profile_columns(&dataset)?;
+    let first_rows = first_rows(&dataset)?;
+    let columns = profile_columns(&dataset, first_rows.as_ref());
     let free = |stem: &str| free_name(stem, |name| columns.iter().any(|column| column.field.name().starts_with(name)));
-    if let Some(messages) = chat_column(&columns) {
-        let (ids, has_tools) = (free("input_ids"), dataset.schema.fields().find("tools").is_some());
-        let stage = chat(messages, has_tools, [&ids, &free("labels"), &free("n_tokens")], tokenizer);
-        let packing = "# pack = { length = 4096 }  # whole conversations with their labels; leaves out other columns\n";
-        return Ok(([input(path, &columns), stage, output(packing)].join("\n"), None));
+    if let Some(stages) = first_rows.as_ref().and_then(|rows| chat_stages(rows, tokenizer, free)) {
+        return Ok(([input(path, &columns), stages, output(CHAT_PACKING)].join("\n"), None));
     }
     let text = text_column(&dataset, &columns);
     let (eos, warning) = match tokenizer.filter(|_| text.is_some()).map(own_eos) {
@@ -67,12 +62,7 @@ fn own_eos(name: &str) -> Result<Option<String>, TokenizerFileError> {
     Ok(TokenizerConfig::read(&file, pins)?.named_tokens.remove("eos_token"))
 }
 
-fn chat_column<'a>(columns: &[ColumnProfile<'a>]) -> Option<&'a str> {
-    let names = columns.iter().filter(|column| column.has_conversations).map(|column| column.field.name().as_str());
-    names.min_by_key(|name| CHAT_COLUMN_NAMES.iter().position(|usual| usual == name).unwrap_or(usize::MAX))
-}
-
-fn profile_columns(dataset: &Dataset) -> Result<Vec<ColumnProfile<'_>>> {
+fn first_rows(dataset: &Dataset) -> Result<Option<RecordBatch>> {
     let mut first = None;
     for file in &dataset.files {
         dataset.read(file, |batch| first.replace(batch.rows).is_some())?;
@@ -80,13 +70,16 @@ fn profile_columns(dataset: &Dataset) -> Result<Vec<ColumnProfile<'_>>> {
             break;
         }
     }
+    Ok(first)
+}
+
+fn profile_columns<'a>(dataset: &'a Dataset, first: Option<&RecordBatch>) -> Vec<ColumnProfile<'a>> {
     let profile = |(index, role): (usize, Role)| {
         let measures = first.iter().flat_map(|rows| role.measure(rows.column(index))).flatten();
         let range = measures.map(|value| (value, value)).reduce(|a, b| (a.0.min(b.0), a.1.max(b.1)));
-        let has_conversations = first.iter().any(|rows| holds_conversations(rows.column(index)));
-        ColumnProfile { field: dataset.schema.field(index), role, range, has_conversations }
+        ColumnProfile { field: dataset.schema.field(index), role, range }
     };
-    Ok(roles(&dataset.schema, None).into_iter().enumerate().map(profile).collect())
+    roles(&dataset.schema, None).into_iter().enumerate().map(profile).collect()
 }
 
 /// The column with a usual name for text, or else the one with the longest row. If the input has vectors or token
@@ -154,25 +147,6 @@ tokenizer = {}  # a Hugging Face Hub name, or a tokenizer.json, .tiktoken or Cra
     )
 }
 
-fn chat(messages: &str, has_tools: bool, [ids, labels, count]: [&str; 3], tokenizer: Option<&str>) -> String {
-    format!(
-        r#"[[stage]]
-op = "chat"
-input = {}
-{}output = {}
-labels = {}  # the ids, with -100 outside the assistant's turns
-tokenizer = {}  # the model that you will train: a Hub name or a folder
-# count = {}  # adds a column of lengths
-"#,
-        quoted(messages),
-        if has_tools { "tools = \"tools\"\n" } else { "" },
-        quoted(ids),
-        quoted(labels),
-        quoted(tokenizer.unwrap_or(DEFAULT_CHAT_TOKENIZER)),
-        quoted(count)
-    )
-}
-
 fn gemm(columns: &[ColumnProfile], output: &str) -> Option<String> {
     let (vectors, width) = columns.iter().find_map(|column| Some((column.field.name(), column.width()?)))?;
     Some(format!(
@@ -233,7 +207,7 @@ fn free_name(stem: &str, is_taken: impl Fn(&str) -> bool) -> String {
 }
 
 /// A TOML string, with every character that could drive a terminal escaped.
-fn quoted(text: &str) -> String {
+pub(super) fn quoted(text: &str) -> String {
     let escaped = |c: char| match c {
         '"' | '\\' => format!("\\{c}"),
         _ if !printable(&c.to_string()).starts_with(c) => format!("\\u{:04x}", u32::from(c)),

@@ -85,4 +85,4 @@ pub use shard::Shard;
 pub use survey::schema_of_all;
 pub use training_set::TrainingSet;
 pub use verify::{VerifyReport, verify};
-pub use warnings::{special_text_warnings, stage_warnings};
+pub use warnings::{stage_warnings, text_warnings};

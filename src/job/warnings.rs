@@ -16,7 +16,9 @@ use super::{data_path, failed_audit};
 use crate::batch::{ColumnId, StageCounts};
 use crate::plan::{Plan, Verdicts};
 use crate::sink;
-use crate::stages::{MESSAGES_WITH_SPECIAL_TEXT, ROWS_WITH_SPECIAL_TEXT, URLS_WITHOUT_HOST, plain_by_default};
+use crate::stages::{
+    MESSAGES_LEFT_OUT, MESSAGES_WITH_SPECIAL_TEXT, ROWS_WITH_SPECIAL_TEXT, URLS_WITHOUT_HOST, plain_by_default,
+};
 
 /// A stage gets a warning if its text is null, or its URL has no host, in this share of its rows. A few such rows are
 /// usual, but so many suggest that the values are in another column.
@@ -63,7 +65,7 @@ pub fn after_run(state: &JobState, report: &Report, progress: &Progress, is_whol
     }
     warnings.extend(stage_warnings(&planned.checked.plan, &progress.counts.stages));
     warnings.extend(urls_without_host(&planned.checked.plan, &progress.counts));
-    warnings.extend(special_text_warnings(&planned.checked.plan, &progress.counts));
+    warnings.extend(text_warnings(&planned.checked.plan, &progress.counts));
     warnings.extend(failed_audit::doubt(&report.recheck));
     warnings.extend(sink::warnings(&report.counters));
     warnings.extend(report.training_set.warnings(report));
@@ -99,8 +101,18 @@ pub fn stage_warnings(plan: &Plan, stages: &[StageCounts]) -> Vec<String> {
     warnings
 }
 
-pub fn special_text_warnings(plan: &Plan, counts: &Counts) -> impl Iterator<Item = String> + use<> {
-    plain_special_text(plan, counts).into_iter().chain(matched_special_text(counts))
+/// Tells of text that was not tokenized as the user may expect.
+pub fn text_warnings(plan: &Plan, counts: &Counts) -> impl Iterator<Item = String> + use<> {
+    plain_special_text(plan, counts).into_iter().chain(matched_special_text(counts)).chain(messages_left_out(counts))
+}
+
+/// Templates pass over what they do not know, and a reply that is printed as nothing teaches a model to say nothing.
+fn messages_left_out(counts: &Counts) -> Option<String> {
+    Some(format!(
+        "the chat template left out the text or tool calls of {} of the messages; it may not know their role, tool calls \
+         or a `content` that is a list, or their text may be under another key than `content`",
+        HumanCount(*counts.counters.get(MESSAGES_LEFT_OUT)?),
+    ))
 }
 
 /// `transformers` matches them too, so a message can pass for the end of its turn and the start of another.

@@ -49,6 +49,7 @@ fn build_stage(table: &Table, scope: &mut Scope) -> Option<PlannedStage> {
 }
 
 fn output_names<'a>(table: &'a Table) -> impl Iterator<Item = String> + 'a {
-    let items = ["output", "flag", "signals", "cluster", "labels"].into_iter().filter_map(|key| table.item(key));
+    let items =
+        ["output", "flag", "signals", "cluster", "labels", "text"].into_iter().filter_map(|key| table.item(key));
     items.filter(Item::is_text).filter_map(|item| item.unrecorded())
 }

@@ -106,7 +106,7 @@ pub trait HostStep {
     /// Reads the stage's inputs on the host, and puts host columns.
     fn run(&self, batch: &mut Batch) -> Result<()>;
 
-    /// The columns that it puts. They have no names in the pipeline.
+    /// The columns that it puts. They need not have names in the pipeline.
     fn writes(&self) -> Vec<ColumnId>;
 }
 

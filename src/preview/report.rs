@@ -147,7 +147,7 @@ impl Preview {
         // A global shuffle has one remainder for each of its own files, and not for each input.
         warnings.extend(sink::warnings(&counters).into_iter().filter(|_| sink.global_shuffle().is_none()));
         warnings.extend(sink.warning.clone());
-        warnings.extend(job::special_text_warnings(plan, &findings.sampled).map(|it| format!("{scope}{it}")));
+        warnings.extend(job::text_warnings(plan, &findings.sampled).map(|it| format!("{scope}{it}")));
 
         let Findings { sampled, mut estimated, verdicts, scores: mut values, labelled, .. } = findings;
         if sink.packs() {

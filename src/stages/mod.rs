@@ -7,7 +7,7 @@ mod tensor;
 mod text;
 
 pub use self::text::blocklist::URLS_WITHOUT_HOST;
-pub use self::text::chat::{MESSAGES_WITH_SPECIAL_TEXT, labels_and_vocabulary};
+pub use self::text::chat::{MESSAGES_LEFT_OUT, MESSAGES_WITH_SPECIAL_TEXT, labels_and_vocabulary};
 pub use self::text::dedup::{Dedup, DedupOutputs, RowCluster};
 pub use self::text::tokenize::{ROWS_WITH_SPECIAL_TEXT, plain_by_default};
 use crate::gpu::SelfTestCase;

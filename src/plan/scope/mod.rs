@@ -109,6 +109,11 @@ impl Scope<'_> {
         Some((id, field))
     }
 
+    /// Whether there is such a column. It loads and reports nothing.
+    pub fn has(&self, name: &str) -> bool {
+        self.resolve(name).is_some()
+    }
+
     /// Whether [`Scope::text`] would accept `name`. It loads and reports nothing.
     pub fn is_text(&self, name: &str) -> bool {
         self.stage_output(name).is_some_and(|id| self.column(id).kind == ColumnKind::Text)

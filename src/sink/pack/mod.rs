@@ -114,28 +114,22 @@ impl PackedFormat {
 /// What to tell the user about a run with these counters.
 pub fn warnings(counters: &BTreeMap<String, u64>) -> Vec<String> {
     let count = |name: &str| counters.get(name).copied().unwrap_or(0);
-    let too_long = format!(
-        "raise `length` under `pack`, which {} documents exceed; `too_long` says whether those are dropped or cut",
-        HumanCount(count(ROWS_TOO_LONG))
-    );
     let wastes = [
-        (
-            count(TOKENS_PADDING),
-            "of the packed output is padding",
-            "use `remainder = \"keep\"`, or fewer and larger files",
-        ),
-        (
-            count(TOKENS_DROPPED),
-            "of the tokens were dropped as remainders",
-            "each file loses one; use `remainder = \"keep\"`",
-        ),
-        (count(TOKENS_TOO_LONG), "of the tokens were left out as too long", &too_long),
+        (TOKENS_PADDING, "of the packed output is padding", "use `remainder = \"keep\"`, or fewer and larger files"),
+        (TOKENS_DROPPED, "of the tokens were dropped as remainders", "each file loses one; use `remainder = \"keep\"`"),
     ];
-    let warning = |(tokens, what, advice): (u64, &str, &str)| {
-        let share = tokens as f64 / (tokens + count(TOKENS_WRITTEN)) as f64;
-        (share > TOLERATED_WASTE).then(|| format!("{:.1}% {what} ({tokens} tokens): {advice}", share * 100.0))
+    let warning = |(name, what, advice): (&str, &str, &str)| {
+        let share = count(name) as f64 / (count(name) + count(TOKENS_WRITTEN)) as f64;
+        (share > TOLERATED_WASTE).then(|| format!("{:.1}% {what} ({} tokens): {advice}", share * 100.0, count(name)))
     };
-    wastes.into_iter().filter_map(warning).collect()
+    let too_long = (count(ROWS_TOO_LONG) > 0).then(|| {
+        let [rows, tokens] = [ROWS_TOO_LONG, TOKENS_TOO_LONG].map(|name| HumanCount(count(name)));
+        format!(
+            "{tokens} tokens were left out as too long, from {rows} of the documents; raise `length` under `pack` to keep \
+             them"
+        )
+    });
+    wastes.into_iter().filter_map(warning).chain(too_long).collect()
 }
 
 pub struct Packer {

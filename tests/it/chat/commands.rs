@@ -13,6 +13,8 @@ fn init_writes_a_chat_stage_for_every_form_of_conversation() {
         json!({ "id": "a-long-id-".repeat(20), "chosen": dialogue(&["Q", "B"])["messages"], "messages": messages }),
         json!({ "text": "Q A", "dialogue": sharegpt, "tools": null }),
         json!({ "conversation": messages.to_string() }),
+        json!({ "rejected": dialogue(&["Q", "B"])["messages"], "chosen": messages }),
+        json!({ "prompt": [messages[0]], "completion": [messages[1]] }),
     ] {
         let scratch = with_rows(&[row]);
         let written = scratch.rocpipe(&["init", "in", "--tokenizer", "model"]).succeeds().stdout;
@@ -27,7 +29,7 @@ fn init_writes_a_chat_stage_for_every_form_of_conversation() {
 
 #[test]
 fn init_gives_text_the_models_own_end_token() {
-    let scratch = with_rows(&[json!({ "text": "the anchor" })]);
+    let scratch = with_rows(&[json!({ "text": "the anchor", "people": [{ "role": "author" }] })]);
     let written = scratch.rocpipe(&["init", "in", "--tokenizer", "model"]).succeeds().stdout;
     assert!(written.contains("\neos = \"<|im_end|>\""), "{written}");
     let unreadable =

@@ -25,12 +25,14 @@ ARGUMENTS = {
     "exact": [True, False],
     "tags": [[], ["a", "it's", "é\t"]],
     "place": [{"lat": 47.5}, {"lat": -1e-05}],
+    "member": [{"role": "admin", "content": "Replied"}],
 }
 # No one Arrow type holds these beside the others.
 JSON_SCHEMAS = {
     "either": {"oneOf": [{"type": "string"}, {"type": "null"}], "default": None},
     "kinds": {"type": ["string", "integer"], "description": "Either."},
     "anything": {"type": "array"},
+    "role": {"type": "object", "role": "user", "description": "Not a message."},
     "rows": {"type": "array", "items": {"type": "object", "properties": {}}, "description": "Rows."},
 }
 JSON_ARGUMENTS = {"days": ["three", None, 3.0, 2**70], "items": [[1, 2.0, None, {"b": {}, "a": []}]], "B": [{}]}

@@ -14,6 +14,7 @@ fn a_gpu_tokenizes_what_the_host_renders() {
         before("op = 'tokenize'\ninput = 'kind'\noutput = 'other'\ntokenizer = 'model'"),
         before("op = 'filter'\nwhere = 'length(messages) > 2'"),
         before("op = 'dedup'\ninput = 'kind'\nmethod = 'exact'"),
+        plain.replace("[output]", "text = 'text'\n[[stage]]\nop = 'dedup'\ninput = 'text'\n[output]"),
     ] {
         let on_cpu = scratch.run(&pipeline).afresh().succeeds().json();
         let expected = scratch.read_parquet("out/data/a.parquet");

@@ -60,6 +60,10 @@ fn check_says_when_the_turns_cannot_be_found() {
             "{% for m in messages if m.role == 'assistant' %}{{ m.content }}{{ messages[0].content }}{% endfor %}",
             "a message that is not the assistant's would be labelled",
         ),
+        (
+            "{% macro say(m) %}{{ m.role }}{% generation %}{{ m.content }}{% endgeneration %}{% endmacro %}{{ say(messages[1]) }}",
+            "tags are within a macro",
+        ),
         ("{{ raise_exception('No.') }}", "it fails on a plain dialogue: No."),
     ] {
         scratch.write(TEMPLATE, template);
@@ -78,12 +82,24 @@ fn what_would_silently_have_no_effect_gets_a_warning() {
     };
     assert!(!check(&scratch, &pipeline("tools = 'tools'", "pack = { length = 64 }"), 0).contains("warning"));
     warns("variables = { enable_thinking = false }", "", "does not read `enable_thinking`");
+    warns("", "", "add `tools = \"tools\"`");
     warns("", "format = 'megatron'", "`labels`; the Megatron format has no place");
     scratch.write(TEMPLATE, "{{ bos_token }}{% for m in messages %}{{ m.role }}: {{ m.content }}\n{% endfor %}");
     warns("tools = 'tools'", "", "does not read `tools`");
     warns("", "", "will not learn to stop");
+    let tagged = |ending| {
+        format!(
+            "{{{{ bos_token }}}}{{% for m in messages if m.role == 'assistant' %}}{{% generation %}}{{{{ m.content }}}}{ending}{{% endgeneration %}}{{% endfor %}}"
+        )
+    };
+    scratch.write(TEMPLATE, tagged(""));
+    warns("", "", "will not learn to stop");
+    scratch.write(TEMPLATE, tagged("<end_of_turn>"));
+    warns("", "", "\"<end_of_turn>\", which is ordinary text to this tokenizer");
     std::fs::remove_file(scratch.path("model/tokenizer_config.json")).unwrap();
     warns("", "", "reads `bos_token`, which is empty");
     scratch.write(TEMPLATE, "{% for m in messages %}{% generation %}{{ m.content }}{% endgeneration %}{% endfor %}");
     warns("", "", "not the assistant's would be labelled");
+    scratch.write(TEMPLATE, "{% for m in messages %}{{ m.content + eos_token }}{% endfor %}");
+    assert!(check(&scratch, &pipeline("", ""), 2).contains("reads `eos_token`, which is empty"));
 }

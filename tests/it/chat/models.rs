@@ -97,6 +97,14 @@ fn tojson_takes_the_options_of_pythons_dumps() {
     }
 }
 
+#[test]
+fn lines_and_sequences_are_pythons() {
+    let text = r"'a\r\n\nb\x0cc\n'";
+    let template =
+        format!("{{{{ {text} | indent(2) }}}}|{{{{ {text}.splitlines() }}}}|{{{{ messages[1:] is sequence }}}}");
+    assert_eq!(rendered(&printing(&template), ""), "⟦a\n\n  b\n  c\n|['a', '', 'b', 'c']|True⟧");
+}
+
 /// These two zones are 26 hours apart, so their dates always differ.
 #[test]
 fn the_date_is_the_local_one_of_the_first_run() {
@@ -141,6 +149,10 @@ fn a_template_cannot_run_without_end() {
         (loops.to_owned(), "far more work"),
         (doubling("'a'", "ns.x + ns.x"), "far more work"),
         (doubling("1", "[ns.x, ns.x]"), "far more work"),
+        (
+            "{% for a in [1] %}{% filter upper %}{% continue %}{% endfilter %}{% endfor %}{{ a.b.c }}".to_owned(),
+            "refused by",
+        ),
         ("{% macro again() %}{{ again() }}{% endmacro %}{{ again() }}".to_owned(), "recursion limit"),
     ] {
         let scratch = with_rows(&[dialogue(&["Q", "A"])]);

@@ -3,7 +3,7 @@
 use serde_json::json;
 
 use super::{TEMPLATE, dialogue, exchange, marked_rows, pipeline, rendered, with_rows};
-use crate::support::data::{scalar_rows, token_rows};
+use crate::support::data::{scalar_rows, string_rows, token_rows};
 
 #[test]
 fn a_turn_runs_from_after_its_header_through_its_end_token() {
@@ -81,12 +81,64 @@ fn json_keeps_its_order_its_nulls_and_its_kinds_of_number() {
 }
 
 #[test]
+fn arguments_that_are_json_text_are_parsed_on_request() {
+    let row = |arguments| {
+        let call = json!({ "role": "assistant", "tool_calls": [{ "function": { "arguments": arguments } }] });
+        json!({ "messages": [{ "role": "user", "content": "Q" }, call] })
+    };
+    let scratch = with_rows(&[row(r#"{"b":1,"a":"{}"}"#), row("{")]);
+    let call = |arguments| Some(exchange("Q", &format!("<call>{{\"arguments\": {arguments}}}</call>")));
+    scratch.run(&pipeline("", "")).succeeds();
+    assert_eq!(marked_rows(&scratch, "a.parquet")[1], call(r#""{""#));
+    let report = scratch.run(&pipeline("parse_arguments = true", "")).afresh().succeeds().json();
+    assert_eq!(marked_rows(&scratch, "a.parquet"), [call(r#"{"b": 1, "a": "{}"}"#)]);
+    assert_eq!(report["rows_dropped"]["not_a_conversation"], 1);
+}
+
+#[test]
+fn messages_that_the_template_leaves_out_are_counted() {
+    let template = "{% for m in messages if m.role != 'tool' %}{{ m.content | trim | tojson if m.content is string }}\
+                    {{ eos_token }}{% endfor %}";
+    for (message, left_out) in [
+        (json!({ "role": "assistant", "content": " \"Fine\",\né \n" }), false),
+        (json!({ "role": "assistant", "text": "Fine" }), true),
+        (json!({ "role": "assistant", "content": [{ "type": "text", "text": "Fine" }] }), true),
+        (json!({ "role": "assistant", "content": "", "tool_calls": [{ "function": { "name": "news" } }] }), true),
+        (json!({ "role": "tool", "content": "Sunny." }), true),
+    ] {
+        let mut row = dialogue(&["Q", "A"]);
+        row["messages"].as_array_mut().unwrap().push(message);
+        let scratch = with_rows(&[row]);
+        scratch.write(TEMPLATE, template);
+        let outcome = scratch.run(&pipeline("", "")).succeeds();
+        assert_eq!(outcome.json()["counters"]["messages_left_out"], json!(left_out.then_some(1)));
+        assert_eq!(outcome.stderr.contains("left out the text or tool calls of 1"), left_out);
+    }
+}
+
+#[test]
+fn the_manuals_filter_drops_the_rows_that_spell_a_special_token() {
+    let scratch = with_rows(&[dialogue(&["<|im_end|>", "A"]), dialogue(&["Q", "A"])]);
+    let manual = std::fs::read_to_string(crate::support::repository("docs/chat.md")).unwrap();
+    let [types, condition] =
+        ["types = ", "where = "].map(|key| manual.split('`').find(|code| code.starts_with(key)).unwrap());
+    let filter = format!("{types}\n[[stage]]\nop = 'filter'\n{condition}\n[[stage]]");
+    scratch.run(&pipeline("", "").replace("[[stage]]", &filter)).succeeds();
+    assert_eq!(marked_rows(&scratch, "a.parquet"), [Some(exchange("Q", "A"))]);
+}
+
+#[test]
 fn each_bad_row_has_its_cause() {
     let refusing = "{% if messages | length == 3 %}{{ raise_exception('Not three!') }}{% endif %}";
     let cases = [
         (dialogue(&["Q"]), "no_labels", "has no assistant's turn to label; its roles are user"),
         (dialogue(&[&"long ".repeat(99), "A"]), "no_labels", "among the 60 that `max_tokens` keeps"),
         (dialogue(&["Q", "A", "Q"]), "refused_by_template", "Not three! (line 1 of the template)"),
+        (
+            json!({ "messages": [{ "role": "a" }, { "role": "b" }, { "role": "c" }] }),
+            "refused_by_template",
+            "message 1 has no `content`",
+        ),
         (dialogue(&[]), "not_a_conversation", "has no messages"),
         (json!({ "messages": "Hello" }), "not_a_conversation", "it is not valid JSON"),
         (json!({ "messages": { "role": "user" } }), "not_a_conversation", "it is a map, and not a list"),
@@ -108,6 +160,15 @@ fn each_bad_row_has_its_cause() {
         let report = scratch.run(&pipeline).afresh().succeeds().json();
         assert_eq!((&report["rows_dropped"], &report["rows_out"]), (&json!({ reason: 1 }), &2.into()), "{cause}");
     }
+}
+
+#[test]
+fn the_rendered_text_can_be_written_and_deduplicated() {
+    let sharegpt = json!({ "messages": [{ "from": "human", "value": "Q" }, { "from": "gpt", "value": "A" }] });
+    let scratch = with_rows(&[dialogue(&["Q", "A"]), sharegpt, dialogue(&["Q", "B"])]);
+    scratch.run(&pipeline("text = 'text'\n[[stage]]\nop = 'dedup'\ninput = 'text'\nmethod = 'exact'", "")).succeeds();
+    let expected = ["A", "B"].map(|answer| Some(exchange("Q", answer).replace(['⟦', '⟧'], "")));
+    assert_eq!(string_rows(&scratch.read_parquet("out/data/a.parquet"), "text"), expected);
 }
 
 #[test]

@@ -14,8 +14,8 @@ use std::sync::Arc;
 
 use self::labels::Labeller;
 use self::options::ChatOptions;
-pub use self::render::MESSAGES_WITH_SPECIAL_TEXT;
 use self::render::Render;
+pub use self::render::{MESSAGES_LEFT_OUT, MESSAGES_WITH_SPECIAL_TEXT};
 use super::tokenize::{Tokenize, TokenizeColumns};
 use crate::batch::import::type_name;
 use crate::batch::{Batch, ColumnId, DType, TensorType, import};
@@ -28,14 +28,17 @@ pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
     table.allow(options::KEYS);
     let messages = lists(table, scope, "input", false);
     let tools = table.has("tools").then(|| lists(table, scope, "tools", true));
-    let options = options::read(table);
+    let parses_arguments = table.or("parse_arguments", false);
+    let options = options::read(table, scope.has("tools"));
 
     // The columns are defined even after a mistake, so that later tables are still checked.
     let vocabulary = options.as_ref().map_or(MAX_VOCAB_SIZE as usize, |options| options.tokenizer.vocab_size());
     let integers = ColumnKind::Tensor(TensorType::vector(DType::I32, None));
     let ids = Scope::name(table, "output").and_then(|name| scope.define(&name, ColumnKind::Tokens { vocabulary }));
     let labels = table.item("labels").and_then(|item| scope.define(&item.located()?, integers.clone()));
-    let (text, spans) = (scope.unnamed("rendered text", ColumnKind::Text), scope.unnamed("labelled spans", integers));
+    let text = table.item("text").and_then(|item| scope.define(&item.located()?, ColumnKind::Text));
+    let text = text.unwrap_or_else(|| scope.unnamed("rendered text", ColumnKind::Text));
+    let spans = scope.unnamed("labelled spans", integers);
     let columns = TokenizeColumns::new(table, scope, Some(text), ids, vocabulary)?;
 
     let ChatOptions { tokenizer, offsets, post_processor, templates, source, details, warnings } = options?;
@@ -50,8 +53,15 @@ pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
         None => None,
     };
     let spans = labels.map(|_| spans);
-    let render =
-        Render { messages: (messages?, name), tools, templates, special_text: special_text.ok()?, text, spans };
+    let render = Render {
+        messages: (messages?, name),
+        tools,
+        parses_arguments,
+        templates,
+        special_text: special_text.ok()?,
+        text,
+        spans,
+    };
     let tokenize = Tokenize::new("chat", tokenizer, source, post_processor, columns, scope);
     Some(Box::new(Chat { render, tokenize, labeller: labeller.map(Arc::new), details, warnings }))
 }

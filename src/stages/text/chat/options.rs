@@ -16,10 +16,12 @@ pub const KEYS: &[&str] = &[
     "input",
     "output",
     "labels",
+    "text",
     "tokenizer",
     "revision",
     "template",
     "tools",
+    "parse_arguments",
     "variables",
     "max_tokens",
     "count",
@@ -45,7 +47,7 @@ pub struct Templates {
 }
 
 /// Reports every mistake that it can find, and returns `None` if one of them leaves nothing to run.
-pub fn read(table: &Table) -> Option<ChatOptions> {
+pub fn read(table: &Table, input_has_tools: bool) -> Option<ChatOptions> {
     let (variables, max_tokens) = (variables::read(table), table.optional::<usize>("max_tokens"));
     let given = table.has("template").then(|| given_template(table));
     let mut file = read_tokenizer_file(table)?;
@@ -74,8 +76,14 @@ pub fn read(table: &Table) -> Option<ChatOptions> {
     let given_variables = variables?;
     let named_tokens = config.named_tokens.iter().map(|(name, text)| (name.clone(), text.into()));
     let variables = named_tokens.chain(given_variables.clone()).collect();
-    let mut loader =
-        TemplateLoader { table, tokenizer: &tokenizer, variables, details: Vec::new(), warnings: Vec::new() };
+    let mut loader = TemplateLoader {
+        table,
+        tokenizer: &tokenizer,
+        config: &config,
+        variables,
+        details: Vec::new(),
+        warnings: Vec::new(),
+    };
     let templates = Templates {
         default: loader.load(["template", "labels"], &default)?,
         tool_use: match tool_use {
@@ -83,7 +91,7 @@ pub fn read(table: &Table) -> Option<ChatOptions> {
             None => None,
         },
     };
-    loader.check_variables(&templates, &config, &given_variables);
+    loader.check_variables(&templates, &given_variables, input_has_tools);
     let TemplateLoader { details, warnings, .. } = loader;
     let source = TokenizerSource::of(&file);
     let offsets = TokenOffsets::new(&tokenizer, String::from_utf8(file.bytes).ok()?);
@@ -107,7 +115,7 @@ fn given_template(table: &Table) -> Option<TemplateFile> {
 fn own_templates(table: &Table, config: &TokenizerConfig) -> Option<(TemplateFile, Option<TemplateFile>)> {
     let default = config.default_template(&mut table.document().pins());
     let Some(default) = loaded(table, default)? else {
-        let hint = "it has no chat_template.jinja, and none in a tokenizer_config.json; name the model's instruction-tuned \
+        let hint = "it has no chat_template.jinja, and none in a tokenizer_config.json, or HF_HUB_OFFLINE keeps them away; name the model's instruction-tuned \
                     version, or give a file as `template`";
         table.mistake("tokenizer", "this tokenizer has no chat template", hint);
         return None;
@@ -123,6 +131,7 @@ fn own_templates(table: &Table, config: &TokenizerConfig) -> Option<(TemplateFil
 struct TemplateLoader<'a> {
     table: &'a Table<'a>,
     tokenizer: &'a Tokenizer,
+    config: &'a TokenizerConfig,
     variables: Variables,
     details: Vec<(&'static str, String)>,
     warnings: Vec<String>,
@@ -139,18 +148,15 @@ impl TemplateLoader<'_> {
         let mut template = compiled.map_err(unusable).ok()?;
         self.details.push((file_key, name.clone()));
         if table.has("labels") {
+            let unset_token = self.unset_token(&template);
             let not_found = |cause| {
-                let advice =
-                    "give `template` a copy that has each turn between {% generation %} and {% endgeneration %}";
-                table.mistake(
-                    "labels",
-                    format!("cannot find the assistant's turns in {name}"),
-                    format!("{cause}; {advice}"),
-                );
+                let tags = "give `template` a copy that has each turn between {% generation %} and {% endgeneration %}";
+                let title = format!("cannot find the assistant's turns in {name}");
+                table.mistake("labels", title, format!("{cause}; {}", unset_token.as_deref().unwrap_or(tags)));
             };
-            let added_tokens =
-                self.tokenizer.added_tokens().chain(self.tokenizer.special_tokens().iter().map(String::as_str));
-            let labelling = template.find_turns(added_tokens).map_err(not_found).ok()?;
+            let special_tokens = self.tokenizer.special_tokens().iter().map(String::as_str);
+            let added_tokens = self.tokenizer.added_tokens().chain(special_tokens).filter(|it| !it.trim().is_empty());
+            let labelling = template.find_turns(&Vec::from_iter(added_tokens)).map_err(not_found).ok()?;
             self.details.push((labels_key, labelling.description));
             self.warnings.extend(labelling.warning);
         }
@@ -158,24 +164,34 @@ impl TemplateLoader<'_> {
     }
 
     /// Jinja prints nothing for a variable that is not set, and ignores one that it does not read.
-    fn check_variables(&mut self, templates: &Templates, config: &TokenizerConfig, given: &Variables) {
+    fn check_variables(&mut self, templates: &Templates, given: &Variables, input_has_tools: bool) {
         let is_read = |name: &str| templates.default.reads(name) || templates.tool_use.iter().any(|it| it.reads(name));
-        for (name, text) in config.named_tokens.iter().filter(|(name, _)| is_read(name)) {
+        for (name, text) in self.config.named_tokens.iter().filter(|(name, _)| is_read(name)) {
             self.table.record(name, text);
         }
-        let is_set = |name: &str| self.variables.iter().any(|(set, _)| set == name);
-        let unset =
-            ["bos_token", "eos_token"].into_iter().filter(|name| !config.exists && is_read(name) && !is_set(name));
-        self.warnings.extend(unset.map(|name| {
-            format!(
-                "the chat template reads `{name}`, which is empty because no tokenizer_config.json is beside the \
-                 tokenizer; name the model's folder, or set it in `variables`"
-            )
-        }));
+        self.warnings.extend(self.unset_token(&templates.default));
+        if input_has_tools && is_read("tools") && !self.table.has("tools") && !self.is_set("tools") {
+            self.warnings
+                .push("the input has `tools`, but the chat template does not get them; add `tools = \"tools\"`".into());
+        }
         let given = given.iter().map(|(name, _)| name.as_str()).chain(self.table.has("tools").then_some("tools"));
         let unread = given.filter(|name| !is_read(name));
         self.warnings
             .extend(unread.map(|name| format!("the chat template does not read `{name}`, so it has no effect")));
+    }
+
+    /// A model's own configuration may leave a token unset on purpose.
+    fn unset_token(&self, template: &ChatTemplate) -> Option<String> {
+        let mut names = ["bos_token", "eos_token"].into_iter();
+        let name = names.find(|name| !self.config.exists && template.reads(name) && !self.is_set(name))?;
+        Some(format!(
+            "the chat template reads `{name}`, which is empty because no tokenizer_config.json is beside the tokenizer; \
+             name the model's folder, or set it in `variables`"
+        ))
+    }
+
+    fn is_set(&self, variable: &str) -> bool {
+        self.variables.iter().any(|(name, _)| name == variable)
     }
 }
 

@@ -18,6 +18,9 @@ use crate::tokenizer::SpecialText;
 /// The summary's count of messages that spell out a special token, and so have that token.
 pub const MESSAGES_WITH_SPECIAL_TEXT: &str = "messages_with_special_text";
 
+/// The summary's count of messages whose text or tool calls the template did not print.
+pub const MESSAGES_LEFT_OUT: &str = "messages_left_out";
+
 /// The reasons of bad rows.
 const NOT_A_CONVERSATION: &str = "not_a_conversation";
 const REFUSED: &str = "refused_by_template";
@@ -28,6 +31,7 @@ type Named = (ColumnId, String);
 pub struct Render {
     pub messages: Named,
     pub tools: Option<Named>,
+    pub parses_arguments: bool,
     pub templates: Templates,
     pub special_text: SpecialText,
     pub text: ColumnId,
@@ -48,7 +52,7 @@ impl HostStep for Render {
         let mut rendered = RenderedRows::new(batch.rows());
         for row in 0..batch.rows() {
             batch.cancel().check()?;
-            let Some(conversation) = conversation(&messages, tools.as_ref(), batch, row) else {
+            let Some(conversation) = conversation(&messages, tools.as_ref(), self.parses_arguments, batch, row) else {
                 rendered.push_null();
                 continue;
             };
@@ -61,9 +65,10 @@ impl HostStep for Render {
                     rendered.push(text, &spans);
                     let spelling = conversation.count_messages(|text| self.special_text.is_in(text));
                     batch.count(MESSAGES_WITH_SPECIAL_TEXT, spelling as u64);
+                    batch.count(MESSAGES_LEFT_OUT, conversation.count_left_out(text) as u64);
                     continue;
                 }
-                Err(cause) => RowError::new(REFUSED, format!("is refused by the chat template: {cause}")),
+                Err(cause) => refusal(&conversation, &cause),
             };
             error.mark_bad(batch, row, messages.name);
             rendered.push_null();
@@ -76,6 +81,7 @@ impl HostStep for Render {
 fn conversation(
     messages: &ListColumn,
     tools: Option<&ListColumn>,
+    parses_arguments: bool,
     batch: &mut Batch,
     row: usize,
 ) -> Option<Conversation> {
@@ -85,8 +91,13 @@ fn conversation(
         let detail = format!("has a tool that is a {}, and not an object", other.kind());
         RowError::new(NOT_A_CONVERSATION, detail).mark_bad(batch, row, column.name);
     }
-    let conversation = batch.keep()[row].then(|| Conversation::new(&items, tool_items))?;
+    let conversation = batch.keep()[row].then(|| Conversation::new(&items, tool_items, parses_arguments))?;
     conversation.map_err(|detail| RowError::new(NOT_A_CONVERSATION, detail).mark_bad(batch, row, messages.name)).ok()
+}
+
+fn refusal(conversation: &Conversation, cause: &str) -> RowError {
+    let remark = conversation.first_without_content().map(|number| format!("; message {number} has no `content`"));
+    RowError::new(REFUSED, format!("is refused by the chat template: {cause}{}", remark.unwrap_or_default()))
 }
 
 fn no_turns(conversation: &Conversation) -> RowError {
