@@ -49,11 +49,11 @@ impl ChatTemplate {
     pub fn compile(
         source: &str,
         variables: &Variables,
-        is_labelled: bool,
+        makes_labels: bool,
         today: impl FnOnce() -> NaiveDate,
     ) -> Result<Self, String> {
         let syntax = SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build().map_err(describe)?;
-        let rewritten = rewrite(&source.replace("\r\n", "\n").replace('\r', "\n"), &syntax, is_labelled);
+        let rewritten = rewrite(&source.replace("\r\n", "\n").replace('\r', "\n"), &syntax, makes_labels);
         let rewritten = rewritten.map_err(describe)?;
         let mut environment = Environment::new();
         environment.set_syntax(syntax);
@@ -61,7 +61,7 @@ impl ChatTemplate {
         environment.add_template_owned(NAME, rewritten.source).map_err(describe)?;
         let reads = environment.get_template(NAME).map_err(describe)?.undeclared_variables(false);
         python::add_to(&mut environment);
-        trace::add_to(&mut environment, is_labelled);
+        trace::add_to(&mut environment, makes_labels);
         if reads.contains(python::STRFTIME_NOW) {
             python::set_date(&mut environment, today());
         }

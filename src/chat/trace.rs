@@ -51,10 +51,10 @@ pub struct OutputRange {
     pub is_interrupted: bool,
 }
 
-pub fn add_to(environment: &mut Environment, is_labelled: bool) {
+pub fn add_to(environment: &mut Environment, makes_labels: bool) {
     environment.add_filter(GENERATION, move |body: Value| {
         TRACE.with_borrow_mut(|trace| {
-            if is_labelled {
+            if makes_labels {
                 trace.tagged.push(body.clone());
                 let bytes = trace.written..trace.written + body.as_str().map_or(0, str::len);
                 trace.ranges.push(OutputRange { bytes, is_assistant: true, is_interrupted: false });

@@ -23,6 +23,8 @@ pub struct Turns {
     openings: Vec<String>,
     /// What follows a reply, or nothing if the next token ends the turn, as in GLM.
     ending: String,
+    /// What follows the ending only if another message does, such as that one's header.
+    separator: String,
     added_tokens: AhoCorasick,
 }
 
@@ -33,6 +35,9 @@ impl Turns {
         let prompts = Vec::from_iter(unit.find_iter(generation_prompt).map(|it| &generation_prompt[..it.end()]));
         let replies: Vec<_> = around_replies(dialogue).collect();
         let &(first, ending) = replies.first().ok_or("it does not print each message within a loop over them")?;
+        let last_ending = replies.last().map(|(_, after)| after.trim()).filter(|last| !last.is_empty());
+        let separator = last_ending.and_then(|last| ending.trim().strip_prefix(last)).unwrap_or_default();
+        let ending = ending.trim().strip_suffix(separator).unwrap_or_default().to_owned();
         let is_shared = |prompt: &&&str| replies.iter().all(|(before, _)| before.starts_with(**prompt));
         let header = prompts.iter().rfind(is_shared).copied().unwrap_or(first);
 
@@ -49,7 +54,7 @@ impl Turns {
         let mut search = AhoCorasick::builder();
         let search = search.match_kind(MatchKind::LeftmostLongest).start_kind(StartKind::Anchored);
         let added_tokens = search.build(added_tokens).map_err(|it| it.to_string())?;
-        Ok(Self { header: header.to_owned(), openings, ending: ending.trim().to_owned(), added_tokens })
+        Ok(Self { header: header.to_owned(), openings, ending, separator: separator.to_owned(), added_tokens })
     }
 
     /// In order. None is empty.
@@ -65,7 +70,8 @@ impl Turns {
             start += opening.map_or(0, String::len);
             let is_open = range.is_interrupted || self.ending.is_empty();
             let closed = is_open.then(|| self.end_of_next_token(text, end)).flatten();
-            start..closed.unwrap_or(start + text[start..end].trim_end().len())
+            let turn = text[start..end].trim_end();
+            start..closed.unwrap_or(start + turn.strip_suffix(&self.separator).unwrap_or(turn).len())
         });
         spans.filter(|span| !span.is_empty()).collect()
     }

@@ -56,7 +56,7 @@ impl Tokenizer {
         spec.vocab.shrink_to_fit();
         let vocab_size = added_tokens.iter().map(|&(_, id)| id as usize + 1).fold(spec.vocab.len(), usize::max);
         let engine = TokenizerEngine::Native(Arc::new(CpuEngine::new(Spec::Subword(Box::new(spec)))));
-        Self { engine, vocab_size, added_tokens, special_tokens: Vec::new(), special_text: Arc::default(), format }
+        Self { added_tokens, ..Self::new(engine, vocab_size, format) }
     }
 
     pub(super) fn from_trie(trie: Trie) -> Self {
@@ -64,15 +64,8 @@ impl Tokenizer {
     }
 
     pub(super) fn from_hf(engine: HfEngine, format: TokenizerFormat) -> Self {
-        let (vocab_size, engine) = (engine.vocab_size(), TokenizerEngine::Hf(engine));
-        Self {
-            engine,
-            vocab_size,
-            added_tokens: Vec::new(),
-            special_tokens: Vec::new(),
-            special_text: Arc::default(),
-            format,
-        }
+        let vocab_size = engine.vocab_size();
+        Self::new(TokenizerEngine::Hf(engine), vocab_size, format)
     }
 
     pub(super) fn with_special_tokens(self, special_tokens: Vec<String>, unmatched: SpecialText) -> Self {
@@ -92,14 +85,12 @@ impl Tokenizer {
     fn from_shared_trie(trie: Arc<Trie>, unk: u32) -> Self {
         let vocab_size = trie.vocab_size().max(unk as usize + 1);
         let engine = TokenizerEngine::Native(Arc::new(CpuEngine::new(Spec::Trie { trie, unk })));
-        Self {
-            engine,
-            vocab_size,
-            added_tokens: Vec::new(),
-            special_tokens: Vec::new(),
-            special_text: Arc::default(),
-            format: TokenizerFormat::Crayon,
-        }
+        Self::new(engine, vocab_size, TokenizerFormat::Crayon)
+    }
+
+    fn new(engine: TokenizerEngine, vocab_size: usize, format: TokenizerFormat) -> Self {
+        let (added_tokens, special_tokens, special_text) = Default::default();
+        Self { engine, vocab_size, added_tokens, special_tokens, special_text, format }
     }
 }
 

@@ -43,6 +43,18 @@ fn turns_are_found_however_the_template_walks_the_messages() {
 }
 
 #[test]
+fn the_next_messages_header_is_no_part_of_a_turn() {
+    let scratch = with_rows(&[dialogue(&["Q", "A", "R", "B"])]);
+    let reply = "{{ m.content }}{{ eos_token }}{{ ' Ask: ' if not loop.last }}";
+    let template = format!(
+        "Ask: {{% for m in messages %}}{{% if m.role == 'user' %}}{{{{ m.content }}}}?{{% else %}}{reply}{{% endif %}}{{% endfor %}}"
+    );
+    scratch.write(TEMPLATE, template);
+    scratch.run(&pipeline("", "")).succeeds();
+    assert_eq!(marked_rows(&scratch, "a.parquet"), [Some("Ask: Q?⟦A<|im_end|>⟧ Ask: R?⟦B<|im_end|>⟧".to_owned())]);
+}
+
+#[test]
 fn generation_tags_decide_and_only_count_as_tags() {
     let template = "{# {% generation %} #}{{ '{% endgeneration %}' }}\n{% for m in messages %}\n  {%- generation -%}\n  \
                     {% set inner = 1 %}{{ m.content }}\n{% endgeneration %}\n{{ inner }}.{% endfor %}";
