@@ -7,7 +7,7 @@ use minijinja::value::{Enumerator, Object, ObjectExt, ValueKind};
 
 use super::printed::{dict, list};
 use super::trace;
-use super::values::{from_json, list_items};
+use super::values::{from_json, list_items, parse_if_text};
 use crate::batch::import::RowError;
 
 pub const ASSISTANT: &str = "assistant";
@@ -130,7 +130,7 @@ fn parse_arguments(calls: &Value) -> Result<Value, RowError> {
 /// `calls` is one `{ name, arguments }`, or a list of them.
 fn tool_calls(calls: Value) -> Result<Value, String> {
     let not_json = |error: RowError| format!("is a `{FUNCTION_CALL}`, but {}", error.detail);
-    let calls = calls.as_str().map_or(Ok(calls.clone()), from_json).map_err(not_json)?;
+    let calls = parse_if_text(calls).map_err(not_json)?;
     let calls = list_items(&calls).map_or_else(|| vec![calls.clone()], Vec::from_iter);
     let call = |function| Value::from_pairs([("type", "function".into()), ("function", function)]);
     Ok(calls.into_iter().map(call).collect())

@@ -1,7 +1,8 @@
 //! Renders conversations with a chat template, as `apply_chat_template` in `transformers` does.
 //!
 //! A [`ValueColumn`] gives the rows of a column as template values, and [`Conversation::new`] makes messages of one. A
-//! [`ChatTemplate`] runs on `minijinja`, with what `python`, `json` and `printed` add to make it behave as Jinja does in Python.
+//! [`ChatTemplate`] runs on `minijinja`, with what `python`, `json` and `printed` add to make it behave as Jinja does
+//! in Python.
 //!
 //! Labels need the ranges of the text that the assistant wrote. `rewrite` puts calls into the template's source, which
 //! report to a `trace` while it runs. With `generation` tags that is all. Otherwise the trace says which message each

@@ -9,6 +9,7 @@ use minijinja::{Environment, Error, ErrorKind, State, Value};
 
 use super::json::{indentation, tojson};
 use super::printed::as_float;
+use crate::quality::{is_space, split_lines};
 
 pub const STRFTIME_NOW: &str = "strftime_now";
 
@@ -44,19 +45,6 @@ fn is_collection(value: &Value) -> bool {
     matches!(value.kind(), Undefined | String | Seq | Map | Iterable)
 }
 
-/// Python counts the four ASCII separators as whitespace too.
-fn is_space(c: char) -> bool {
-    c.is_whitespace() || ('\x1c'..='\x1f').contains(&c)
-}
-
-/// Python's `splitlines`.
-fn lines(text: &str) -> Vec<&str> {
-    const ENDS: [char; 10] = ['\n', '\r', '\x0b', '\x0c', '\x1c', '\x1d', '\x1e', '\u{85}', '\u{2028}', '\u{2029}'];
-    let lines =
-        text.split_inclusive('\n').map(|line| line.strip_suffix("\r\n").map_or(line, |rest| &line[..=rest.len()]));
-    lines.flat_map(|line| line.split_terminator(ENDS)).collect()
-}
-
 fn indent(
     text: &str,
     width: Option<Value>,
@@ -70,7 +58,7 @@ fn indent(
         let is_indented = if index == 0 { first } else { blank || !line.is_empty() };
         format!("{}{line}", if is_indented { &indentation[..] } else { "" })
     };
-    Ok(Vec::from_iter(lines(&format!("{text}\n")).into_iter().enumerate().map(indented)).join("\n"))
+    Ok(Vec::from_iter(split_lines(&format!("{text}\n")).enumerate().map(indented)).join("\n"))
 }
 
 fn call_method(state: &mut State, value: &Value, method: &str, args: &[Value]) -> Result<Value, Error> {
@@ -78,7 +66,7 @@ fn call_method(state: &mut State, value: &Value, method: &str, args: &[Value]) -
         (Some(text), "strip", []) => Ok(text.trim_matches(is_space).into()),
         (Some(text), "lstrip", []) => Ok(text.trim_start_matches(is_space).into()),
         (Some(text), "rstrip", []) => Ok(text.trim_end_matches(is_space).into()),
-        (Some(text), "splitlines", []) => Ok(lines(text).into_iter().collect()),
+        (Some(text), "splitlines", []) => Ok(split_lines(text).collect()),
         _ => minijinja_contrib::pycompat::unknown_method_callback(state, value, method, args),
     }
 }

@@ -41,9 +41,8 @@ impl Turns {
         let is_shared = |prompt: &&&str| replies.iter().all(|(before, _)| before.starts_with(**prompt));
         let header = prompts.iter().rfind(is_shared).copied().unwrap_or(first);
 
-        let mut openings = Vec::from_iter(prompts.iter().filter(|it| it.starts_with(header)).map(|it| it.to_string()));
-        let rests =
-            Vec::from_iter(openings.iter().map(|prompt| prompt[header.len()..].to_owned()).chain([String::new()]));
+        let rests = Vec::from_iter(prompts.iter().filter_map(|prompt| prompt.strip_prefix(header)).chain([""]));
+        let mut openings = Vec::new();
         for (before, _) in [dialogue].into_iter().chain(others).flat_map(around_replies) {
             // The turn of the message before may be closed here, or the header left out.
             let known =

@@ -74,13 +74,12 @@ impl ValueColumn {
     /// The items of a row, or `None` for a null. Writers store lists whose items differ as JSON text: the whole list, or
     /// each item. The error's detail is a sentence that starts with "it".
     pub fn items(&self, row: usize) -> Result<Option<Vec<Value>>, RowError> {
-        let parsed = |value: Value| value.as_str().map_or(Ok(value.clone()), from_json);
         let whole = match self.get(row)? {
             empty if empty.as_str() == Some("") => return Ok(None),
-            value => parsed(value)?,
+            value => parse_if_text(value)?,
         };
         match list_items(&whole) {
-            Some(items) => items.map(parsed).collect::<Result<_, _>>().map(Some),
+            Some(items) => items.map(parse_if_text).collect::<Result<_, _>>().map(Some),
             // pandas writes NaN for a missing value of any type.
             None if whole.is_none() || as_float(&whole).is_some_and(f64::is_nan) => Ok(None),
             None => Err(RowError::new("wrong_type", format!("it is a {}, and not a list", whole.kind()))),
@@ -116,6 +115,10 @@ impl ValueColumn {
             }
         })
     }
+}
+
+pub fn parse_if_text(value: Value) -> Result<Value, RowError> {
+    value.as_str().map(from_json).unwrap_or(Ok(value))
 }
 
 pub fn from_json(text: &str) -> Result<Value, RowError> {

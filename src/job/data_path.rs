@@ -16,6 +16,7 @@ use super::json::{self, digest};
 use super::manifest::ManifestFile;
 use super::name_list::abbreviated;
 use crate::error::{Error, Result};
+use crate::quality::is_space;
 use crate::store::{IfPresent, Location};
 
 const PREFIXES: &str = "data-path.txt";
@@ -99,9 +100,9 @@ pub fn warnings(folder: &OutputFolder, files: &[ManifestFile]) -> Result<Vec<Str
         warnings
             .push(format!("Megatron takes at most {limit} pairs of files, and there are {found}; {FEW_EVEN_FILES}"));
     }
-    if let Some(names) = names(|pair| pair.prefix.ends_with(is_separator)) {
+    if let Some(names) = names(|pair| pair.prefix.ends_with(is_space)) {
         warnings.push(format!("Megatron cannot open a name that ends in whitespace: {names}; {FEW_EVEN_FILES}"));
-    } else if let Some(names) = names(|pair| pair.prefix.contains(is_separator)) {
+    } else if let Some(names) = names(|pair| pair.prefix.contains(is_space)) {
         let list = folder.metadata().join(PER_SPLIT);
         warnings.push(format!(
             "Megatron cuts {PREFIXES} and {WEIGHTED} at the whitespace in the paths of {names}; \
@@ -132,16 +133,11 @@ fn pairs_by_split<'a>(folder: &OutputFolder, files: &'a [ManifestFile]) -> Resul
     for file in files.iter().filter(|file| file.rows > 0) {
         let Some(name) = file.name.strip_suffix(".bin") else { continue };
         // The shell would also expand a wildcard.
-        let needs_link = name.contains(is_separator) || name.contains(['*', '?', '[']);
+        let needs_link = name.contains(is_space) || name.contains(['*', '?', '[']);
         let prefix = needs_link.then(|| link(&links, name)).flatten().unwrap_or_else(|| data.join(name).to_string());
         splits.entry(file.split.as_deref().unwrap_or(TRAIN)).or_default().push(Pair { file, prefix });
     }
     Ok(splits)
-}
-
-/// What Python's `str.split` cuts at.
-fn is_separator(c: char) -> bool {
-    c.is_whitespace() || ('\x1c'..='\x1f').contains(&c)
 }
 
 /// The prefix of the links to a pair. `None` if the store or the file system has no links; [`warnings`] then says so.

@@ -3,9 +3,8 @@
 //! [`strata`] chooses files, [`span`] finds the ranges of rows in them that are cheap to reach, and [`sample`] picks rows
 //! from those spans and weights them. [`work`] takes the rows through the engine as a job would. [`findings`] records
 //! each row's [`fate`], the examples that [`quote`] makes, the [`values`] of the [`scores`], and the [`labelled`]
-//! tokens. [`size`] estimates the
-//! output's size, and [`dedup`] says which figures a sample cannot give. The result is a [`Preview`], which `--json`
-//! prints as it is and [`Preview::page`] puts into words.
+//! tokens. [`size`] estimates the output's size, and [`dedup`] says which figures a sample cannot give. The result is a
+//! [`Preview`], which `--json` prints as it is and [`Preview::page`] puts into words.
 
 mod column;
 mod dedup;

@@ -35,6 +35,7 @@ use self::document::Document;
 pub use self::fineweb::FineWeb;
 pub use self::gopher_quality::GopherQuality;
 pub use self::gopher_repetition::{GopherRepetition, NGramLimit};
+pub use self::lines::split_lines;
 pub use self::string_set::StringSet;
 use crate::cancel::Cancel;
 use crate::error::Result;

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::io;
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
@@ -68,10 +67,9 @@ impl AddedToken {
 impl TokenizerConfig {
     pub fn read(tokenizer: &TokenizerFile, pins: &mut Pins) -> Loaded<Self> {
         let mut config = Self { folder: tokenizer.folder.clone(), ..Self::default() };
-        let main: Option<Map<String, Value>> = config.read_json(CONFIG, pins)?;
+        let main = config.read_json(CONFIG, pins)?;
         let has_added_tokens = main.as_ref().is_some_and(|keys| keys.contains_key("added_tokens_decoder"));
-        let older: Option<Map<_, _>> =
-            if has_added_tokens { None } else { config.read_json(SPECIAL_TOKENS_MAP, pins)? };
+        let older = if has_added_tokens { None } else { config.read_json(SPECIAL_TOKENS_MAP, pins)? };
         config.exists = main.is_some() || older.is_some();
         let keys: Map<String, Value> = main.into_iter().chain(older).flatten().collect();
 
@@ -103,6 +101,9 @@ impl TokenizerConfig {
 
     /// `json` is a `tokenizer.json`. Returns it with the tokens that `transformers` would add or change, if there are any.
     pub fn add_tokens_to(&self, json: &[u8]) -> Option<Vec<u8>> {
+        if self.added_tokens.is_empty() && self.special_tokens.is_empty() {
+            return None;
+        }
         // A file that does not parse is left for the loader to report.
         let mut sections: BTreeMap<String, &RawValue> = serde_json::from_slice(json).ok()?;
         let listed: Vec<AddedToken> = serde_json::from_str(sections.get("added_tokens")?.get()).ok()?;
@@ -134,7 +135,7 @@ impl TokenizerConfig {
         })
     }
 
-    fn read_json<T: DeserializeOwned>(&self, file: &str, pins: &mut Pins) -> Loaded<Option<T>> {
+    fn read_json(&self, file: &str, pins: &mut Pins) -> Loaded<Option<Map<String, Value>>> {
         let parsed = self.read_text(file, pins)?.map(|text| serde_json::from_str(&text));
         parsed.transpose().map_err(|error| self.unreadable(file, error.into()))
     }

@@ -22,7 +22,7 @@ use crate::batch::{Batch, ColumnId, DType, TensorType, import};
 use crate::error::Result;
 use crate::gpu::{Gpu, Slot};
 use crate::plan::{ColumnKind, DeviceStage, HostStep, LabelledTokens, Placement, Scope, Stage, Table};
-use crate::tokenizer::{MAX_VOCAB_SIZE, SpecialText};
+use crate::tokenizer::{MAX_VOCAB_SIZE, SpecialText, TokenOffsets};
 
 pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
     table.allow(options::KEYS);
@@ -41,12 +41,15 @@ pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
     let spans = scope.unnamed("labelled spans", integers);
     let columns = TokenizeColumns::new(table, scope, Some(text), ids, vocabulary)?;
 
-    let ChatOptions { tokenizer, offsets, post_processor, templates, source, details, warnings } = options?;
+    let ChatOptions { tokenizer, json, post_processor, templates, source, details, warnings } = options?;
     let special_text = SpecialText::new(tokenizer.special_tokens().to_vec());
     let special_text =
         special_text.map_err(|error| table.mistake("tokenizer", "too many special tokens", error.to_string()));
     let name = scope.column(messages?).name.clone();
-    let labeller = labels.map(|labels| Labeller { offsets, name: name.clone(), text, spans, ids: columns.ids, labels });
+    let labeller = labels.map(|labels| {
+        let offsets = TokenOffsets::new(&tokenizer, json);
+        Labeller { offsets, name: name.clone(), text, spans, ids: columns.ids, labels }
+    });
     scope.set_labels(labels.map(|labels| LabelledTokens { ids: columns.ids, labels }));
     let tools = match tools {
         Some(tools) => Some((tools?, scope.column(tools?).name.clone())),

@@ -5,11 +5,10 @@ use chrono::{Local, NaiveDate};
 use super::variables;
 use crate::chat::{ChatTemplate, Variables};
 use crate::plan::Table;
-use crate::stages::text::tokenize::{TokenizerSource, max_text_tokens, parse_tokenizer, read_tokenizer_file};
-use crate::tokenizer::{
-    ParseOptions, PostProcessor, TemplateFile, TokenOffsets, Tokenizer, TokenizerConfig, TokenizerFileError,
-    TokenizerFormat,
+use crate::stages::text::tokenize::{
+    TokenizerSource, check_revision, loaded, max_text_tokens, parse_tokenizer, read_tokenizer_file,
 };
+use crate::tokenizer::{ParseOptions, PostProcessor, TemplateFile, Tokenizer, TokenizerConfig, TokenizerFormat};
 
 pub const KEYS: &[&str] = &[
     "op",
@@ -32,7 +31,8 @@ const DATE_PIN: &str = "chat:date";
 
 pub struct ChatOptions {
     pub tokenizer: Tokenizer,
-    pub offsets: TokenOffsets,
+    /// The `tokenizer.json` that it was parsed from.
+    pub json: String,
     pub post_processor: PostProcessor,
     pub templates: Templates,
     pub source: TokenizerSource,
@@ -63,9 +63,7 @@ pub fn read(table: &Table, input_has_tools: bool) -> Option<ChatOptions> {
         table.mistake("tokenizer", format!("`chat` cannot use {}", file.name), hint);
         return None;
     }
-    if table.has("revision") && file.commit.is_none() {
-        table.mistake("revision", format!("`revision` does not apply to {}", file.name), "it goes with a Hub name");
-    }
+    check_revision(table, &file);
     let mut post_processor = PostProcessor::default();
     post_processor.max_text_tokens = max_tokens.and_then(|max| max_text_tokens(table, &post_processor, max));
 
@@ -94,12 +92,8 @@ pub fn read(table: &Table, input_has_tools: bool) -> Option<ChatOptions> {
     loader.check_variables(&templates, &given_variables, input_has_tools);
     let TemplateLoader { details, warnings, .. } = loader;
     let source = TokenizerSource::of(&file);
-    let offsets = TokenOffsets::new(&tokenizer, String::from_utf8(file.bytes).ok()?);
-    Some(ChatOptions { tokenizer, offsets, post_processor, templates, source, details, warnings })
-}
-
-fn loaded<T>(table: &Table, result: Result<T, TokenizerFileError>) -> Option<T> {
-    result.map_err(|error| table.unreadable("tokenizer", error.title, error.cause)).ok()
+    let json = String::from_utf8(file.bytes).ok()?;
+    Some(ChatOptions { tokenizer, json, post_processor, templates, source, details, warnings })
 }
 
 fn given_template(table: &Table) -> Option<TemplateFile> {
@@ -115,8 +109,8 @@ fn given_template(table: &Table) -> Option<TemplateFile> {
 fn own_templates(table: &Table, config: &TokenizerConfig) -> Option<(TemplateFile, Option<TemplateFile>)> {
     let default = config.default_template(&mut table.document().pins());
     let Some(default) = loaded(table, default)? else {
-        let hint = "it has no chat_template.jinja, and none in a tokenizer_config.json, or HF_HUB_OFFLINE keeps them away; name the model's instruction-tuned \
-                    version, or give a file as `template`";
+        let hint = "it has no chat_template.jinja, and none in a tokenizer_config.json, or HF_HUB_OFFLINE keeps them \
+                    away; name the model's instruction-tuned version, or give a file as `template`";
         table.mistake("tokenizer", "this tokenizer has no chat template", hint);
         return None;
     };

@@ -14,7 +14,9 @@ use std::any::Any;
 pub use self::columns::{ROWS_WITH_SPECIAL_TEXT, TokenizeColumns};
 pub use self::host::Tokenize;
 use self::options::TokenizeOptions;
-pub use self::options::{TokenizerSource, max_text_tokens, parse_tokenizer, read_tokenizer_file};
+pub use self::options::{
+    TokenizerSource, check_revision, loaded, max_text_tokens, parse_tokenizer, read_tokenizer_file,
+};
 use crate::plan::{ColumnKind, Scope, Stage, Table};
 use crate::tokenizer::MAX_VOCAB_SIZE;
 

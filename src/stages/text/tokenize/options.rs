@@ -6,7 +6,7 @@ use crate::error::BoxedError;
 use crate::plan::{Table, suggestion};
 use crate::tokenizer::{
     self, MAX_VOCAB_SIZE, PATTERN_NAMES, ParseOptions, Pattern, PostProcessor, Tokenizer, TokenizerFile,
-    TokenizerFormat,
+    TokenizerFileError, TokenizerFormat,
 };
 
 pub const KEYS: &[&str] = &[
@@ -78,15 +78,9 @@ pub fn read(table: &Table) -> Option<TokenizeOptions> {
             table.record_equivalent_to_absent("unk");
         }
     }
-    for (key, applies, kind) in [
-        ("revision", file.commit.is_some(), "a Hub name"),
-        ("pattern", matches!(tokenizer.format(), TokenizerFormat::Tiktoken), ".tiktoken ranks"),
-        ("unk", is_crayon, "a Crayon vocabulary"),
-    ] {
-        if table.has(key) && !applies {
-            table.mistake(key, format!("`{key}` does not apply to {}", file.name), format!("it goes with {kind}"));
-        }
-    }
+    check_revision(table, &file);
+    check_applies(table, &file, "pattern", matches!(tokenizer.format(), TokenizerFormat::Tiktoken), ".tiktoken ranks");
+    check_applies(table, &file, "unk", is_crayon, "a Crayon vocabulary");
 
     let mut post_processor = if add_special_tokens {
         own_post_processor(table, &tokenizer)?
@@ -118,20 +112,24 @@ pub fn read_tokenizer_file(table: &Table) -> Option<TokenizerFile> {
     // The settings record the file's contents in place of these two keys.
     let revision = table.unrecorded::<String>("revision");
     let name = table.required_item("tokenizer")?.unrecorded::<String>()?;
-    match TokenizerFile::read(
-        &name,
-        &table.document().resolve(&name),
-        revision.as_deref(),
-        &mut table.document().pins(),
-    ) {
-        Ok(file) => {
-            table.record_content("tokenizer", &file.bytes);
-            Some(file)
-        }
-        Err(error) => {
-            table.unreadable("tokenizer", error.title, error.cause);
-            None
-        }
+    let document = table.document();
+    let file = TokenizerFile::read(&name, &document.resolve(&name), revision.as_deref(), &mut document.pins());
+    loaded(table, file).inspect(|file| table.record_content("tokenizer", &file.bytes))
+}
+
+/// Reports a file of the model that could not be read.
+pub fn loaded<T>(table: &Table, result: Result<T, TokenizerFileError>) -> Option<T> {
+    result.map_err(|error| table.unreadable("tokenizer", error.title, error.cause)).ok()
+}
+
+pub fn check_revision(table: &Table, file: &TokenizerFile) {
+    check_applies(table, file, "revision", file.commit.is_some(), "a Hub name");
+}
+
+/// Refuses a `key` that only another `kind` of tokenizer takes.
+fn check_applies(table: &Table, file: &TokenizerFile, key: &str, applies: bool, kind: &str) {
+    if table.has(key) && !applies {
+        table.mistake(key, format!("`{key}` does not apply to {}", file.name), format!("it goes with {kind}"));
     }
 }
 
