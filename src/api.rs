@@ -8,7 +8,7 @@ use std::path::Path;
 use crate::batch::BatchCounts;
 use crate::cancel::Cancel;
 use crate::engine::Observer;
-use crate::pipeline::{Overrides, PipelineFile};
+use crate::pipeline::{PipelineFile, ReadOptions};
 use crate::{error, job};
 
 /// A pipeline file, ready to run.
@@ -20,7 +20,7 @@ pub struct Pipeline {
 impl Pipeline {
     /// Reads a pipeline's TOML file. Mistakes that only its input can show are reported by [`Pipeline::run`].
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {
-        let file = PipelineFile::read(path.as_ref(), Overrides::default()).map_err(Error::new)?;
+        let file = PipelineFile::read(path.as_ref(), ReadOptions::default()).map_err(Error::new)?;
         Ok(Self { file, options: job::Options::default() })
     }
 

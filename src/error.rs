@@ -35,6 +35,8 @@ pub enum Error {
     Mismatch(Message),
     /// A kernel failed the self-test before the run used it.
     SelfTest(Message),
+    /// The function of a `python` stage raised an exception, or returned something else than it should.
+    Function(Message),
     /// The run was asked to stop.
     Cancelled,
     /// A fault in rocpipe itself.
@@ -79,6 +81,10 @@ impl Error {
         Self::SelfTest(Message::new(text))
     }
 
+    pub fn function(text: impl Into<String>) -> Self {
+        Self::Function(Message::new(text))
+    }
+
     pub fn internal(text: impl Into<String>) -> Self {
         Self::Internal(Message::new(text))
     }
@@ -114,6 +120,7 @@ impl Error {
             | Self::Output(message)
             | Self::Device(message)
             | Self::Mismatch(message)
+            | Self::Function(message)
             | Self::SelfTest(message)
             | Self::Internal(message) => change(message),
             other => debug_assert!(false, "{other:?} holds no message"),
@@ -151,6 +158,7 @@ impl Display for Error {
             | Self::Output(message)
             | Self::Device(message)
             | Self::Mismatch(message)
+            | Self::Function(message)
             | Self::SelfTest(message) => message.fmt(f),
             Self::Input { file, cause } => f.write_str(&printable(&format!("cannot read {file}: {cause}"))),
             Self::Row { file, place, cause, table } => {
@@ -183,6 +191,7 @@ impl StdError for Error {
             | Self::Output(message)
             | Self::Device(message)
             | Self::Mismatch(message)
+            | Self::Function(message)
             | Self::SelfTest(message)
             | Self::Internal(message) => message.source.as_deref().map(|source| source as _),
             _ => None,

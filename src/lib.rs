@@ -13,6 +13,7 @@ mod api;
 mod batch;
 mod cancel;
 mod chat;
+mod check;
 mod cli;
 mod dedup;
 mod discovery;
@@ -30,6 +31,8 @@ mod panics;
 mod pipeline;
 mod plan;
 mod preview;
+#[cfg(feature = "python")]
+mod python;
 mod quality;
 mod render;
 mod sink;
@@ -48,5 +51,5 @@ pub use api::{Error, Pipeline, Report};
 /// Runs the `rocpipe` command with this process's arguments. Unlike [`Pipeline`], it takes over the process's panic
 /// hook, signals and logging.
 pub fn main() -> std::process::ExitCode {
-    cli::main()
+    cli::main(std::env::args_os().collect(), None)
 }

@@ -4,9 +4,7 @@ use std::any::Any;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::StringArray;
-use arrow_buffer::{Buffer, MutableBuffer, OffsetBuffer};
-use arrow_schema::ArrowError;
+use arrow_buffer::{Buffer, MutableBuffer};
 
 use super::{DType, Element, Layout, LayoutBuilder};
 use crate::error::{Error, Result};
@@ -45,12 +43,6 @@ impl HostColumn {
             bytes.extend_from_slice(text.as_ref().as_bytes());
         }
         Ok(Self::from_vec(layout.finish()?, bytes))
-    }
-
-    /// A text column as an array, which shares its bytes.
-    pub fn to_strings(&self) -> Result<StringArray, ArrowError> {
-        let offsets = OffsetBuffer::new(self.layout.offsets().iter().map(|&offset| offset as i32).collect());
-        StringArray::try_new(offsets, self.bytes.clone(), self.layout.nulls().cloned())
     }
 
     /// One row of a text column; empty for a null row.

@@ -8,6 +8,7 @@ mod arrow_types;
 mod column;
 mod drops;
 mod dtype;
+mod export;
 pub mod import;
 mod layout;
 mod rows;

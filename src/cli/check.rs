@@ -1,21 +1,15 @@
 //! `rocpipe check`: a pipeline's mistakes, and then what a run would do.
 
-use std::collections::BTreeMap;
 use std::process::ExitCode;
 
-use arrow_schema::DataType;
 use indicatif::{DecimalBytes, HumanBytes};
-use serde::Serialize;
 
 use super::options::RunOptions;
 use super::print;
 use super::run::{label_width, stage_notes};
-use crate::batch::ColumnId;
-use crate::engine::{Engine, StageReport, Startup, Timings};
+use crate::check::{CheckReport, Memory, StageUses, check};
 use crate::error::Result;
-use crate::interned::Interned;
 use crate::job::{self, PassEstimate};
-use crate::memory::measure_growth;
 use crate::render::{plural, stage_label};
 
 /// Only this many items of a list are printed. `--json` has them all.
@@ -30,124 +24,17 @@ pub struct Args {
     list_passes: bool,
 }
 
-#[derive(Serialize)]
-struct CheckReport {
-    device: String,
-    memory: Memory,
-    files: u64,
-    bytes: u64,
-    stages: Vec<StageUses>,
-    passes: Vec<PassEstimate>,
-    output: String,
-    schema: Vec<Column>,
-    up_to_date: u64,
-    to_do: Vec<FileAndCause>,
-    stale: Vec<String>,
-    unreadable: Vec<FileAndCause>,
-}
-
-/// Bytes of host memory. The last two come on top of the budget, and are `None` where they cannot be measured.
-#[derive(Serialize)]
-struct Memory {
-    budget: u64,
-    models: Option<u64>,
-    gpu_runtime: Option<u64>,
-}
-
-/// A stage as a run reports it, but without counts of rows, since nothing has run.
-#[derive(Serialize)]
-struct StageUses {
-    op: String,
-    name: Interned,
-    device: String,
-    /// Always 0. Version 0.1 printed it.
-    seconds: f64,
-    #[serde(flatten)]
-    details: BTreeMap<String, String>,
-    reads: Vec<String>,
-    writes: Vec<String>,
-    /// The inputs that it judges, unless that is all of them.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    only: Option<Vec<String>>,
-}
-
-#[derive(Serialize)]
-struct Column {
-    name: String,
-    r#type: String,
-}
-
-#[derive(Serialize)]
-struct FileAndCause {
-    file: String,
-    cause: String,
-}
-
 pub fn run(Args { options, list_passes }: Args) -> Result<ExitCode> {
     if list_passes {
         print::out(job::dry_run(&options.pipeline()?, &options.job())?.passes.iter().map(pass_for_scripts))?;
         return Ok(ExitCode::SUCCESS);
     }
-    let report = check(&options)?;
+    let report = check(&options.pipeline()?, &options.job(), &print::warning)?;
     if !options.json {
         print::out(render(&report))?;
     }
-    let mut errors = report.unreadable.iter().map(|input| format!("cannot read {}: {}", input.file, input.cause));
-    print::messages(errors.clone().map(|error| format!("error: {error}")));
-    print::conclude(options.json.then_some(&report), errors.next())
-}
-
-fn check(options: &RunOptions) -> Result<CheckReport> {
-    let (file, job_options) = (options.pipeline()?, options.job());
-    let dry_run = job::dry_run(&file, &job_options)?;
-    dry_run.warnings.iter().chain(&dry_run.checked.plan.warnings()).for_each(|warning| print::warning(warning));
-    let (plan, resources) = (&dry_run.checked.plan, &job_options.resources);
-    let (engine, runtime_bytes) =
-        measure_growth(|| Engine::new(&mut Startup::begin(resources), &dry_run.engine_plan, &dry_run.output_needs));
-    let engine = engine?;
-    let ((), table_bytes) = measure_growth(|| engine.prepare_host_stages());
-    let memory = Memory {
-        budget: resources.memory_bytes() as u64,
-        models: dry_run.checked.model_bytes.zip(table_bytes).map(|(loaded, tables)| loaded + tables),
-        gpu_runtime: if engine.has_opened_gpu() { runtime_bytes } else { Some(0) },
-    };
-    let (device, reports) = (engine.device(), Timings::sum(plan, &[engine.timings()]).stages);
-
-    let names = |ids: &[ColumnId]| ids.iter().map(|&id| plan.column(id).name.clone()).collect();
-    let stages = plan.stages.iter().zip(reports).enumerate();
-    let schema = dry_run.checked.sink.schema();
-    let columns = schema.fields().iter();
-    Ok(CheckReport {
-        device,
-        memory,
-        files: dry_run.files as u64,
-        bytes: dry_run.stored_bytes,
-        stages: stages
-            .map(|(index, (uses, StageReport { op, device, seconds, counts, details }))| StageUses {
-                op,
-                name: counts.name,
-                device,
-                seconds,
-                details,
-                reads: names(&uses.reads),
-                writes: names(&uses.writes),
-                only: plan.input_tables.only(index),
-            })
-            .collect(),
-        passes: dry_run.passes,
-        output: file.output().to_string(),
-        schema: columns
-            .map(|field| Column { name: field.name().clone(), r#type: type_name(field.data_type()) })
-            .collect(),
-        up_to_date: dry_run.up_to_date as u64,
-        to_do: dry_run.to_do.into_iter().map(|(file, why)| FileAndCause { file, cause: why.to_string() }).collect(),
-        stale: dry_run.stale,
-        unreadable: dry_run
-            .unreadable
-            .into_iter()
-            .map(|input| FileAndCause { file: input.file, cause: input.cause })
-            .collect(),
-    })
+    print::messages(report.errors().map(|error| format!("error: {error}")));
+    print::conclude(options.json.then_some(&report), report.errors().next())
 }
 
 fn render(report: &CheckReport) -> Vec<String> {
@@ -216,15 +103,4 @@ fn memory_line(memory: &Memory) -> String {
 fn first_few(items: impl ExactSizeIterator<Item = String>) -> impl Iterator<Item = String> {
     let more = (items.len() > LISTED).then(|| format!("and {} more", items.len() - LISTED));
     items.take(LISTED).chain(more).map(|item| format!("  {item}"))
-}
-
-/// The usual types get the names that pyarrow gives them.
-fn type_name(data_type: &DataType) -> String {
-    match data_type {
-        DataType::List(item) | DataType::LargeList(item) => format!("list<{}>", type_name(item.data_type())),
-        DataType::Utf8 | DataType::LargeUtf8 | DataType::Utf8View => "string".to_owned(),
-        DataType::Boolean => "bool".to_owned(),
-        number if number.is_integer() || number.is_floating() => number.to_string().to_lowercase(),
-        other => other.to_string(),
-    }
 }

@@ -11,23 +11,26 @@ mod devices;
 mod init;
 mod inspect;
 mod kernels;
-mod logging;
+pub mod logging;
 mod options;
 mod preview;
 mod print;
-mod run;
+pub mod run;
 mod signals;
 mod usage;
 mod verify;
 mod vocab;
 
+use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use clap::{ArgAction, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::engine::Resources;
 use crate::error::{Error, Result};
+use crate::plan::Interpreter;
 use crate::{gpu, panics};
 
 #[derive(Parser)]
@@ -65,9 +68,10 @@ enum Command {
     Completions { shell: clap_complete::Shell },
 }
 
-pub fn main() -> ExitCode {
+/// `arguments` start with the program's name.
+pub fn main(arguments: Vec<OsString>, interpreter: Option<Arc<dyn Interpreter>>) -> ExitCode {
     panics::silence_caught_panics();
-    let arguments: Vec<_> = std::env::args_os().collect();
+    _ = interpreter.map(|interpreter| options::INTERPRETER.set(interpreter));
     let parsed = Cli::command().try_get_matches_from(&arguments).and_then(|matches| {
         let json = matches.subcommand().is_some_and(|(_, flags)| matches!(flags.try_get_one("json"), Ok(Some(true))));
         let slots = matches.subcommand().and_then(|(_, flags)| flags.try_get_one::<NonZeroUsize>("slots").ok()?);

@@ -2,12 +2,21 @@
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
 use crate::engine::{DeviceChoice, Resources, cores};
 use crate::error::Result;
 use crate::job::{self, Shard};
-use crate::pipeline::{Overrides, PipelineFile};
+use crate::pipeline::{PipelineFile, ReadOptions};
+use crate::plan::Interpreter;
 use crate::size::parse_size;
+
+/// Set if Python has started the command.
+pub static INTERPRETER: OnceLock<Arc<dyn Interpreter>> = OnceLock::new();
+
+pub fn read_options(input: Vec<String>, output: Option<String>) -> ReadOptions {
+    ReadOptions { input, output, needs_no_output: false, interpreter: INTERPRETER.get().cloned() }
+}
 
 /// Which pipeline to run, and with what resources.
 #[derive(clap::Args)]
@@ -62,8 +71,9 @@ pub struct RunOptions {
 }
 
 impl PipelineOptions {
-    pub fn pipeline(&self) -> Result<PipelineFile> {
-        PipelineFile::read(&self.file, Overrides { input: self.input.clone(), output: self.output.clone() })
+    pub fn pipeline(&self, needs_no_output: bool) -> Result<PipelineFile> {
+        let options = read_options(self.input.clone(), self.output.clone());
+        PipelineFile::read(&self.file, ReadOptions { needs_no_output, ..options })
     }
 
     pub fn resources(&self) -> Resources {
@@ -87,7 +97,7 @@ impl PipelineOptions {
 
 impl RunOptions {
     pub fn pipeline(&self) -> Result<PipelineFile> {
-        self.common.pipeline()
+        self.common.pipeline(false)
     }
 
     pub fn job(&self) -> job::Options {

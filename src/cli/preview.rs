@@ -35,6 +35,6 @@ pub fn run(Args { options, rows, examples, html, json }: Args) -> Result<ExitCod
     // A preview writes nothing that needs cleaning up, so a signal may end it at once.
     let cancel = Cancel::default();
     let preview_options = PreviewOptions { resources: options.resources(), rows: rows.get(), examples };
-    let preview = preview(&options.pipeline()?, &preview_options, &ProgressDisplay::new(), &cancel)?;
+    let preview = preview(&options.pipeline(true)?, &preview_options, &ProgressDisplay::new(), &cancel)?;
     show(&preview.page(), html.as_deref(), json.then_some(&preview))
 }

@@ -8,8 +8,8 @@ use std::process::ExitCode;
 use super::options::RunOptions;
 use super::{print, signals};
 use crate::error::Result;
-use crate::job::{self, RunFailure};
-pub(super) use progress::ProgressDisplay;
+use crate::job::{self, RunFailure, Unreadable};
+pub use progress::ProgressDisplay;
 pub(super) use summary::{label_width, stage_notes};
 
 #[derive(clap::Args)]
@@ -31,6 +31,6 @@ pub fn run(Args { options }: Args) -> Result<ExitCode> {
         error
     })?;
     print::messages(summary::render(&report));
-    let failure = summary::unreadable_files(&report);
+    let failure = Unreadable::summary(&report.unreadable);
     print::conclude(options.json.then_some(&report), failure)
 }

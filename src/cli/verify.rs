@@ -6,12 +6,13 @@ use std::process::ExitCode;
 
 use indicatif::DecimalBytes;
 
+use super::options::read_options;
 use super::{print, signals};
 use crate::batch::BatchCounts;
 use crate::engine::{Observer, Resources};
 use crate::error::Result;
 use crate::job::{self, VerifyReport};
-use crate::pipeline::{Overrides, PipelineFile};
+use crate::pipeline::PipelineFile;
 use crate::render::plural;
 use crate::size::parse_size;
 
@@ -41,7 +42,7 @@ pub struct Args {
 
 pub fn run(args: Args) -> Result<ExitCode> {
     let cancel = signals::cancel_on_signal()?;
-    let pipeline = PipelineFile::read(&args.file, Overrides { input: args.input, output: args.output })?;
+    let pipeline = PipelineFile::read(&args.file, read_options(args.input, args.output))?;
     let resources = Resources { threads: args.threads.map(usize::from), memory: args.memory, ..Resources::default() };
     let report = job::verify(&pipeline, args.sample, &resources, &Warnings, &cancel)?;
     print::messages(render(&report));
@@ -55,6 +56,11 @@ fn render(report: &VerifyReport) -> Vec<String> {
         problems.map(|problem| format!("{}: {}: {}", problem.kind, problem.file, problem.cause)).collect();
     lines.extend(report.inconclusive.iter().map(|part| {
         format!("note: {part} differs on the CPU, which a single row close to a filter's threshold would explain")
+    }));
+    lines.extend(report.not_recomputed.iter().map(|it| {
+        let columns = Vec::from_iter(it.columns.iter().map(|name| format!("`{name}`"))).join(", ");
+        let rest = if it.affects_all { ", nor any file, since the rest depends on a `python` stage" } else { "" };
+        format!("note: stage {} runs Python code, so {columns} could not be recomputed{rest}", it.stage)
     }));
     lines.push(format!(
         "Checked {} ({}); {} agreed when recomputed on the CPU.",

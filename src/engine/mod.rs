@@ -69,6 +69,7 @@ impl Engine {
     /// Waits for the devices, compiles kernels and uploads weights.
     pub fn new(startup: &mut Startup, plan: &Arc<Plan>, needs: &OutputNeeds) -> Result<Self> {
         let ((devices, began), resources) = (startup.finish()?, startup.resources());
+        plan.start_stages(&resources.device.to_string())?;
         let executor = Executor::new(plan, needs, devices, resources.device == DeviceChoice::Auto)?;
         let caches = plan.stages.iter().map(|planned| planned.stage.wanted_cache_bytes());
         let workload = Workload {

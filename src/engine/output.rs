@@ -73,6 +73,8 @@ pub struct OutputNeeds {
     pub token_columns: Vec<ColumnId>,
     /// Whether a part's rows are held until its end, as a shuffle holds them.
     pub holds_rows: bool,
+    /// Whether it takes all batches in one order, so that a part is read only after those before it.
+    pub takes_parts_in_order: bool,
     /// The memory that the caller uses for the whole run, such as its list of files.
     pub fixed_bytes: usize,
     /// The memory that each open part uses whatever [`OutputMemory::part_bytes`] is.

@@ -1,5 +1,6 @@
 //! What the user lets a run use: devices, threads and memory.
 
+use std::fmt::{self, Display};
 use std::str::FromStr;
 
 use crate::gpu::Vendor;
@@ -41,6 +42,18 @@ impl FromStr for DeviceChoice {
             ordinals.push(ordinal);
         }
         Ok(Self::Gpu(vendor, ordinals))
+    }
+}
+
+impl Display for DeviceChoice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Auto => f.write_str("auto"),
+            Self::Cpu => f.write_str("cpu"),
+            Self::Gpu(vendor, ordinals) => {
+                write!(f, "{vendor}:{}", Vec::from_iter(ordinals.iter().map(usize::to_string)).join(","))
+            }
+        }
     }
 }
 

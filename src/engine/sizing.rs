@@ -112,6 +112,7 @@ impl Sizing {
         let max_writing = workers.min(writers / (MIN_PART_BYTES + output.fixed_part_bytes));
         // With fewer parts being read, more of each one's rows can wait for the shuffle in memory.
         let max_reading = if output.holds_rows { max_writing.div_ceil(2) } else { max_writing };
+        let max_reading = if output.takes_parts_in_order { 1 } else { max_reading };
         let idle_output_buffers = MAX_IDLE_OUTPUT_BYTES.min(usable / 24);
         let (rest, least_share) = (usable.saturating_sub(caches + writers + idle_output_buffers), usable / 8);
         let shuffle_bytes = match output.holds_rows {

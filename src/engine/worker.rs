@@ -16,6 +16,7 @@ use crate::batch::{BadRow, Batch, BatchCounts, ColumnId};
 use crate::cancel::Cancel;
 use crate::error::{Error, Result};
 use crate::memory::Reservation;
+use crate::plan::Stage;
 use crate::source::{LoadOptions, RawBatch, Reader};
 use crate::threads::run_on_threads;
 
@@ -34,7 +35,8 @@ pub(super) fn run_all(
         reading: sizing.max_reading,
         writing: sizing.max_writing,
         held_bytes: sizing.held_by_readers(),
-        keeps_few_open: sizing.shuffle_bytes > 0,
+        // Slow code should finish one part after another, so that a run which is stopped loses little of its work.
+        keeps_few_open: sizing.shuffle_bytes > 0 || engine.executor.host_stages().any(Stage::runs_user_code),
     };
     let workers = Workers {
         engine,

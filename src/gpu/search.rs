@@ -108,8 +108,10 @@ impl LibrarySearch {
         folders.extend(installations.iter().flat_map(|pattern| newest_in(Path::new("/"), pattern)));
         folders.extend(SYSTEM_FOLDERS.map(PathBuf::from));
         folders.extend(path_list("CONDA_PREFIX").iter().map(|prefix| prefix.join("lib")));
-        // Any Python environment whose programs are on PATH.
-        for packages in path_list("PATH").iter().flat_map(|programs| package_folders(programs)) {
+        // The Python environment that has started this process, and any whose programs are on PATH.
+        let program = env::args_os().next().map(PathBuf::from).filter(|program| program.is_absolute());
+        let programs = program.and_then(|program| program.parent().map(Path::to_owned)).into_iter();
+        for packages in programs.chain(path_list("PATH")).flat_map(|programs| package_folders(&programs)) {
             folders.extend(wheels.iter().flat_map(|pattern| newest_in(&packages, pattern)));
         }
         folders

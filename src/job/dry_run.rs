@@ -47,7 +47,7 @@ pub struct DryRun {
 
 /// Plans a run, and writes nothing. It reads only the start of a JSON file, so a run may widen the schema further.
 pub fn dry_run(pipeline: &PipelineFile, options: &Options) -> Result<DryRun> {
-    let folder = OutputFolder::new(pipeline.output(), &Cancel::default());
+    let folder = OutputFolder::new(pipeline.output()?, &Cancel::default());
     let pool = InputPool::new(&options.resources, &folder.cancel);
     let mut state = JobState::load(pipeline, &folder, &pool, Claim::latest(&folder)?, options.takeover())?;
     let mut widening = Widening::new(options, Depth::ShortSample);

@@ -126,7 +126,8 @@ impl InputFiles {
         inputs.files = BTreeMap::from_iter(all_files);
         if is_upstream {
             // Version 0.1 had no `[[input]]`, so it began no output that has one.
-            let folder = (!pipeline.input_tables().are_named()).then(|| OutputFolder::new(pipeline.output(), cancel));
+            let output = pipeline.output().ok().filter(|_| !pipeline.input_tables().are_named());
+            let folder = output.map(|output| OutputFolder::new(output, cancel));
             upstream_names::strip_data_prefix(&mut inputs, folder.as_ref())?;
         }
         Ok(inputs)
@@ -194,17 +195,19 @@ fn find_files(pipeline: &PipelineFile, path: &InputPath, pins: &Pins, cancel: &C
         other => other,
     };
     let find = |options: &FindOptions| store::find(&path.base, &path.as_written, options).map_err(locate);
-    let folder = OutputFolder::new(pipeline.output(), cancel);
-    let output_folders = [folder.data(), folder.metadata(), folder.rejected(), folder.root.clone()];
+    let folder = pipeline.output().ok().map(|output| OutputFolder::new(output, cancel));
+    let written =
+        Vec::from_iter(folder.iter().flat_map(|folder| [folder.data(), folder.metadata(), folder.rejected()]));
+    let output_folders = Vec::from_iter(written.iter().chain(folder.as_ref().map(|folder| &folder.root)).cloned());
     let wanted = |name: &str| source::output_stem(name).is_some();
     let mut options = FindOptions { wanted: &wanted, except: &output_folders, pins, cancel };
     let mut found = find(&options)?;
-    if let Some(output) = output_folders[..3].iter().find(|output| found.root.is_within(output)) {
+    if let Some(output) = written.iter().find(|output| found.root.is_within(output)) {
         return Err(mistake(&format!("it lies in {output}, which the output would write to")));
     }
-    if found.root.is_within(&folder.root) {
+    if folder.is_some_and(|folder| found.root.is_within(&folder.root)) {
         // The input path points into the output folder on purpose, so leave out only the folders that are ours.
-        options.except = &output_folders[..3];
+        options.except = &written;
         found = find(&options)?;
     }
     let mut found =

@@ -40,7 +40,7 @@ pub struct Manifest {
     pub fingerprint: String,
     pub settings: Settings,
     pub pins: Pins,
-    /// The pipeline file of the last run.
+    /// The pipeline file of the last run, unless that was given a Python dict.
     pub pipeline: Option<String>,
     /// For each token column, its tokenizer's path or name.
     pub tokenizers: BTreeMap<String, String>,
@@ -131,7 +131,10 @@ impl Manifest {
             fingerprint,
             settings,
             pins,
-            pipeline: std::path::absolute(pipeline.path()).ok().map(|path| path.display().to_string()),
+            pipeline: pipeline
+                .path()
+                .and_then(|path| std::path::absolute(path).ok())
+                .map(|path| path.display().to_string()),
             tokenizers: tokenizers(&planned.checked.plan),
             last_run: None,
             pending,

@@ -12,7 +12,7 @@ use crate::store::UploadLimit;
 
 /// What a run holds at its peak for each input file: its listing, its work item, its new commit record and its entry in
 /// the manifest. `bench/many_files.py` measures this and the next.
-const BYTES_PER_INPUT: usize = 4 << 10;
+pub(super) const BYTES_PER_INPUT: usize = 4 << 10;
 /// What it holds in addition for each commit record that it will replace or remove.
 const BYTES_PER_OLD_RECORD: usize = 2 << 10;
 /// And for each part of each scan.

@@ -58,6 +58,8 @@ mod shard;
 mod shuffle;
 mod state;
 mod status;
+#[cfg(feature = "python")]
+mod stream;
 mod survey;
 mod training_set;
 mod upstream_names;
@@ -79,9 +81,11 @@ pub use overlap::overlap_warning;
 pub use passes::estimate::PassEstimate;
 pub use planning::plan;
 pub use record::Counts;
-pub use report::{PassReport, Report};
+pub use report::{PassReport, Report, Unreadable};
 pub use run::{RunFailure, run};
 pub use shard::Shard;
+#[cfg(feature = "python")]
+pub use stream::Stream;
 pub use survey::schema_of_all;
 pub use training_set::TrainingSet;
 pub use verify::{VerifyReport, verify};

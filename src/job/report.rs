@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use indicatif::HumanCount;
 use serde::Serialize;
 
 use super::passes::Pass;
@@ -126,6 +127,13 @@ impl Unreadable {
             other => (name.to_owned(), other.to_string()),
         };
         Self { file, cause, error: error.clone() }
+    }
+
+    /// The `error` of a run that skipped these files.
+    pub fn summary(all: &[Self]) -> Option<String> {
+        let (first, files) = (all.first()?, if all.len() == 1 { "file" } else { "files" });
+        let count = HumanCount(all.len() as u64);
+        Some(format!("{count} {files} could not be read, starting with {}: {}", first.file, first.cause))
     }
 
     pub(super) fn all(errors: &BTreeMap<String, Error>) -> Vec<Self> {

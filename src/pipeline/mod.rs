@@ -24,16 +24,22 @@ use crate::batch::import::FieldUses;
 use crate::error::{Error, Result};
 use crate::gpu::SelfTestCase;
 use crate::memory::{measure_growth, return_freed_memory};
-use crate::plan::{ColumnKind, InputRules, InputTables, Pins, Plan, Scope, ScopeColumns, Table, TomlDocument};
+use crate::plan::{
+    ColumnKind, InputRules, InputTables, Interpreter, Pins, Plan, Scope, ScopeColumns, Table, TomlDocument,
+};
 use crate::sink::{self, Sink};
 use crate::source;
 use crate::store::Location;
 
-/// Paths from the command line, which replace the file's and are relative to the working folder.
-#[derive(Clone, Debug, Default)]
-pub struct Overrides {
+/// What a command adds to a pipeline's text.
+#[derive(Clone, Default)]
+pub struct ReadOptions {
+    /// These two replace the file's paths, and are relative to the working folder.
     pub input: Vec<String>,
     pub output: Option<String>,
+    /// Whether the command writes no output, so that the pipeline need not name one.
+    pub needs_no_output: bool,
+    pub interpreter: Option<Arc<dyn Interpreter>>,
 }
 
 /// The columns that a pipeline is planned for.
@@ -59,12 +65,25 @@ pub struct PipelineFile {
     input_tables: InputTables,
     /// Those of each table.
     input_paths: Vec<Vec<InputPath>>,
-    output: Location,
+    output: Option<Location>,
 }
 
 impl PipelineFile {
-    pub fn read(path: &Path, overrides: Overrides) -> Result<Self> {
-        let text = PipelineText::read(path, overrides)?;
+    pub fn read(path: &Path, options: ReadOptions) -> Result<Self> {
+        let unreadable = || Error::usage(format!("cannot read the pipeline {}", path.display()));
+        let bytes = read_limited(path).map_err(|error| unreadable().caused_by(error))?;
+        let not_text = || unreadable().caused_by("it is not UTF-8 text; give a TOML file saved as UTF-8");
+        let text = crate::unicode::decode(&bytes).ok_or_else(not_text)?;
+        Self::new(PipelineText { path: path.to_owned(), text, is_from_dict: false, options })
+    }
+
+    /// `text` is a Python dict as TOML with inline tables. Its paths are relative to `folder`.
+    #[cfg(feature = "python")]
+    pub fn from_dict(text: String, folder: &Path, options: ReadOptions) -> Result<Self> {
+        Self::new(PipelineText { path: folder.join("(a dict)"), text, is_from_dict: true, options })
+    }
+
+    fn new(text: PipelineText) -> Result<Self> {
         let document = text.parse()?;
         let (inputs, output) = text.paths(&document);
         let mut input_tables = input_tables::read(&sections(&document));
@@ -75,8 +94,9 @@ impl PipelineFile {
         }
     }
 
-    pub fn path(&self) -> &Path {
-        &self.text.path
+    /// `None` for a Python dict.
+    pub fn path(&self) -> Option<&Path> {
+        Some(self.text.path.as_path()).filter(|_| !self.text.is_from_dict)
     }
 
     /// They have what needs no schema: names, weights, `on_error`, `rename` and the skipped stages. A plan's
@@ -90,8 +110,9 @@ impl PipelineFile {
         &self.input_paths[index]
     }
 
-    pub fn output(&self) -> &Location {
-        &self.output
+    /// Fails only for a pipeline that was read with [`ReadOptions::needs_no_output`].
+    pub fn output(&self) -> Result<&Location> {
+        self.output.as_ref().ok_or_else(|| Error::internal("the pipeline has no output"))
     }
 
     /// The error for an input path that matches no file. It also lists the pipeline's other mistakes.
@@ -131,25 +152,20 @@ impl PipelineFile {
 struct PipelineText {
     path: PathBuf,
     text: String,
-    overrides: Overrides,
+    is_from_dict: bool,
+    options: ReadOptions,
 }
 
 impl PipelineText {
-    fn read(path: &Path, overrides: Overrides) -> Result<Self> {
-        let unreadable = || Error::usage(format!("cannot read the pipeline {}", path.display()));
-        let bytes = read_limited(path).map_err(|error| unreadable().caused_by(error))?;
-        let not_text = || unreadable().caused_by("it is not UTF-8 text; give a TOML file saved as UTF-8");
-        let text = crate::unicode::decode(&bytes).ok_or_else(not_text)?;
-        Ok(Self { path: path.to_owned(), text, overrides })
-    }
-
     fn parse(&self) -> Result<TomlDocument<'_>> {
-        TomlDocument::parse(&self.path, &self.text)
+        Ok(TomlDocument::parse(&self.path, &self.text)?
+            .with_python(self.options.interpreter.as_deref(), self.is_from_dict))
     }
 
-    fn paths(&self, document: &TomlDocument) -> (Option<Vec<Vec<InputPath>>>, Option<Location>) {
+    /// Each is `None` after a mistake.
+    fn paths(&self, document: &TomlDocument) -> (Option<Vec<Vec<InputPath>>>, Option<Option<Location>>) {
         let sections = sections(document);
-        let inputs = match (self.overrides.input.as_slice(), &sections[0]) {
+        let inputs = match (self.options.input.as_slice(), &sections[0]) {
             // Every table is read, so that all their mistakes are reported.
             ([], _) => Vec::from_iter(sections.iter().map(input::paths)).into_iter().collect(),
             (given, Section { name, is_usable: true, .. }) if name.is_empty() => {
@@ -161,7 +177,9 @@ impl PipelineText {
                 None
             }
         };
-        (inputs, output_location(&section(document, "output"), self.overrides.output.as_deref()))
+        let (output, given) = (section(document, "output"), self.options.output.as_deref());
+        let is_left_out = self.options.needs_no_output && given.is_none() && !output.has("path");
+        (inputs, if is_left_out { Some(None) } else { output_location(&output, given).map(Some) })
     }
 
     /// Reports the mistakes found so far, together with all others that can be found without an input.

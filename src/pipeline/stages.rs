@@ -51,5 +51,7 @@ fn build_stage(table: &Table, scope: &mut Scope) -> Option<PlannedStage> {
 fn output_names<'a>(table: &'a Table) -> impl Iterator<Item = String> + 'a {
     let items =
         ["output", "flag", "signals", "cluster", "labels", "text"].into_iter().filter_map(|key| table.item(key));
-    items.filter(Item::is_text).filter_map(|item| item.unrecorded())
+    let typed = table.item("outputs").filter(Item::is_table).and_then(|item| item.table());
+    let typed = typed.into_iter().flat_map(|outputs| outputs.keys().map(str::to_owned));
+    items.filter(Item::is_text).filter_map(|item| item.unrecorded()).chain(typed)
 }

@@ -11,11 +11,8 @@ use arrow_schema::{DataType, Field, FieldRef, Schema};
 
 use super::InputSchema;
 use super::input_tables::Section;
-use crate::batch::import::{FieldUses, conforms, parse_type, struct_fields, type_name};
+use crate::batch::import::{FieldUses, TYPE_NAMES, conforms, parse_type, struct_fields, type_name};
 use crate::plan::{InputTables, Table, suggestion};
-
-const TYPES_HINT: &str = "use string, json, bool, int8 to int64, uint8 to uint64, float16 to float64, binary, date, \
-                          timestamp, list<TYPE> or struct<NAME: TYPE, …>";
 
 struct Pin {
     path: Vec<String>,
@@ -100,7 +97,7 @@ fn read_pin(table: &Table, key: &str, name: &str, schema: Option<&InputSchema>) 
             return Some((path, field));
         }
         (Some((path, _)), Some(parsed)) => return Some((path, parsed.into())),
-        (_, None) => table.mistake(key, format!("unknown type `{text}`"), TYPES_HINT),
+        (_, None) => table.mistake(key, format!("unknown type `{text}`"), format!("use json, {TYPE_NAMES}")),
         (None, _) => {
             let names: Vec<&str> = schema?.columns.fields().iter().map(|field| field.name().as_str()).collect();
             let hint =

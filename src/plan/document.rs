@@ -6,9 +6,9 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
-use toml::de::DeTable;
+use toml::de::{DeTable, DeValue};
 
-use super::Pins;
+use super::{Interpreter, Pins};
 use crate::error::{Error, Result, printable};
 
 /// The settings that affect results, by dotted key, such as `stage.1.eos`. A file is represented by the hash of its
@@ -37,6 +37,9 @@ struct Mistake {
 pub struct TomlDocument<'a> {
     path: &'a Path,
     text: &'a str,
+    /// Whether the text was written from a Python dict. Its lines then mean nothing to the user, so mistakes name keys.
+    is_from_dict: bool,
+    interpreter: Option<&'a dyn Interpreter>,
     root: DeTable<'a>,
     mistakes: RefCell<Vec<Mistake>>,
     settings: RefCell<Settings>,
@@ -52,6 +55,8 @@ impl<'a> TomlDocument<'a> {
         let mut document = Self {
             path,
             text,
+            is_from_dict: false,
+            interpreter: None,
             root: DeTable::new(),
             mistakes: RefCell::default(),
             settings: RefCell::default(),
@@ -70,6 +75,14 @@ impl<'a> TomlDocument<'a> {
         }
         document.check()?;
         Ok(document)
+    }
+
+    pub fn with_python(self, interpreter: Option<&'a dyn Interpreter>, is_from_dict: bool) -> Self {
+        Self { interpreter, is_from_dict, ..self }
+    }
+
+    pub fn interpreter(&self) -> Option<&'a dyn Interpreter> {
+        self.interpreter
     }
 
     /// The whole file, which spans are ranges of.
@@ -139,13 +152,34 @@ impl<'a> TomlDocument<'a> {
     }
 
     fn render(&self, mistake: &Mistake) -> String {
-        let path = printable(&self.path.display().to_string());
-        let annotation = AnnotationKind::Primary.span(mistake.span.clone()).label(&mistake.hint);
-        let snippet = Snippet::source(self.text).path(&path).annotation(annotation);
-        let report = Renderer::plain().render(&[Level::ERROR.primary_title(&mistake.title).element(snippet)]);
+        let Mistake { span, title, hint } = mistake;
+        let report = if self.is_from_dict {
+            format!(
+                "error: {title}\n --> pipeline{}: {hint}",
+                subscripts_of_table(&self.root, span).unwrap_or_default()
+            )
+        } else {
+            let path = printable(&self.path.display().to_string());
+            let annotation = AnnotationKind::Primary.span(span.clone()).label(hint);
+            let snippet = Snippet::source(self.text).path(&path).annotation(annotation);
+            Renderer::plain().render(&[Level::ERROR.primary_title(title).element(snippet)])
+        };
         // In the lines that it quotes, the renderer replaces only the ASCII control characters. TOML allows the others.
         report.split('\n').map(printable).collect::<Vec<_>>().join("\n")
     }
+}
+
+/// The way to the innermost key or value that holds `span`, as in `["stage"][0]["input"]`. All tables must be inline.
+fn subscripts_of_table(table: &DeTable, span: &Range<usize>) -> Option<String> {
+    let (key, value) =
+        table.iter().find(|(key, value)| key.span().start <= span.start && span.start < value.span().end)?;
+    Some(format!("[{:?}]{}", key.get_ref(), subscripts(value.get_ref(), span).unwrap_or_default()))
+}
+
+fn subscripts(value: &DeValue, span: &Range<usize>) -> Option<String> {
+    let DeValue::Array(items) = value else { return subscripts_of_table(value.as_table()?, span) };
+    let index = items.iter().position(|item| item.span().contains(&span.start))?;
+    Some(format!("[{index}]{}", subscripts(items[index].get_ref(), span).unwrap_or_default()))
 }
 
 /// Splits a path into the folder that it starts from and the rest. The folder is the home folder for `~`, and otherwise

@@ -10,6 +10,8 @@ mod files;
 mod for_input;
 mod input_rules;
 mod input_tables;
+#[cfg_attr(not(feature = "python"), expect(dead_code))]
+mod interpreter;
 mod scope;
 mod stage;
 mod table;
@@ -25,6 +27,7 @@ pub use column::{ColumnInfo, ColumnKind, InputColumn};
 pub use document::{EquivalentSettings, Located, Settings, TomlDocument, content_hash, expand_home, suggestion};
 pub use input_rules::{InputRules, Renames};
 pub use input_tables::{InputTable, InputTables};
+pub use interpreter::*;
 pub use scope::{Pins, Scope, ScopeColumns, find_spelling};
 pub use stage::{
     Build, DeviceStage, Disagreement, Edit, HostStep, IGNORED_LABEL, LabelledTokens, Placement, Sensitivity, Stage,
@@ -100,6 +103,11 @@ impl Plan {
             ColumnKind::Stored { is_optional } => !is_optional,
             _ => self.input_rules.use_of(&input.path).is_computed_on(),
         }
+    }
+
+    /// See [`Stage::start`].
+    pub fn start_stages(&self, device: &str) -> Result<()> {
+        self.stages.iter().try_for_each(|planned| planned.stage.start(device))
     }
 
     /// What the user is told when a run starts.

@@ -19,6 +19,18 @@ pub trait Stage: Any + Send + Sync {
     /// Reads host columns and puts host columns. This code defines the op.
     fn run(&self, batch: &mut Batch) -> Result<()>;
 
+    /// Is called before the first batch of each pass. A stage that picks a device of its own follows `device`, which is
+    /// written as for `--device`.
+    fn start(&self, _device: &str) -> Result<()> {
+        Ok(())
+    }
+
+    /// Such code is slow, and may give other values the next time. So passes store its columns whatever their size,
+    /// and `verify` does not run it.
+    fn runs_user_code(&self) -> bool {
+        false
+    }
+
     /// `Some` for a stage that starts with work which no device can do. [`Stage::run`] then reads only what that puts.
     fn host_step(&self) -> Option<&dyn HostStep> {
         None

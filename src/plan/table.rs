@@ -243,6 +243,19 @@ impl<'a> Item<'a> {
         Some(entries.iter().zip(1..).map(item).collect())
     }
 
+    /// A list of names, none of which may come twice.
+    pub fn column_names(&self) -> Option<Vec<Located<String>>> {
+        let mut names: Vec<Located<String>> = Vec::new();
+        for entry in self.list()? {
+            let Some(name) = entry.located::<String>() else { continue };
+            if names.iter().any(|other| other.value == name.value) {
+                entry.mistake(format!("column `{}` is named twice", name.value), "remove this one");
+            }
+            names.push(name);
+        }
+        Some(names)
+    }
+
     fn wrong_type(&self, hint: String) {
         self.mistake(format!("`{}` has a wrong value", self.key), hint);
     }

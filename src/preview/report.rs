@@ -164,7 +164,7 @@ impl Preview {
         // As in the funnel, a stage's commonest reason comes first.
         verdicts.sort_by_key(|(verdict, judged)| (verdict.point, verdict.is_flag, Reverse(judged.estimated)));
         Self {
-            pipeline: pipeline.path().display().to_string(),
+            pipeline: pipeline.path().map_or("a dict".to_owned(), |path| path.display().to_string()),
             device,
             files: inputs.files.len() as u64,
             files_sampled: sample.spans.iter().map(|span| &span.name).collect::<BTreeSet<_>>().len() as u64,

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 
 use super::parquet_file::group_bytes;
 use super::split::TRAIN;
+use super::stream::BatchWriter;
 use crate::cancel::Cancel;
 use crate::engine::OutputMemory;
 use crate::memory::MIB;
@@ -35,6 +36,8 @@ pub struct WriterContext {
     pub cancel: Cancel,
     /// Whether to leave `best_fit`'s rows in the order of their packing, as version 0.1 did.
     pub has_released_order: bool,
+    /// `Some` if the rows go to a reader, and to no file.
+    pub stream: Option<BatchWriter>,
 }
 
 impl WriterContext {
@@ -50,13 +53,15 @@ impl WriterContext {
             spare_file: SpareFile::default(),
             cancel: cancel.clone(),
             has_released_order: false,
+            stream: None,
         }
     }
 
     pub(super) fn for_split(&self, split: usize) -> Self {
         let part_bytes = if split == TRAIN { self.memory.part_bytes } else { HELD_OUT_PART_BYTES };
         let memory = OutputMemory { part_bytes, ..self.memory.clone() };
-        Self { memory, group_bytes: group_bytes(part_bytes), ..self.clone() }
+        let stream = self.stream.as_ref().map(|stream| stream.for_split(split));
+        Self { memory, group_bytes: group_bytes(part_bytes), stream, ..self.clone() }
     }
 }
 

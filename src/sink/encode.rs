@@ -9,6 +9,7 @@ use super::mix::ROWS_WITHOUT_TOKEN_COUNT;
 use super::rows::Rows;
 use super::shuffle::{RowPlace, SerializedRows};
 use super::split::TRAIN;
+use super::stream::BatchFormat;
 use super::writer::{Encoded, EncodedRows};
 use crate::batch::Batch;
 use crate::engine::OutputMemory;
@@ -16,7 +17,18 @@ use crate::error::{Error, Result};
 
 impl Sink {
     /// `source_file` is the input's relative name.
-    pub fn encode(&self, mut batch: Batch, source_file: &str, memory: &OutputMemory) -> Result<Encoded> {
+    pub fn encode(&self, batch: Batch, source_file: &str, memory: &OutputMemory) -> Result<Encoded> {
+        self.encode_for(None, batch, source_file, memory)
+    }
+
+    /// For a `stream` if one is given, and else for files.
+    pub fn encode_for(
+        &self,
+        stream: Option<&BatchFormat>,
+        mut batch: Batch,
+        source_file: &str,
+        memory: &OutputMemory,
+    ) -> Result<Encoded> {
         let (mut on_device, mut counts) = (batch.take_outputs(), WrittenCounts::default());
         let rows = self.written_rows(&batch, &mut counts)?;
         let splits = self.splits.assign(&batch, &rows, source_file, &mut counts)?;
@@ -45,8 +57,9 @@ impl Sink {
             let tokens = rows.iter().map(tokens).sum();
             let mut selected = SelectedRows::of(&batch, rows, std::mem::take(&mut on_device));
             let rows = selected.gather(&self.columns, source_file)?;
-            Ok(match &self.format {
-                OutputFormat::Plain(encoder, _) => (Prepared::plain(rows, encoder, memory)?, tokens),
+            Ok(match (&self.format, stream) {
+                (OutputFormat::Plain(..), Some(format)) => (Prepared::Batch(format.convert(&rows)?), tokens),
+                (OutputFormat::Plain(encoder, _), None) => (Prepared::plain(rows, encoder, memory)?, tokens),
                 _ => (Prepared::Documents(self.documents(rows, &selected)?), tokens),
             })
         };

@@ -3,13 +3,16 @@
 use std::io::Write;
 use std::sync::Arc;
 
+use arrow_array::RecordBatch;
+
 use super::context::{FileCounts, WriterContext, WrittenCounts};
 use super::documents::{Documents, Sequence, TOKENS_WRITTEN};
 use super::megatron::MegatronFiles;
 use super::output_file::OutputFile;
 use super::pack::{PackedFormat, Packer};
-use super::parquet_file::{ParquetFile, SMALL_GROUP_BYTES};
+use super::parquet_file::SMALL_GROUP_BYTES;
 use super::row_group::{RowGroup, RowGroupEncoder, Threads};
+use super::row_writer::RowWriter;
 use super::rows::Rows;
 use super::shuffle::{ColumnFormat, RowsBuilder, SortedRow};
 use crate::batch::DType;
@@ -31,6 +34,8 @@ pub(super) enum OutputFormat {
 pub(super) enum Prepared {
     Group(RowGroup),
     Rows(Rows),
+    /// For a stream.
+    Batch(RecordBatch),
     Documents(Documents),
 }
 
@@ -47,6 +52,7 @@ impl Prepared {
         match self {
             Self::Group(group) => group.chunks.iter().map(|chunk| chunk.metadata.compressed_size() as usize).sum(),
             Self::Rows(rows) => rows.bytes(),
+            Self::Batch(batch) => batch.get_array_memory_size(),
             Self::Documents(documents) => documents.bytes(),
         }
     }
@@ -58,7 +64,7 @@ pub struct FileWriter {
 }
 
 enum FormatWriter {
-    Plain(ParquetFile, Option<Box<RowsBuilder>>),
+    Plain(RowWriter, Option<Box<RowsBuilder>>),
     Packed(Box<Packer>, Arc<PackedFormat>),
     Megatron(MegatronFiles, DType),
 }
@@ -66,22 +72,18 @@ enum FormatWriter {
 impl FileWriter {
     /// Takes as many `files` as the format has. Packed rows that wait for their shuffle may stay in memory within `budget`.
     pub(super) fn new(format: &OutputFormat, files: Files, context: &WriterContext, budget: &Budget) -> Result<Self> {
-        let mut next =
-            || files.next().map(OutputFile::new).ok_or_else(|| Error::internal("a part lacks one of its files"));
         let writer = match format {
             OutputFormat::Plain(encoder, serialized) => {
                 let builder = |format| Box::new(RowsBuilder::new(format, &context.memory.pool, context.group_bytes));
-                FormatWriter::Plain(
-                    ParquetFile::new(encoder.clone(), next()?, context)?,
-                    serialized.as_ref().map(builder),
-                )
+                FormatWriter::Plain(RowWriter::new(encoder, files, context)?, serialized.as_ref().map(builder))
             }
             OutputFormat::Packed(format) => {
-                FormatWriter::Packed(Box::new(Packer::new(format, next()?, context, budget)?), format.clone())
+                FormatWriter::Packed(Box::new(Packer::new(format, files, context, budget)?), format.clone())
             }
-            &OutputFormat::Megatron(dtype) => {
-                FormatWriter::Megatron(MegatronFiles::new(next()?, next()?, dtype, context), dtype)
-            }
+            &OutputFormat::Megatron(dtype) => FormatWriter::Megatron(
+                MegatronFiles::new(OutputFile::next(files)?, OutputFile::next(files)?, dtype, context),
+                dtype,
+            ),
         };
         Ok(Self { writer, tokens: 0 })
     }
@@ -90,7 +92,8 @@ impl FileWriter {
     pub(super) fn push(&mut self, rows: Prepared, tokens: u64) -> Result<()> {
         self.tokens += tokens;
         match (rows, &mut self.writer) {
-            (Prepared::Group(group), FormatWriter::Plain(file, _)) => file.append(group),
+            (Prepared::Group(group), FormatWriter::Plain(RowWriter::File(file), _)) => file.append(group),
+            (Prepared::Batch(batch), FormatWriter::Plain(RowWriter::Stream(stream), _)) => stream.append(batch),
             (Prepared::Rows(rows), FormatWriter::Plain(file, _)) => file.push(rows),
             (Prepared::Documents(documents), FormatWriter::Packed(packer, _)) => packer.push_batch(&documents),
             (Prepared::Documents(documents), FormatWriter::Megatron(files, _)) => {

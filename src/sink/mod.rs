@@ -22,11 +22,14 @@ mod pack;
 mod parquet_file;
 mod rejected;
 mod row_group;
+mod row_writer;
 mod rows;
 mod schema;
 mod shuffle;
 mod sliced;
 mod split;
+#[cfg_attr(not(feature = "python"), expect(dead_code))]
+mod stream;
 mod writer;
 
 use std::sync::Arc;
@@ -45,6 +48,8 @@ pub use row_group::self_test_cases;
 pub use schema::SEQ_LENGTHS;
 pub use shuffle::{ALL_KEYS, Keys, Order, PartShuffle, Shuffle, Sorter, SplitTotals};
 pub use split::{ROWS_WITHOUT_SPLIT_BY, Splits, TRAIN};
+#[cfg(feature = "python")]
+pub use stream::{BatchFormat, BatchWriter, SendBatch};
 pub use writer::{Encoded, PartWriter};
 
 use crate::batch::{ColumnId, DType, import};
@@ -224,8 +229,8 @@ impl Sink {
             dropped_columns: self.rejected.iter().flat_map(RejectedRows::columns).collect(),
             token_columns: self.token_columns.clone(),
             holds_rows: self.shuffle.is_some(),
-            fixed_bytes: 0,
             fixed_part_bytes,
+            ..OutputNeeds::default()
         }
     }
 

@@ -7,7 +7,7 @@ use super::schema::{OutputField, SEQ_LENGTHS, SOURCE_FILE, SOURCE_ROW, TokenColu
 use super::shuffle::Shuffle;
 use super::split::Splits;
 use crate::batch::{ColumnId, DType, TensorType};
-use crate::plan::{ColumnInfo, ColumnKind, InputTables, Item, Located, Scope, Table};
+use crate::plan::{ColumnInfo, ColumnKind, InputTables, Located, Scope, Table};
 
 pub const KEYS: &[&str] =
     &["columns", "compression", "format", "pack", "shuffle", "split", "split_by", "mix", "provenance", "rejected"];
@@ -89,19 +89,7 @@ fn named_columns(table: &Table) -> Option<Vec<Located<String>>> {
     if item.list()?.is_empty() {
         item.mistake("`columns` is empty", "name at least one column, or leave the key out");
     }
-    listed_columns(&item)
-}
-
-fn listed_columns(item: &Item) -> Option<Vec<Located<String>>> {
-    let mut names: Vec<Located<String>> = Vec::new();
-    for entry in item.list()? {
-        let Some(name) = entry.located::<String>() else { continue };
-        if names.iter().any(|other| other.value == name.value) {
-            entry.mistake(format!("column `{}` is named twice", name.value), "remove this one");
-        }
-        names.push(name);
-    }
-    Some(names)
+    item.column_names()
 }
 
 fn plain_content(
@@ -152,7 +140,7 @@ fn packed_content(table: &Table, scope: &mut Scope, named: &[Located<String>], p
         None => only_tokens(table, scope, "column", "add `column = \"NAME\"` here"),
     };
     let tokens = name.as_ref().and_then(|name| token_column(table, scope, name));
-    let mut with = table.item("with").and_then(|item| listed_columns(&item)).unwrap_or_default();
+    let mut with = table.item("with").and_then(|item| item.column_names()).unwrap_or_default();
     let made = scope
         .labels()
         .find(|(ids, _)| tokens.as_ref().is_some_and(|it| it.id == *ids))

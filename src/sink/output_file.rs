@@ -2,6 +2,7 @@
 
 use std::io::{self, BufWriter, Write};
 
+use super::file_writer::Files;
 use crate::error::{Error, Result};
 
 /// Small writes, such as page headers, are buffered. Larger ones go straight to the file without a copy.
@@ -12,6 +13,10 @@ impl OutputFile {
 
     pub fn new(file: Box<dyn Write + Send>) -> Self {
         Self(BufWriter::with_capacity(Self::BUFFER_BYTES, file))
+    }
+
+    pub fn next(files: Files) -> Result<Self> {
+        files.next().map(Self::new).ok_or_else(|| Error::internal("a part lacks one of its files"))
     }
 
     pub fn write(&mut self, bytes: &[u8]) -> Result<()> {

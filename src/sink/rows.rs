@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, BooleanArray, StringArray, UInt32Array, make_array};
+use arrow_array::{Array, ArrayRef, StringArray, UInt32Array};
 use arrow_buffer::Buffer;
-use arrow_data::ArrayData;
 use arrow_schema::DataType;
 
 use super::row_group::{DeviceChunk, cannot_encode};
@@ -71,22 +70,7 @@ impl Column {
         if column.layout.rank() > 0 {
             return Ok(Self::Flat(column));
         }
-        let values: ArrayRef = match (column.dtype, arrow_type(column.dtype)) {
-            (DType::Bool, _) => {
-                let flags: Vec<bool> = column.bytes.iter().map(|&byte| byte != 0).collect();
-                Arc::new(BooleanArray::from(flags))
-            }
-            (_, Some(data_type)) => {
-                let data = ArrayData::builder(data_type).len(column.layout.values()).add_buffer(column.bytes);
-                make_array(data.align_buffers(true).build().map_err(cannot_encode)?)
-            }
-            (dtype, None) => return Err(Error::internal(format!("a stage made {dtype} scalars"))),
-        };
-        // Our layout has no value for a null row, while Arrow has one, so the values must be spread out.
-        let layout = &column.layout;
-        let indices: UInt32Array =
-            (0..layout.rows()).map(|row| layout.is_valid(row).then(|| layout.offsets()[row])).collect();
-        Ok(Self::Arrow(arrow_select::take::take(&values, &indices, None).map_err(cannot_encode)?))
+        Ok(Self::Arrow(column.to_array().map_err(cannot_encode)?))
     }
 
     /// A copy of these rows.

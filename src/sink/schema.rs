@@ -105,25 +105,3 @@ pub fn is_float_list(field: &Field) -> bool {
     use DataType::{FixedSizeList, LargeList, List};
     matches!(field.data_type(), List(item) | LargeList(item) | FixedSizeList(item, _) if item.data_type().is_floating())
 }
-
-/// The field as the file's schema declares it. Views and fixed-size lists become plain types, which Parquet stores in the
-/// same way and more readers accept: several fail on a fixed-size list with a null row. An extension type is left as it
-/// is, because its storage type is part of its meaning.
-pub fn portable(field: &Field) -> Field {
-    let field = &import::without_marks(field);
-    if has_extension(field) {
-        return field.clone();
-    }
-    let plain = |data_type| match data_type {
-        DataType::FixedSizeList(item, _) | DataType::ListView(item) => DataType::List(item),
-        DataType::LargeListView(item) => DataType::LargeList(item),
-        DataType::Utf8View => DataType::Utf8,
-        DataType::BinaryView => DataType::Binary,
-        other => other,
-    };
-    field.clone().with_data_type(import::map_types(field.data_type(), &plain))
-}
-
-fn has_extension(field: &Field) -> bool {
-    field.extension_type_name().is_some() || import::children(field.data_type()).into_iter().any(has_extension)
-}

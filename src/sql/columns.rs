@@ -2,15 +2,12 @@
 
 use std::sync::Arc;
 
-use arrow_array::{ArrayRef, UInt32Array, make_array};
-use arrow_data::ArrayData;
 use arrow_schema::DataType;
 
-use super::kernel::{Computed, group_items};
+use super::kernel::Computed;
 use super::types::{self, TEXT};
 use crate::batch::arrow_type;
-use crate::batch::{Batch, ColumnId, DType, HostColumn, Layout, import};
-use crate::error::Error;
+use crate::batch::{Batch, ColumnId, import};
 use crate::plan::ColumnKind;
 
 pub struct Column {
@@ -42,30 +39,7 @@ impl Column {
         match self.data_type {
             _ if batch.is_arrow(self.id) => Ok(batch.arrow(self.id)?),
             TEXT => Ok(Arc::new(batch.host(self.id)?.to_strings()?)),
-            _ => tensor(batch.host(self.id)?),
+            _ => Ok(batch.host(self.id)?.to_array()?),
         }
     }
-}
-
-/// A scalar for each row, or one level of lists for each axis.
-fn tensor(HostColumn { layout, dtype, bytes }: HostColumn) -> Computed {
-    // A boolean is held as a byte, and becomes one again when the array gets its SQL type.
-    let element = arrow_type(if dtype == DType::Bool { DType::U8 } else { dtype });
-    let element = element.ok_or_else(|| Error::internal(format!("a stage made {dtype} values")))?;
-    let values = ArrayData::builder(element).len(layout.values()).add_buffer(bytes).align_buffers(true);
-    let values = make_array(values.build()?);
-    if layout.rank() == 0 && layout.nulls().is_some() {
-        let index = |row| layout.is_valid(row).then(|| layout.range(row).start as u32);
-        return Ok(arrow_select::take::take(&values, &UInt32Array::from_iter((0..layout.rows()).map(index)), None)?);
-    }
-    (0..layout.rank()).rev().try_fold(values, |items, axis| lists(&layout, axis, items))
-}
-
-fn lists(layout: &Layout, axis: usize, items: ArrayRef) -> Computed {
-    let lengths = (0..layout.rows()).flat_map(|row| {
-        let lists_in_row = (0..axis).map(|outer| layout.axis(row, outer)).product();
-        std::iter::repeat_n(layout.axis(row, axis), lists_in_row)
-    });
-    let nulls = layout.nulls().filter(|_| axis == 0).cloned();
-    group_items(items, lengths, nulls)
 }

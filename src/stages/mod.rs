@@ -2,6 +2,8 @@
 
 mod compute;
 mod filter;
+mod made_column;
+mod python;
 mod self_test;
 mod tensor;
 mod text;
@@ -33,6 +35,7 @@ pub const OPS: &[(&str, Build)] = &[
     ("compute", compute::build),
     ("quality", text::quality::build),
     ("dedup", text::dedup::build),
+    ("python", python::build),
 ];
 
 /// The cases of the ops' kernels.

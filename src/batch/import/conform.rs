@@ -129,6 +129,11 @@ impl Conversion<'_> {
     }
 }
 
+/// For values that come from no file, so that one which does not fit is simply an error.
+pub fn convert_exactly(array: &ArrayRef, found: &Field, planned: &Field) -> Result<ArrayRef, ArrowError> {
+    convert(array, found, planned).map_err(|misfit| misfit.cause)
+}
+
 /// A failed conversion.
 struct Misfit {
     /// The struct fields that lead to the value, and the name of the type that is planned there.

@@ -6,6 +6,10 @@ use super::json_text::{is_json, json_field};
 use super::types::list_item;
 use crate::limits::NESTING;
 
+/// What [`parse_type`] takes besides `json`, for hints.
+pub const TYPE_NAMES: &str = "string, bool, int8 to int64, uint8 to uint64, float16 to float64, binary, date, timestamp, \
+                              list<TYPE> or struct<NAME: TYPE, …>";
+
 /// A short name, such as `list<int32>`. Types that differ only in their layout in memory share one.
 pub fn type_name(field: &Field) -> String {
     match (field.data_type(), list_item(field.data_type())) {

@@ -102,3 +102,25 @@ pub fn map_types(data_type: &DataType, change: &impl Fn(DataType) -> DataType) -
         _ => with_each_child(data_type, |field| field.clone().with_data_type(map_types(field.data_type(), change))),
     })
 }
+
+/// The field as users get it. Views and fixed-size lists become plain types, which Parquet stores in the
+/// same way and more readers accept: several fail on a fixed-size list with a null row. An extension type is left as it
+/// is, because its storage type is part of its meaning.
+pub fn portable(field: &Field) -> Field {
+    let field = &super::without_marks(field);
+    if has_extension(field) {
+        return field.clone();
+    }
+    let plain = |data_type| match data_type {
+        DataType::FixedSizeList(item, _) | DataType::ListView(item) => DataType::List(item),
+        DataType::LargeListView(item) => DataType::LargeList(item),
+        DataType::Utf8View => DataType::Utf8,
+        DataType::BinaryView => DataType::Binary,
+        other => other,
+    };
+    field.clone().with_data_type(map_types(field.data_type(), &plain))
+}
+
+fn has_extension(field: &Field) -> bool {
+    field.extension_type_name().is_some() || children(field.data_type()).into_iter().any(has_extension)
+}

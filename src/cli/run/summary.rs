@@ -41,13 +41,6 @@ pub fn render(report: &Report) -> Vec<String> {
     lines
 }
 
-/// The `error` of a run that skipped files because it could not read them.
-pub fn unreadable_files(report: &Report) -> Option<String> {
-    let first = report.unreadable.first()?;
-    let count = plural(report.unreadable.len() as u64, "file");
-    Some(format!("{count} could not be read, starting with {}: {}", first.file, first.cause))
-}
-
 fn headline(report: &Report) -> String {
     let (done, skipped) = (plural(report.files_done as u64, "file"), plural(report.files_skipped as u64, "file"));
     let dataset = if report.complete { "" } else { "; the dataset is not complete" };

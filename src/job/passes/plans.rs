@@ -46,9 +46,13 @@ fn after(whole: &Plan, index: usize) -> Arc<Plan> {
     Arc::new(plan)
 }
 
-/// The plan with which `verify` recomputes a part: it trusts only the verdicts of `dedup`, and runs every other stage.
+/// The plan with which `verify` recomputes a part: it trusts only the verdicts of `dedup`, has nulls for what user
+/// code made, and runs every other stage.
 pub fn for_verifying(whole: &Plan) -> Arc<Plan> {
     let mut plan = whole.clone();
+    for planned in plan.stages.iter_mut().filter(|planned| planned.stage.runs_user_code()) {
+        planned.stage = Arc::new(NullsInPlaceOf(planned.stage.clone()));
+    }
     for (index, _) in Dedup::all(whole) {
         plan.stages[index] = skipped(&whole.stages[index], whole.stages[index].writes.clone(), true);
     }
@@ -68,7 +72,7 @@ pub fn stored_columns(whole: &Plan, index: usize) -> BTreeSet<ColumnId> {
     let mut stored = BTreeSet::new();
     for planned in whole.stages[..index].iter().rev() {
         let wanted: Vec<ColumnId> = planned.writes.iter().copied().filter(|id| needed.contains(id)).collect();
-        match wanted.iter().all(|&id| is_small(whole, planned, id)) {
+        match wanted.iter().all(|&id| is_stored(whole, planned, id)) {
             true => stored.extend(wanted),
             false => needed.extend(&planned.reads),
         }
@@ -76,8 +80,9 @@ pub fn stored_columns(whole: &Plan, index: usize) -> BTreeSet<ColumnId> {
     stored
 }
 
-fn is_small(plan: &Plan, maker: &PlannedStage, id: ColumnId) -> bool {
+fn is_stored(plan: &Plan, maker: &PlannedStage, id: ColumnId) -> bool {
     match &plan.column(id).kind {
+        _ if maker.stage.runs_user_code() => true,
         ColumnKind::Arrow(field) => has_fixed_size(field.data_type()),
         ColumnKind::Text => maker.stage.writes_labels() || maker.stage.verdicts().and_then(Verdicts::flag) == Some(id),
         ColumnKind::Tokens { .. } | ColumnKind::Stored { .. } => false,
@@ -92,7 +97,7 @@ fn has_fixed_size(data_type: &DataType) -> bool {
     }
 }
 
-pub(super) fn fixed_shape(tensor: &TensorType) -> Option<Vec<usize>> {
+fn fixed_shape(tensor: &TensorType) -> Option<Vec<usize>> {
     tensor.shape.iter().copied().collect()
 }
 
@@ -158,5 +163,17 @@ impl Stage for Skipped {
 
     fn placement(&self) -> Placement {
         Placement::Host(String::new())
+    }
+}
+
+struct NullsInPlaceOf(Arc<dyn Stage>);
+
+impl Stage for NullsInPlaceOf {
+    fn run(&self, batch: &mut Batch) -> Result<()> {
+        self.0.skip(batch)
+    }
+
+    fn runs_user_code(&self) -> bool {
+        true
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! Each frame is an Arrow IPC stream with one row for each of a batch's rows. Its columns are the `reason` for which the
 //! row was dropped, the `cause` if it is a bad row, and then the [stored columns](super::plans::stored_columns). A
-//! tensor is stored as its bytes.
+//! tensor is stored as its bytes, so at most one of its axes can be of unknown length.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -15,9 +15,9 @@ use arrow_ipc::reader::StreamReader;
 use arrow_ipc::writer::{IpcWriteOptions, StreamWriter};
 use arrow_schema::ArrowError;
 
-use super::plans::{fixed_shape, stored_columns};
+use super::plans::stored_columns;
 use super::scratch::Frames;
-use crate::batch::{Batch, ColumnId, HostColumn, Layout};
+use crate::batch::{Batch, ColumnId, HostColumn, LayoutBuilder, product};
 use crate::error::{Error, Result};
 use crate::interned::Interned;
 use crate::plan::{ColumnKind, Plan};
@@ -116,10 +116,19 @@ impl StoredColumn {
                 return Ok(());
             }
             ColumnKind::Tensor(tensor) => {
-                let layout = Layout::uniform(array.len(), &fixed_shape(tensor).unwrap_or_default(), array.nulls())?;
-                let mut bytes = MutableBuffer::new(0);
-                array.as_binary::<i32>().iter().flatten().for_each(|value| bytes.extend_from_slice(value));
-                HostColumn::new(layout, tensor.dtype, bytes.into())
+                let (mut layout, mut bytes) = (LayoutBuilder::new(tensor.rank(), array.len()), MutableBuffer::new(0));
+                let (mut shape, step) = (Vec::new(), product(tensor.shape.iter().flatten()) * tensor.dtype.size());
+                for value in array.as_binary::<i32>() {
+                    let Some(value) = value else {
+                        layout.push_null();
+                        continue;
+                    };
+                    shape.clear();
+                    shape.extend(tensor.shape.iter().map(|axis| axis.unwrap_or(value.len() / step.max(1))));
+                    layout.push(&shape);
+                    bytes.extend_from_slice(value);
+                }
+                HostColumn::new(layout.finish()?, tensor.dtype, bytes.into())
             }
             _ => HostColumn::from_strings(array.as_binary::<i32>().iter().map(|it| it.map(String::from_utf8_lossy)))?,
         };

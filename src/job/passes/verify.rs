@@ -17,7 +17,7 @@ use crate::job::passes::{DedupStep, Pass};
 use crate::job::readers::open_part;
 use crate::job::record::{Part, Producer};
 use crate::job::state::JobState;
-use crate::job::verify::{ProblemKind, VerifyReport, may_differ_between_devices};
+use crate::job::verify::{CANNOT_BE_CLEARED, ProblemKind, VerifyReport, may_differ_between_devices};
 use crate::job::{memory, parallel};
 use crate::source::Reader;
 
@@ -48,7 +48,12 @@ pub fn verify_passes<'a>(
         }
         parts.retain(|_| are_intact.next() == Some(true));
         parts.retain(|part| sampled.contains(part.facts.part.name.as_str()) || is_in_doubt(&part.facts.made_by));
-        if are_earlier_stages_right {
+        if state.planned.checked.plan.stages[..scan.index].iter().any(|planned| planned.stage.runs_user_code()) {
+            for ScannedPart { file, facts, .. } in parts.into_iter().filter(|part| is_in_doubt(&part.facts.made_by)) {
+                report.add(ProblemKind::Damaged, format!("{}/{}", scan.pass.path(), file.name()), CANNOT_BE_CLEARED);
+                wrong.push((facts.input.as_str(), &facts.part));
+            }
+        } else if are_earlier_stages_right {
             wrong.extend(scan_again(state, scan, &parts, &is_in_doubt, (resources, observer), report)?);
         }
     }

@@ -52,7 +52,7 @@ pub fn run(
     cancel: &Cancel,
 ) -> Result<Report, RunFailure> {
     let mut runner = Runner::new(options, observer);
-    let folder = OutputFolder::new(pipeline.output(), cancel);
+    let folder = OutputFolder::new(pipeline.output()?, cancel);
     let claim = Claim::latest(&folder)?;
     // Opening a GPU takes about as long as planning, so the two overlap when there is sure to be work.
     if claim.is_none() || options.overwrite {

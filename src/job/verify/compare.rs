@@ -109,6 +109,7 @@ impl ComparisonRules {
             let found = stored.column_by_name(field.name()).ok_or_else(|| format!("`{}` is absent", field.name()))?;
             let (found, expected) = (found.slice(*at, 1), column.slice(*computed_at, 1));
             match self.allowed.get(field.name()).unwrap_or(&AllowedDifference::None) {
+                AllowedDifference::Any => {}
                 _ if *found == *expected => {}
                 AllowedDifference::Rounding | AllowedDifference::Borderline
                     if is_near(&found, &expected, self.tolerance) => {}

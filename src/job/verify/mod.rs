@@ -1,17 +1,19 @@
 //! `rocpipe verify`: checks that a dataset is complete and current, and that every file has its checksum.
 //!
 //! It also computes a [`sample`] of the parts again on the CPU. [`compare`] checks the stored files against those,
-//! within what the pipeline's [`rules`] allow. The result is a [`VerifyReport`].
+//! within what the pipeline's [`rules`] allow, and apart from what [`user_code`] made. The result is a [`VerifyReport`].
 
 mod compare;
 mod report;
 mod rules;
 mod sample;
+mod user_code;
 
 use std::collections::HashSet;
 
 pub use report::{ProblemKind, VerifyReport};
 pub use rules::may_differ_between_devices;
+pub use user_code::CANNOT_BE_CLEARED;
 
 use super::claim::Claim;
 use super::damage_mark::DamageMark;
@@ -42,10 +44,11 @@ pub fn verify(
     observer: &dyn Observer,
     cancel: &Cancel,
 ) -> Result<VerifyReport> {
-    let folder = OutputFolder::new(pipeline.output(), cancel);
+    let folder = OutputFolder::new(pipeline.output()?, cancel);
     let pool = InputPool::new(resources, cancel);
     let mut state = JobState::load(pipeline, &folder, &pool, Claim::latest(&folder)?, Takeover::Never)?;
-    let mut report = VerifyReport::default();
+    let not_recomputed = user_code::not_recomputed(&state.planned.checked);
+    let mut report = VerifyReport { not_recomputed, ..VerifyReport::default() };
     check_listings(&state, &mut report)?;
     shuffle::verify::check(&state, &mut report)?;
     keep_the_schema(&mut state)?;
@@ -58,6 +61,7 @@ pub fn verify(
     let audit_marks = AuditMarks::list(&folder)?;
     let (mut sampled, others): (Vec<_>, Vec<_>) =
         intact.cloned().partition(|record| audit_marks.cast_doubt_on(record, &state.status));
+    let beyond_clearing = if report.not_recomputed.is_empty() { Vec::new() } else { std::mem::take(&mut sampled) };
     if !sampled.is_empty() {
         observer.warn(&format!(
             "a GPU failed an audit, so the {} parts that its kernels made are recomputed",
@@ -77,7 +81,8 @@ pub fn verify(
     let mut wrong = Vec::from_iter(
         wrong.map(|record| (record.clone(), "it was made from a scratch file that is wrong".to_owned())),
     );
-    if have_passes_problems {
+    wrong.extend(beyond_clearing.into_iter().map(|record| (record, CANNOT_BE_CLEARED.to_owned())));
+    if have_passes_problems || report.not_recomputed.iter().any(|stage| stage.affects_all) {
         // No part can be recomputed without its verdicts.
         sampled.clear();
     }

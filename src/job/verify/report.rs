@@ -4,6 +4,7 @@ use std::fmt::{self, Display};
 
 use serde::Serialize;
 
+use super::user_code::NotRecomputed;
 use crate::job::folder::file_path;
 
 #[derive(Default, Serialize)]
@@ -21,6 +22,8 @@ pub struct VerifyReport {
     pub recomputed: Vec<String>,
     /// Parts that were computed again, but could not be compared.
     pub inconclusive: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub not_recomputed: Vec<NotRecomputed>,
     pub problems: Vec<FileProblem>,
 }
 

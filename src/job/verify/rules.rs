@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use super::user_code::made_by_user_code;
 use crate::batch::ColumnId;
 use crate::plan::{ColumnKind, Plan, Sensitivity, TOLERANCE, Verdicts};
 use crate::sink::Sink;
@@ -17,6 +18,8 @@ pub enum AllowedDifference {
     Rounding,
     /// It was decided by comparing floats, so it may be entirely different in the few rows near a threshold or a tie.
     Borderline,
+    /// User code made it, so it is not computed again.
+    Any,
 }
 
 pub struct ComparisonRules {
@@ -32,7 +35,8 @@ pub struct ComparisonRules {
 
 impl ComparisonRules {
     pub fn of(plan: &Plan, sink: &Sink) -> Self {
-        let (allowed, filters_by_floats) = allowed_differences(plan, plan.stages.len());
+        let (mut allowed, filters_by_floats) = allowed_differences(plan, plan.stages.len());
+        made_by_user_code(plan).for_each(|id| allowed[id.0] = AllowedDifference::Any);
         let has_setting = |wanted: fn(&str, &str) -> bool| plan.settings.iter().any(|(key, value)| wanted(key, value));
         let is_half = has_setting(|key, value| key.ends_with(".precision") && value.contains("f16"));
         Self {
@@ -79,7 +83,7 @@ fn allowed_differences(plan: &Plan, stages: usize) -> (Vec<AllowedDifference>, b
             (Sensitivity::Stepped, _) => false,
             (_, AllowedDifference::None) => true,
             (sensitivity, AllowedDifference::Rounding) => sensitivity == Sensitivity::Smooth && !is_discontinuous,
-            (_, AllowedDifference::Borderline) => false,
+            (_, AllowedDifference::Borderline | AllowedDifference::Any) => false,
         };
         for id in &stage.writes {
             allowed[id.0] =

@@ -120,6 +120,11 @@ impl Scope<'_> {
             || self.field(name).is_some_and(|(_, field)| import::is_text(&field))
     }
 
+    /// Whether `name` is text that needs no other type: not binary, categories or JSON.
+    pub fn is_plain_text(&self, name: &str) -> bool {
+        self.is_text(name) && self.field(name).is_none_or(|(_, field)| import::is_plain_string(&field))
+    }
+
     /// Looks up a numeric column of any rank. A token column counts as a vector of integers.
     pub fn tensor(&mut self, name: &Located<String>) -> Option<(ColumnId, TensorType)> {
         let not_a_tensor = format!("column `{}` is not a tensor", name.value);
@@ -206,15 +211,25 @@ impl Scope<'_> {
         ids.filter(|&id| matches!(self.column(id).kind, ColumnKind::Tokens { .. })).collect()
     }
 
+    /// Whether `name` has lists of integers, which may be token ids. It loads nothing.
+    pub fn may_hold_ids(&self, name: &str) -> bool {
+        match self.stage_output(name).map(|id| &self.column(id).kind) {
+            Some(ColumnKind::Tensor(tensor)) => tensor.rank() == 1 && !tensor.dtype.is_float(),
+            Some(kind) => matches!(kind, ColumnKind::Tokens { .. }),
+            None => self.is_integer_list(name),
+        }
+    }
+
     /// The names of the input's columns that hold lists of integers or booleans. It loads nothing.
     pub fn integer_lists(&self) -> Vec<String> {
-        let is_integer_list = |name: &&str| {
-            let tensor = self
-                .field(name)
-                .and_then(|(_, field)| import::tensor_type(&field, &self.declaration(name, Some(&field))).ok());
-            tensor.is_some_and(|tensor| tensor.rank() == 1 && !tensor.dtype.is_float())
-        };
-        self.names().into_iter().filter(is_integer_list).map(str::to_owned).collect()
+        self.names().into_iter().filter(|name| self.is_integer_list(name)).map(str::to_owned).collect()
+    }
+
+    fn is_integer_list(&self, name: &str) -> bool {
+        let tensor_type =
+            |(_, field): (_, FieldRef)| import::tensor_type(&field, &self.declaration(name, Some(&field))).ok();
+        let tensor = self.field(name).and_then(tensor_type);
+        tensor.is_some_and(|tensor| tensor.rank() == 1 && !tensor.dtype.is_float())
     }
 
     /// Each of the input's columns as it is read, even if a stage replaces it. Strings that are already loaded as text

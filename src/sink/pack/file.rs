@@ -11,7 +11,7 @@ use crate::batch::{Layout, item};
 use crate::error::Result;
 use crate::sink::context::{WriterContext, WrittenCounts};
 use crate::sink::documents::{Sequence, TOKENS_WRITTEN};
-use crate::sink::parquet_file::ParquetFile;
+use crate::sink::row_writer::RowWriter;
 use crate::sink::rows::{Column, Rows};
 use crate::sink::sliced::SlicedColumn;
 
@@ -35,7 +35,7 @@ struct SequenceIndex {
 
 pub struct PackedFile {
     format: Arc<PackedFormat>,
-    file: ParquetFile,
+    file: RowWriter,
     source_files: Arc<[String]>,
     /// These two have the rows of the next row group.
     index: SequenceIndex,
@@ -48,7 +48,7 @@ pub struct PackedFile {
 }
 
 impl PackedFile {
-    pub fn new(format: &Arc<PackedFormat>, file: ParquetFile, context: &WriterContext) -> Self {
+    pub fn new(format: &Arc<PackedFormat>, file: RowWriter, context: &WriterContext) -> Self {
         let group_bytes = context.group_bytes;
         let group_tokens = group_bytes / format.token_bytes();
         let name_bytes = match format.provenance {

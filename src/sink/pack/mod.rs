@@ -26,9 +26,9 @@ use row_shuffle::RowShuffle;
 use super::context::{WriterContext, WrittenCounts};
 use super::document_rule::{ROWS_TOO_LONG, TOKENS_TOO_LONG};
 use super::documents::{Documents, Sequence, TOKENS_WRITTEN};
-use super::output_file::OutputFile;
-use super::parquet_file::ParquetFile;
+use super::file_writer::Files;
 use super::row_group::{Codec, RowGroupEncoder};
+use super::row_writer::RowWriter;
 use super::schema::{OutputField, SEQ_LENGTHS, SOURCE_FILE, SOURCE_ROW};
 use super::shuffle::Shuffle;
 use crate::batch::{DType, list_of};
@@ -149,14 +149,14 @@ enum Method {
 
 impl Packer {
     /// Packed rows that wait for their shuffle may stay in memory within `budget`.
-    pub fn new(format: &Arc<PackedFormat>, file: OutputFile, context: &WriterContext, budget: &Budget) -> Result<Self> {
+    pub fn new(format: &Arc<PackedFormat>, files: Files, context: &WriterContext, budget: &Budget) -> Result<Self> {
         let method = match format.pack.mode {
             Mode::Concat => Method::Concat(Concat::new(format.pack.length)),
             Mode::BestFit => Method::BestFit(BestFit::new(format.pack.length)),
         };
         let seed = format.row_seed().filter(|_| !context.has_released_order);
         let shuffle = seed.map(|seed| RowShuffle::new(seed, context, budget));
-        let file = PackedFile::new(format, ParquetFile::new(format.encoder.clone(), file, context)?, context);
+        let file = PackedFile::new(format, RowWriter::new(&format.encoder, files, context)?, context);
         let max_undetached_bytes = context.memory.part_bytes / 4;
         Ok(Self { format: format.clone(), method, shuffle, file, undetached_bytes: 0, max_undetached_bytes })
     }

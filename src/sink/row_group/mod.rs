@@ -57,7 +57,7 @@ enum OwnEncoder {
 impl RowGroupEncoder {
     /// With no `codec`, tokens and tensors are uncompressed and the rest is Snappy.
     pub fn new(fields: &[OutputField], codec: Option<Codec>) -> Result<Self> {
-        let schema = Schema::new(fields.iter().map(|output| schema::portable(&output.field)).collect::<Vec<_>>());
+        let schema = Schema::new(fields.iter().map(|output| import::portable(&output.field)).collect::<Vec<_>>());
         let converter = ArrowSchemaConverter::new().schema_root("schema");
         let descriptor = catch_panic(|| converter.convert(&schema)).map_err(cannot_encode)?.map_err(cannot_encode)?;
         let (mut columns, mut first_leaf) = (Vec::new(), 0);

@@ -22,7 +22,8 @@ fn listed_in(page: &str) -> BTreeSet<String> {
 /// The variables in all files of the repository, apart from Markdown.
 fn used() -> BTreeSet<String> {
     // A packaged crate has no `.ci` and no `bench`.
-    let places = [".ci", "bench", "build.rs", "deploy", "docs", "examples", "hip", "pipelines", "src", "tests"];
+    let places =
+        [".ci", "bench", "build.rs", "deploy", "docs", "examples", "hip", "pipelines", "python", "src", "tests"];
     let entries = places.map(repository).into_iter().filter(|place| place.exists()).flat_map(walkdir::WalkDir::new);
     let files = entries.map(|entry| entry.unwrap().into_path()).filter(|path| path.is_file());
     let code = files.filter(|path| path.extension().is_none_or(|extension| extension != "md"));

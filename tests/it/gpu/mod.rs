@@ -16,3 +16,4 @@ mod occupancy;
 mod planted_bugs;
 pub mod rocm;
 mod runs;
+mod with_the_wheel;

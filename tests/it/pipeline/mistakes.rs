@@ -115,3 +115,11 @@ fn malformed_text_is_refused_even_in_a_comment() {
         check(bytes).fails(2).says(&["cannot read the pipeline saved.toml: it is not UTF-8 text"]);
     }
 }
+
+#[test]
+fn the_binary_sends_a_python_stage_to_the_wheel_s_command() {
+    let stages = "[[stage]]\nop = \"python\"\nfunction = \"score.py:score\"\ninputs = [\"text\"]\n\
+                  outputs = { score = \"float32\" }\n\n[[stage]]\nop = \"filter\"\nwhere = \"score > 0\"";
+    let outcome = with_input().run(&pipeline(stages)).fails(2).says(&["cannot run Python", "with the Python package"]);
+    assert_eq!(outcome.stderr.matches("error: ").count(), 1, "{}", outcome.stderr);
+}

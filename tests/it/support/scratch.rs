@@ -69,7 +69,12 @@ impl Scratch {
 
     /// The binary, started in this folder, with a kernel cache that all tests share.
     pub fn rocpipe(&self, args: &[&str]) -> Rocpipe {
-        let mut command = Command::new(super::binary());
+        self.program(super::binary().as_ref(), args)
+    }
+
+    /// Like [`Self::rocpipe`], for another build of the command.
+    pub fn program(&self, program: &Path, args: &[&str]) -> Rocpipe {
+        let mut command = Command::new(program);
         command.current_dir(self.0.path()).args(args).env("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR"));
         command.env_remove("ROCPIPE_LOG");
         Rocpipe::new(command)

@@ -11,7 +11,7 @@ mod options;
 
 use std::any::Any;
 
-pub use self::columns::{ROWS_WITH_SPECIAL_TEXT, TokenizeColumns};
+pub use self::columns::{ROWS_CUT, ROWS_WITH_SPECIAL_TEXT, TokenizeColumns};
 pub use self::host::Tokenize;
 use self::options::TokenizeOptions;
 pub use self::options::{
