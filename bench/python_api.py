@@ -15,6 +15,7 @@ import shutil
 import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,7 @@ MODEL_JOBS = {
 # FineWeb-Edu's classifier is a BERT of this shape, with one output.
 CLASSIFIER_SHAPE = {"hidden_size": 768, "num_hidden_layers": 12, "intermediate_size": 3072, "num_labels": 1}
 BATCH_TOKENS = 65_536
+PEER_ROWS = 4096
 
 
 def time_stream(args: argparse.Namespace, table: pa.Table) -> None:
@@ -76,7 +78,8 @@ def time_stream(args: argparse.Namespace, table: pa.Table) -> None:
 
 def save_random_model(source: str, kind: str, folder: Path) -> None:
     import transformers
-    from sentence_transformers import SentenceTransformer, models
+    from sentence_transformers import SentenceTransformer
+    from sentence_transformers.sentence_transformer.modules import Normalize, Pooling, Transformer
 
     is_embedder = kind == "Embedder"
     config = transformers.AutoConfig.from_pretrained(source, **({} if is_embedder else CLASSIFIER_SHAPE))
@@ -84,8 +87,8 @@ def save_random_model(source: str, kind: str, folder: Path) -> None:
     loader.from_config(config).save_pretrained(folder)
     transformers.AutoTokenizer.from_pretrained(source, model_max_length=512).save_pretrained(folder)
     if is_embedder:
-        transformer = models.Transformer(str(folder), max_seq_length=256)
-        modules = [transformer, models.Pooling(config.hidden_size), models.Normalize()]
+        transformer = Transformer(str(folder), max_seq_length=256)
+        modules = [transformer, Pooling(config.hidden_size), Normalize()]
         SentenceTransformer(modules=modules, device="cpu").save(str(folder))
 
 
@@ -146,11 +149,9 @@ def time_model(args: argparse.Namespace, table: pa.Table, name: str) -> None:
     peer = ""
     if kind == "Embedder":
         theirs = SentenceTransformer(str(folder), model_kwargs={"dtype": getattr(torch, dtype)})
-        rates = [len(texts) / best_seconds(lambda n=n: theirs.encode(texts, batch_size=n), 1) for n in (32, 256)]  # type: ignore[misc]
-        expected, peer = (
-            theirs.encode(texts[:256]),
-            f"; encode {rates[0]:,.0f} in batches of 32, {rates[1]:,.0f} of 256",
-        )
+        some = texts[:PEER_ROWS]
+        small, large = (len(some) / best_seconds(partial(theirs.encode, some, batch_size=n), 1) for n in (32, 256))
+        expected, peer = theirs.encode(texts[:256]), f"; encode {small:,.0f} in batches of 32, {large:,.0f} of 256"
 
     copies = math.ceil(args.seconds * forward / len(table))
     travel.write_copies(table, inputs, copies)

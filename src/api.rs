@@ -17,6 +17,10 @@ pub struct Pipeline {
     options: job::Options,
 }
 
+// It could hold a Python interpreter, so the compiler does not derive these. One from `load` never does.
+impl UnwindSafe for Pipeline {}
+impl RefUnwindSafe for Pipeline {}
+
 impl Pipeline {
     /// Reads a pipeline's TOML file. Mistakes that only its input can show are reported by [`Pipeline::run`].
     pub fn load(path: impl AsRef<Path>) -> Result<Self, Error> {

@@ -96,11 +96,9 @@ def _request(command: str, pipeline: Pipeline, **given: Any) -> Request:
     keywords = {name: _plain(name, value) for name, value in given.items() if value is not None}
     if given.get("force") and not given.get("prune"):
         raise PipelineError("force=True goes with prune=True")
-    # The reader of a stream may change the working folder before all of the pipeline's files are opened.
-    folder = os.getcwd() if command == "stream" else ""
     if isinstance(pipeline, Mapping):
-        return Request(command, folder, to_toml(pipeline), **keywords)
-    return Request(command, os.path.join(folder, _path("pipeline", pipeline)), None, **keywords)
+        return Request(command, to_toml(pipeline), True, **keywords)
+    return Request(command, _path("pipeline", pipeline), False, **keywords)
 
 
 def _plain(name: str, value: Any) -> Any:

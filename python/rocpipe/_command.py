@@ -32,8 +32,8 @@ _inherited: list[object] = []
 @dataclass
 class Request:
     command: str
-    path: str
-    dict_text: str | None
+    pipeline: str
+    is_dict: bool
     functions: Functions = field(default_factory=Functions)
     device: str = "auto"
     threads: int | None = None

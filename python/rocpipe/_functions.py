@@ -28,7 +28,8 @@ class Closed(Exception):
 class Functions:
     """Those of one command."""
 
-    def __init__(self) -> None:
+    def __init__(self, before_import: Callable[[], None] = lambda: None) -> None:
+        self._before_import = before_import
         self._importer = Importer()
         self._by_stage: dict[int, Function] = {}
         self._lock = threading.Lock()
@@ -47,6 +48,7 @@ class Functions:
             if self._is_closed:
                 raise Closed
             if stage not in self._by_stage:
+                self._before_import()
                 find = partial(self._importer.find, folder, module, name)
                 self._by_stage[stage] = Function(find, module == MODELS, concurrency)
             function = self._by_stage[stage]

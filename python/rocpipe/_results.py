@@ -1,6 +1,7 @@
 """Turns what a function returned into Arrow arrays. The extension then checks their types against `outputs`."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
+from datetime import datetime
 from typing import Any
 
 import pyarrow as pa
@@ -57,9 +58,23 @@ def _array(values: Any, declared: pa.DataType) -> pa.Array | pa.ChunkedArray:
     if hasattr(values, "__arrow_c_stream__"):
         return pa.chunked_array(values)
     values = values if hasattr(values, "__len__") else list(values)
+    if isinstance(values, list | tuple):
+        _check_one_sort(values)
     try:
         # Given the declared type, pyarrow would turn 1.5 into 1 and True into 1.0.
         return pa.array(values)
     except OverflowError:
         # It infers no type for integers from 2**63 up.
         return pa.array(values, declared)
+
+
+def _check_one_sort(values: Sequence[Any]) -> None:
+    """pyarrow would convert these to the first value's type, even if that loses something."""
+    types = set(map(type, values)) - {type(None)}
+    if len(types) > 1 and any(len({issubclass(it, sort) for it in types}) > 1 for sort in (bool, datetime)):
+        names = {it.__name__ for it in types}
+        # NumPy's booleans are called `bool` or `bool_`.
+        if not names <= {"bool", "bool_"}:
+            raise TypeError(f"they mix {' and '.join(sorted(names))}")
+    if datetime in types and len({value.tzinfo is None for value in values if value is not None}) > 1:
+        raise TypeError("only some of them have a time zone")

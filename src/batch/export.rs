@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, BooleanArray, ListArray, StringArray, UInt32Array, make_array};
-use arrow_buffer::OffsetBuffer;
+use arrow_buffer::{NullBuffer, OffsetBuffer};
 use arrow_data::ArrayData;
 use arrow_schema::ArrowError;
 
@@ -44,8 +44,7 @@ impl HostColumn {
         }
         let bytes = self.layout.values() * size_of::<i32>();
         let mut wide = pool.take(bytes)?;
-        let pairs = bytemuck::cast_slice_mut::<u8, i32>(&mut wide).iter_mut().zip(self.values::<u16>());
-        pairs.for_each(|(wide, &narrow)| *wide = narrow.into());
+        super::simd::widen(self.values(), bytemuck::cast_slice_mut(&mut wide));
         Ok(Self::new(self.layout.clone(), DType::I32, wide.freeze(bytes)))
     }
 }
@@ -55,6 +54,15 @@ fn lists(layout: &Layout, axis: usize, items: ArrayRef) -> Result<ArrayRef, Arro
         let lists_in_row = (0..axis).map(|outer| layout.axis(row, outer)).product();
         std::iter::repeat_n(layout.axis(row, axis), lists_in_row)
     });
-    let (field, nulls) = (item(items.data_type().clone()), layout.nulls().filter(|_| axis == 0).cloned());
-    Ok(Arc::new(ListArray::try_new(field, OffsetBuffer::from_lengths(lengths), items, nulls)?))
+    group_items(items, lengths, layout.nulls().filter(|_| axis == 0).cloned())
+}
+
+/// Makes lists of consecutive `items`.
+pub fn group_items(
+    items: ArrayRef,
+    lengths: impl IntoIterator<Item = usize>,
+    nulls: Option<NullBuffer>,
+) -> Result<ArrayRef, ArrowError> {
+    let (field, offsets) = (item(items.data_type().clone()), OffsetBuffer::from_lengths(lengths));
+    Ok(Arc::new(ListArray::try_new(field, offsets, items, nulls)?))
 }

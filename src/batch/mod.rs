@@ -12,6 +12,7 @@ mod export;
 pub mod import;
 mod layout;
 mod rows;
+mod simd;
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -23,6 +24,7 @@ pub use arrow_types::{arrow_type, item, list_of};
 pub use column::{DeviceColumn, EncodedColumn, HostColumn, OutputColumn};
 pub use drops::DroppedRow;
 pub use dtype::{DType, DeclaredTensor, Element, TensorType};
+pub use export::group_items;
 pub use layout::{Layout, LayoutBuilder, MAX_VALUES, product};
 pub use rows::{BadRow, BatchCounts, Origin, StageCounts};
 

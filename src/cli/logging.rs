@@ -1,5 +1,5 @@
-//! Prints `tracing` events on stderr, as `-v` and `ROCPIPE_LOG` ask. Only the command does this: a program that uses
-//! the library installs a subscriber of its own, or none.
+//! Prints `tracing` events on stderr, as `-v` and `ROCPIPE_LOG` ask. Only the command and the Python package do
+//! this: a program that uses the Rust library installs a subscriber of its own, or none.
 
 use std::env::{self, VarError};
 use std::io::{self, Write};

@@ -14,7 +14,7 @@ mod kernels;
 pub mod logging;
 mod options;
 mod preview;
-mod print;
+pub mod print;
 pub mod run;
 mod signals;
 mod usage;

@@ -15,7 +15,7 @@ use crate::size::parse_size;
 pub static INTERPRETER: OnceLock<Arc<dyn Interpreter>> = OnceLock::new();
 
 pub fn read_options(input: Vec<String>, output: Option<String>) -> ReadOptions {
-    ReadOptions { input, output, needs_no_output: false, interpreter: INTERPRETER.get().cloned() }
+    ReadOptions { input, output, interpreter: INTERPRETER.get().cloned(), ..ReadOptions::default() }
 }
 
 /// Which pipeline to run, and with what resources.

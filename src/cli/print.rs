@@ -4,8 +4,10 @@
 //! split, and they escape every control character in a line, newlines included. A name can therefore neither start a
 //! line of its own nor drive the terminal. Unlike `println!`, they do not panic on a closed pipe.
 
+use std::fs::File;
 use std::io::{self, ErrorKind, Write};
 use std::process::ExitCode;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use indicatif::{ProgressBar, WeakProgressBar};
@@ -17,10 +19,17 @@ use crate::error::{Error, Result, printable};
 /// The progress bar that shares stderr with the messages, for as long as it lives.
 static PROGRESS_BAR: Mutex<Option<WeakProgressBar>> = Mutex::new(None);
 static JSON_STARTED: AtomicBool = AtomicBool::new(false);
+/// Takes the place of stdout, once it is set. Users' code can then be given another one.
+pub static RESULT_STREAM: OnceLock<File> = OnceLock::new();
 
 /// Prints the lines of a command's result on stdout.
 pub fn out(lines: impl IntoIterator<Item = impl AsRef<str>>) -> Result<()> {
-    match write_lines(io::stdout().lock(), lines) {
+    let stdout = io::stdout().lock();
+    let written = match RESULT_STREAM.get() {
+        Some(stream) => write_lines(stream, lines),
+        None => write_lines(stdout, lines),
+    };
+    match written {
         // The reader has seen enough, as `head` does.
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         other => other.map_err(|error| Error::io("write to", "standard output", error)),

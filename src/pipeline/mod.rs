@@ -34,6 +34,8 @@ use crate::store::Location;
 /// What a command adds to a pipeline's text.
 #[derive(Clone, Default)]
 pub struct ReadOptions {
+    /// Empty, or the same folder as an absolute path.
+    pub working_folder: PathBuf,
     /// These two replace the file's paths, and are relative to the working folder.
     pub input: Vec<String>,
     pub output: Option<String>,
@@ -77,10 +79,10 @@ impl PipelineFile {
         Self::new(PipelineText { path: path.to_owned(), text, is_from_dict: false, options })
     }
 
-    /// `text` is a Python dict as TOML with inline tables. Its paths are relative to `folder`.
+    /// `text` is a Python dict as TOML with inline tables. Its paths are relative to the working folder.
     #[cfg(feature = "python")]
-    pub fn from_dict(text: String, folder: &Path, options: ReadOptions) -> Result<Self> {
-        Self::new(PipelineText { path: folder.join("(a dict)"), text, is_from_dict: true, options })
+    pub fn from_dict(text: String, options: ReadOptions) -> Result<Self> {
+        Self::new(PipelineText { path: options.working_folder.join("(a dict)"), text, is_from_dict: true, options })
     }
 
     fn new(text: PipelineText) -> Result<Self> {
@@ -168,9 +170,9 @@ impl PipelineText {
         let inputs = match (self.options.input.as_slice(), &sections[0]) {
             // Every table is read, so that all their mistakes are reported.
             ([], _) => Vec::from_iter(sections.iter().map(input::paths)).into_iter().collect(),
-            (given, Section { name, is_usable: true, .. }) if name.is_empty() => {
-                Some(vec![given.iter().map(|as_written| InputPath::new(Path::new(""), as_written, None)).collect()])
-            }
+            (given, Section { name, is_usable: true, .. }) if name.is_empty() => Some(vec![
+                given.iter().map(|as_written| InputPath::new(&self.options.working_folder, as_written, None)).collect(),
+            ]),
             (_, Section { table, .. }) => {
                 let hint = "it does not say which table's `path` to replace; leave it out, and change the paths here";
                 table.mistake("path", "--input does not go with [[input]] tables", hint);

@@ -6,6 +6,7 @@ use std::time::Duration;
 use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::SchemaRef;
 
+use super::Arguments;
 use crate::error::BoxedError;
 
 /// It lives as long as one command.
@@ -21,7 +22,7 @@ pub struct FunctionRequest {
     pub folder: PathBuf,
     pub module: Module,
     pub name: String,
-    pub args: toml::Table,
+    pub args: Arguments,
     pub outputs: SchemaRef,
     /// How many calls may run at once.
     pub concurrency: usize,

@@ -4,6 +4,7 @@
 //! executes as a [`Stage`] or a [`DeviceStage`]. Mistakes in the file go to the [`TomlDocument`], which reports them all at
 //! once.
 
+mod argument;
 mod column;
 mod document;
 mod files;
@@ -23,6 +24,7 @@ use std::sync::Arc;
 
 use arrow_schema::FieldRef;
 
+pub use argument::{Argument, Arguments};
 pub use column::{ColumnInfo, ColumnKind, InputColumn};
 pub use document::{EquivalentSettings, Located, Settings, TomlDocument, content_hash, expand_home, suggestion};
 pub use input_rules::{InputRules, Renames};

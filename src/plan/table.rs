@@ -61,6 +61,12 @@ impl<'a> Table<'a> {
         self.entries.keys().map(|key| key.get_ref().as_ref())
     }
 
+    pub fn keys_as_written(&self) -> Vec<&'a str> {
+        let mut keys = Vec::from_iter(self.entries.keys());
+        keys.sort_by_key(|key| key.span().start);
+        keys.into_iter().map(|key| key.get_ref().as_ref()).collect()
+    }
+
     pub fn has(&self, key: &str) -> bool {
         self.entries.contains_key(key)
     }

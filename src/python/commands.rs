@@ -1,5 +1,6 @@
 //! `run`, `check`, `preview` and `stream`, with their keywords.
 
+use std::ffi::OsString;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -19,13 +20,13 @@ use crate::pipeline::{PipelineFile, ReadOptions};
 use crate::preview::{PreviewOptions, preview};
 use crate::size::parse_size;
 
-/// `_call.Request`, which has checked the keywords' types.
+/// `_command.Request`, which has checked the keywords' types.
 #[derive(FromPyObject)]
 pub struct Request {
     command: String,
-    /// The pipeline's file, or the folder that a dict's paths start from.
-    path: PathBuf,
-    dict_text: Option<String>,
+    /// The pipeline's file, or the text of its dict.
+    pipeline: OsString,
+    is_dict: bool,
     functions: Py<PyAny>,
     device: String,
     pub threads: Option<NonZeroUsize>,
@@ -69,15 +70,21 @@ impl Request {
     pub fn run(self, reporter: &Reporter, cancel: &Cancel) -> Result<Outcome> {
         logging::install(0)?;
         let options = self.job_options()?;
+        // The reader of a stream may change the working folder before all files are opened.
+        let working_folder = match self.command.as_str() {
+            "stream" => std::env::current_dir().map_err(|error| Error::io("find", "the working folder", error))?,
+            _ => PathBuf::new(),
+        };
         let read = ReadOptions {
+            working_folder,
             input: self.input,
             output: self.output,
             needs_no_output: matches!(self.command.as_str(), "preview" | "stream"),
             interpreter: Some(Arc::new(PythonInterpreter(self.functions))),
         };
-        let pipeline = match self.dict_text {
-            Some(text) => PipelineFile::from_dict(text, &self.path, read)?,
-            None => PipelineFile::read(&self.path, read)?,
+        let pipeline = match self.is_dict {
+            true => PipelineFile::from_dict(self.pipeline.to_string_lossy().into_owned(), read)?,
+            false => PipelineFile::read(&read.working_folder.join(&self.pipeline), read)?,
         };
         let unreadable = |inputs| Unreadable::summary(inputs).map(Error::output);
         match self.command.as_str() {

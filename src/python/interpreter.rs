@@ -10,7 +10,9 @@ use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::PyDict;
 
-use crate::plan::{Call, CallError, Function, FunctionRequest, ImportMistake, Interpreter, Module, Returned};
+use crate::plan::{
+    Argument, Arguments, Call, CallError, Function, FunctionRequest, ImportMistake, Interpreter, Module, Returned,
+};
 
 pyo3::import_exception!(rocpipe._importing, Mistake);
 pyo3::import_exception!(rocpipe._results, WrongResult);
@@ -47,23 +49,21 @@ fn unimportable(cause: &str) -> (String, String, String) {
     ("function".to_owned(), "the function cannot be imported".to_owned(), cause.to_owned())
 }
 
-fn dict<'py>(py: Python<'py>, table: &toml::Table) -> PyResult<Bound<'py, PyDict>> {
+fn dict<'py>(py: Python<'py>, entries: &Arguments) -> PyResult<Bound<'py, PyDict>> {
     let dict = PyDict::new(py);
-    table.iter().try_for_each(|(key, item)| dict.set_item(key, value(py, item)?))?;
+    entries.iter().try_for_each(|(key, item)| dict.set_item(key, value(py, item)?))?;
     Ok(dict)
 }
 
-fn value(py: Python, item: &toml::Value) -> PyResult<Py<PyAny>> {
-    match item {
-        toml::Value::String(text) => text.into_py_any(py),
-        toml::Value::Integer(number) => number.into_py_any(py),
-        toml::Value::Float(number) => number.into_py_any(py),
-        toml::Value::Boolean(flag) => flag.into_py_any(py),
-        toml::Value::Datetime(time) => time.to_string().into_py_any(py),
-        toml::Value::Array(items) => {
-            items.iter().map(|it| value(py, it)).collect::<PyResult<Vec<_>>>()?.into_py_any(py)
-        }
-        toml::Value::Table(table) => dict(py, table)?.into_py_any(py),
+fn value(py: Python, argument: &Argument) -> PyResult<Py<PyAny>> {
+    match argument {
+        Argument::Plain(toml::Value::String(text)) => text.into_py_any(py),
+        Argument::Plain(toml::Value::Integer(number)) => number.into_py_any(py),
+        Argument::Plain(toml::Value::Float(number)) => number.into_py_any(py),
+        Argument::Plain(toml::Value::Boolean(flag)) => flag.into_py_any(py),
+        Argument::Plain(time) => time.to_string().into_py_any(py),
+        Argument::List(items) => items.iter().map(|it| value(py, it)).collect::<PyResult<Vec<_>>>()?.into_py_any(py),
+        Argument::Table(entries) => dict(py, entries)?.into_py_any(py),
     }
 }
 

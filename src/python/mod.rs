@@ -9,6 +9,7 @@ mod task;
 mod tokenizer;
 
 use std::ffi::OsString;
+use std::os::fd::AsFd;
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -28,7 +29,15 @@ fn _native(module: &Bound<PyModule>) -> PyResult<()> {
     module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
     module.add_class::<task::Task>()?;
     module.add_class::<tokenizer::ModelTokenizer>()?;
+    module.add_function(wrap_pyfunction!(keep_stdout_for_results, module)?)?;
     module.add_function(wrap_pyfunction!(main, module)?)
+}
+
+/// Makes the command's result go to the present stdout, whatever becomes of descriptor 1 afterwards.
+#[pyfunction]
+fn keep_stdout_for_results() -> PyResult<()> {
+    _ = cli::print::RESULT_STREAM.set(std::io::stdout().as_fd().try_clone_to_owned()?.into());
+    Ok(())
 }
 
 /// Runs the `rocpipe` command, and returns its exit status.

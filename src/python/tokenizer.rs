@@ -58,7 +58,9 @@ impl ModelTokenizer {
         let encode = || {
             let starts = (0..texts.len()).into_par_iter().step_by(ROWS_PER_TASK);
             let slices = starts.map(|start| texts.slice(start, ROWS_PER_TASK.min(texts.len() - start)));
-            let tasks = slices.map(|texts| self.encode_rows(&texts)).collect::<Result<Vec<_>, _>>()?;
+            // The global pool would have no threads after a fork.
+            let pool = rayon::ThreadPoolBuilder::new().build().map_err(|error| error.to_string())?;
+            let tasks = pool.install(|| slices.map(|texts| self.encode_rows(&texts)).collect::<Result<Vec<_>, _>>())?;
             let offsets = OffsetBuffer::from_lengths(tasks.iter().flat_map(|task| task.lengths.iter().copied()));
             let ids = Int32Array::from_iter_values(tasks.iter().flat_map(|task| task.ids.iter().map(|&id| id as i32)));
             let lists = LargeListArray::new(item(DataType::Int32), offsets, Arc::new(ids), None);

@@ -4,15 +4,14 @@ use std::sync::Arc;
 
 use arrow_array::builder::StringBuilder;
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, ListArray};
-use arrow_buffer::{NullBuffer, OffsetBuffer};
+use arrow_array::{Array, ArrayRef};
+use arrow_buffer::NullBuffer;
 use arrow_schema::{ArrowError, DataType};
 use indicatif::HumanBytes;
 
 use super::cast::cast;
 use super::source::{Span, excerpt};
 use super::types::{self, TEXT};
-use crate::batch::item;
 use crate::batch::{Batch, MAX_VALUES};
 use crate::error::Error;
 use crate::limits::ROW_BYTES;
@@ -143,8 +142,7 @@ where
 
 /// Cuts `items` into lists of these lengths.
 pub fn group_items(items: ArrayRef, lengths: impl IntoIterator<Item = usize>, nulls: Option<NullBuffer>) -> Computed {
-    let (field, offsets) = (item(items.data_type().clone()), OffsetBuffer::from_lengths(lengths));
-    Ok(Arc::new(ListArray::try_new(field, offsets, items, nulls)?))
+    Ok(crate::batch::group_items(items, lengths, nulls)?)
 }
 
 /// Builds text by writing each row in which no argument is null.

@@ -77,8 +77,11 @@ def test_a_regression_head_and_a_decoder_give_their_logits(texts):
     tiny_bert("bert", transformers.AutoModelForSequenceClassification, num_labels=1)
     config = transformers.GPT2Config(vocab_size=30522, n_embd=24, n_layer=1, n_head=2, pad_token_id=5, num_labels=3)
     transformers.AutoModelForSequenceClassification.from_config(config).save_pretrained("gpt")
-    transformers.AutoTokenizer.from_pretrained(MINILM).save_pretrained("gpt")
-    for name in ["bert", "gpt"]:
+    config.pad_token_id = None
+    transformers.AutoModelForSequenceClassification.from_config(config).save_pretrained("unpadded")
+    for name in ["gpt", "unpadded"]:
+        transformers.AutoTokenizer.from_pretrained(MINILM).save_pretrained(name)
+    for name in ["bert", "gpt", "unpadded"]:
         tokenizer = transformers.AutoTokenizer.from_pretrained(name)
         model = transformers.AutoModelForSequenceClassification.from_pretrained(name)
         with torch.no_grad():
@@ -123,6 +126,11 @@ def test_what_would_give_wrong_values_is_refused(texts):
         rocpipe.check(pipeline(stage("Classifier", "model")))
     with pytest.raises(rocpipe.RunError, match="the model has 512 positions"):
         rocpipe.check(pipeline(stage("Embedder", "model", max_tokens=600)))
+    shutil.copytree("model", "roberta")
+    config = transformers.RobertaConfig(hidden_size=24, num_hidden_layers=1, max_position_embeddings=514)
+    transformers.AutoModel.from_config(config).save_pretrained("roberta")
+    with pytest.raises(ValueError, match="the model has 512 positions"):
+        Embedder("roberta", max_tokens=513)
     with pytest.raises(ValueError, match="the model's own tokenizer"):
         Embedder("model")(pa.record_batch({"ids": [[1, 30522]]}))
     mistakes = {
@@ -150,7 +158,8 @@ def test_the_classifier_recipe_keeps_what_the_model_favours():
 def test_the_embedding_recipe_flags_the_spliced_documents():
     rocpipe.run(REPOSITORY / "pipelines/models/changed-subject.toml", output="out")
     kinds = pq.read_table(SAMPLE / "documents")["kind"].to_pylist()
-    assert written()["change_ok"].to_pylist() == [kind != "spliced" for kind in kinds]
+    flagged = [kind for kind, is_ok in zip(kinds, written()["change_ok"].to_pylist(), strict=True) if not is_ok]
+    assert flagged == ["spliced"] * 11
 
 
 def test_the_manual_s_data_loader_gives_every_row_once(corpus):

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from support import COMMAND, TOKENIZE, pipeline, python_stage, save, script, wait_until, write, written
+from support import COMMAND, TOKENIZE, command, pipeline, python_stage, save, script, wait_until, write, written
 
 import rocpipe
 
@@ -41,6 +41,21 @@ def test_ctrl_c_stops_a_function_that_never_returns_and_the_run_resumes(corpus, 
     assert list(Path("out").rglob("*.tmp")) == []
     assert rocpipe.run(file)["files_skipped"] == (0 if caller == "stream" else 3)
     assert written()["y"] == corpus["id"]
+
+
+def test_under_the_command_a_stage_can_stop_its_own_forks(corpus):
+    code = """
+        import multiprocessing, time
+        def f(batch):
+            child = multiprocessing.get_context("fork").Process(target=time.sleep, args=[60])
+            child.start()
+            while child.is_alive():
+                child.terminate()
+                child.join(0.05)
+            return {"y": [child.exitcode] * len(batch)}
+    """
+    command("run", save(pipeline(python_stage(code))), "--input", "in/part-01.parquet")
+    assert set(written()["y"].to_pylist()) == {-signal.SIGTERM}
 
 
 def test_a_dropped_stream_leaves_no_thread(corpus, monkeypatch):

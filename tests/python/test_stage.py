@@ -84,6 +84,13 @@ def test_results_get_their_declared_type(declared, returned, expected, later):
         ("bool", "{'y': [1] * n}", "returned int64 for `y`"),
         ("float32", "{'y': [[1.0]] * n}", "returned list<float64> for `y`"),
         ("int32", "{'y': [1.5] * n}", "does not fit int32"),
+        ("float32", "{'y': [1.5] + [True] * (n - 1)}", "they mix bool and float"),
+        ("date", "{'y': [date(2020, 1, 1)] + [datetime(2020, 1, 1, 5)] * (n - 1)}", "they mix date and datetime"),
+        (
+            "timestamp",
+            "{'y': [datetime.now(), datetime.now().astimezone()] * (n // 2)}",
+            "some of them have a time zone",
+        ),
         ("int8", "{'y': [300] * n}", "does not fit int8"),
         ("float32", "{'y': [1e300] * n}", "does not fit float32"),
         ("list<float32, 2>", "{'y': [[1.0]] * n}", "does not fit list<float32, 2>"),
@@ -92,7 +99,8 @@ def test_results_get_their_declared_type(declared, returned, expected, later):
     ],
 )
 def test_a_wrong_result_fails_the_run_whatever_on_error_says(corpus, declared, returned, message):
-    stage = python_stage(f"def f(batch):\n n = len(batch)\n return {returned}", {"y": declared}, batch_rows=10)
+    code = f"from datetime import *\ndef f(batch):\n n = len(batch)\n return {returned}"
+    stage = python_stage(code, {"y": declared}, batch_rows=10)
     with pytest.raises(
         rocpipe.RunError, match=r"`stage.py:f` failed on .*in/part-0\d.parquet, row 0.*" + re.escape(message)
     ):
@@ -107,7 +115,7 @@ def test_an_exception_has_its_traceback_the_file_and_the_rows(corpus):
                 raise ValueError("no \\x1b[0m way")
             return id
         def f(batch):
-            print("chatter")
+            __import__("os").system("echo chatter")
             return {"y": [inner(id) for id in batch["id"].to_pylist()]}
     """
     file = save(pipeline(python_stage(code, batch_rows=10)))
@@ -142,6 +150,12 @@ def test_later_stages_read_the_results_and_an_input_can_be_replaced(corpus):
     assert table.column_names[:4] == ["id", "text", "vector", "topic"]
     assert table["topic"].to_pylist() == [[row["id"] % 4] for row in rows]
     assert all(text == text.upper() for text in table["text"].to_pylist())
+
+
+def test_args_keep_their_order_and_types(corpus):
+    args = {"z": {"b": 1, "a": [1.0, float("inf"), True, "é"]}, "a": -(2**63)}
+    stage = python_stage("def f(batch, **args): return {'y': [repr(args)] * len(batch)}", {"y": "string"}, args=args)
+    assert next(rocpipe.stream(pipeline(stage)))["y"][0].as_py() == repr(args)
 
 
 def test_a_reused_buffer_does_not_change_earlier_results(corpus):

@@ -2,9 +2,11 @@
 
 import importlib
 import json
+import linecache
 import shutil
 import sys
 from pathlib import Path
+from types import ModuleType
 
 import pytest
 from support import TOKENIZE, command, pipeline, python_stage, save, write, written
@@ -38,20 +40,45 @@ def test_the_source_the_args_and_the_version_are_in_the_fingerprint(corpus):
             rocpipe.run(pipeline({**stage, **other}))
 
 
-def test_a_module_is_found_beside_the_pipeline_and_an_edit_to_it_is_noticed(corpus):
-    write("job/scores/copying.py", COPY)
-    write("job/scores/__init__.py", "from .copying import f")
-    job = {**pipeline(python_stage("", function="scores:f")), "input": {"path": "../in"}}
-    file, search_path = save(job, "job/pipeline.toml"), list(sys.path)
-    rocpipe.run(file)
-    assert written("job/out/data")["y"] == corpus["id"] and sys.path == search_path
+@pytest.mark.parametrize("function", ["scores:f", "code/stage.py:f"])
+def test_each_call_gets_the_present_modules_beside_its_own_pipeline(corpus, function):
+    search_path = list(sys.path)
+    for folder, number in [("a", 1), ("b", 2), ("b", 333)]:
+        write(f"{folder}/helper.py", f"NUMBER = {number}")
+        code = "from helper import NUMBER\ndef f(batch): return {'y': [NUMBER] * len(batch)}"
+        write(f"{folder}/scores/__init__.py", "from .inner import f")
+        write(f"{folder}/scores/inner.py", code)
+        write(f"{folder}/code/stage.py", code)
+        job = {**pipeline(python_stage("", function=function, version=number)), "input": {"path": "../in"}}
+        rocpipe.run(save(job, f"{folder}/pipeline.toml"), overwrite=True)
+        assert set(written(f"{folder}/out/data")["y"].to_pylist()) == {number} and sys.path == search_path
 
-    write("job/scores/copying.py", COPY + "# more")
-    with pytest.raises(rocpipe.PipelineError, match="has changed since Python imported it"):
-        rocpipe.run(file)
-    importlib.reload(sys.modules["scores.copying"])
-    with pytest.raises(rocpipe.PipelineError, match="different pipeline"):
-        rocpipe.run(file)
+
+def test_a_module_that_the_program_imported_must_be_the_one_on_disk(corpus, monkeypatch):
+    monkeypatch.syspath_prepend(Path.cwd())
+    monkeypatch.setattr(sys, "dont_write_bytecode", False)
+    write("imported.py", COPY)
+    module, job = importlib.import_module("imported"), pipeline(python_stage("", function="imported:f"))
+    for edits in (1, 2):
+        write("imported.py", COPY + "#" * edits)
+        with pytest.raises(rocpipe.PipelineError, match="has changed since Python imported it"):
+            rocpipe.run(job)
+        importlib.reload(module)
+        assert rocpipe.run(job, overwrite=True)["files_done"] == 6
+
+    write("job/imported.py", COPY)
+    with pytest.raises(rocpipe.PipelineError, match="which hides"):
+        rocpipe.run(save({**job, "input": {"path": "../in"}}, "job/pipeline.toml"))
+
+
+def test_a_notebook_s_function_is_taken_with_a_warning(corpus, monkeypatch):
+    notebook = ModuleType("notebook")
+    monkeypatch.setitem(sys.modules, "notebook", notebook)
+    for cell in (COPY, COPY.replace("n=0", "n=1")):
+        monkeypatch.setitem(linecache.cache, "<cell>", (len(cell), None, cell.splitlines(True), "<cell>"))
+        exec(compile(cell, "<cell>", "exec"), vars(notebook))
+        with pytest.warns(rocpipe.PipelineWarning, match="only its own text"):
+            assert rocpipe.run(pipeline(python_stage("", function=notebook.f)), overwrite=True)["files_done"] == 6
 
 
 def test_a_class_that_cannot_start_overwrites_nothing(corpus):

@@ -106,7 +106,13 @@ def test_what_is_skipped_is_reported(corpus):
         for batch in stream:
             ids += batch["id"].to_pylist()
     assert ids == [id for id in corpus["id"].to_pylist() if id // 10**6 not in (2, 4)] + [6000000, 6000001]
-    assert sum(stream.report["rows_dropped"].values()) == 1
+    assert sum(stream.report["rows_dropped"].values()) == 1 and stream.report["rows_out"] == len(ids)
+
+
+def test_the_reader_may_change_the_working_folder(corpus, monkeypatch):
+    stream = rocpipe.stream({}, input="in", threads=1)
+    monkeypatch.chdir("in")
+    assert collect(stream) == corpus
 
 
 def test_a_type_that_drifts_is_an_error_with_a_way_out():

@@ -36,6 +36,9 @@ class Classifier(Model):
 
     def _load(self, files: ModelFiles, config: transformers.PretrainedConfig, dtype: torch.dtype) -> None:
         self._network = files.network(transformers.AutoModelForSequenceClassification, dtype)
+        if getattr(config, "pad_token_id", None) is None:
+            # A decoder finds a row's end by its padding. With no id for that, `transformers` takes one row at a time.
+            self._batch_tokens = 1
 
     def _forward(self, ids: torch.Tensor, mask: torch.Tensor, is_padded: bool) -> torch.Tensor:
         return self._call_network(ids, mask, is_padded).logits

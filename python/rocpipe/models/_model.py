@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 import transformers
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from ._files import ModelFiles
 from ._sentence import TextSettings
@@ -18,6 +19,11 @@ DTYPES = {"float32": torch.float32, "float16": torch.float16, "bfloat16": torch.
 GPU_BATCH_TOKENS, CPU_BATCH_TOKENS = 65_536, 2_048
 # `transformers` gives a huge number for a tokenizer that has no limit.
 NO_LIMIT = 10**9
+# cuDNN's attention is 3% faster, but prepares for each new shape, which made a run on an H200 three times as slow.
+ATTENTION = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+
+# All models share it, because PyTorch has one choice of attention for the whole process.
+_forward_lock = threading.Lock()
 
 
 class Result(dict[str, pa.Array]):
@@ -52,7 +58,7 @@ class Model:
                 raise ValueError(f"{name} is {value!r}; expected a whole number, 1 or more")
         self.device = _choose_device(device)
         self._batch_tokens = batch_tokens or (CPU_BATCH_TOKENS if self.device.type == "cpu" else GPU_BATCH_TOKENS)
-        self._output, self._device_lock = output or self._OUTPUT, threading.Lock()
+        self._output = output or self._OUTPUT
 
         files = ModelFiles(str(model), revision)
         config, theirs = files.load(transformers.AutoConfig), files.load(transformers.AutoTokenizer)
@@ -67,7 +73,7 @@ class Model:
         prefix = self._settings.prefix if prefix is None else prefix
         if prefix and not self._settings.pools_prefix:
             raise ValueError(f"{model} leaves a prefix out of its pooling, which Embedder cannot do")
-        max_tokens = _token_limit(max_tokens or self._settings.max_tokens, config, theirs)
+        max_tokens = _token_limit(max_tokens or self._settings.max_tokens, self._network, theirs)
         vocabulary = self._network.get_input_embeddings().num_embeddings
         self._tokenizer = Tokenizer(theirs, max_tokens, prefix, self._settings.lowercases, vocabulary)
 
@@ -91,7 +97,7 @@ class Model:
         on_gpu = self.device.type == "cuda"
         on_host = [torch.from_numpy(it) for it in (tokens.ids, tokens.starts, tokens.lengths, np.argsort(tokens.rows))]
         on_host = [tensor.pin_memory() if on_gpu else tensor for tensor in on_host]
-        with self._device_lock:
+        with _forward_lock, sdpa_kernel(ATTENTION):
             ids, starts, lengths, order = (tensor.to(self.device, non_blocking=on_gpu) for tensor in on_host)
             results = []
             for group in tokens.groups(self._batch_tokens):
@@ -134,8 +140,12 @@ def _choose_device(name: str) -> torch.device:
     return torch.device("cuda", device.index or 0)
 
 
-def _token_limit(wanted: int | None, config: transformers.PretrainedConfig, tokenizer: Any) -> int | None:
-    positions = getattr(config, "max_position_embeddings", -1)
+def _token_limit(wanted: int | None, network: Any, tokenizer: Any) -> int | None:
+    positions = getattr(network.config, "max_position_embeddings", -1)
+    # RoBERTa and its kin number the positions from after the padding's id.
+    table = getattr(getattr(network.base_model, "embeddings", None), "position_embeddings", None)
+    if (padding := getattr(table, "padding_idx", None)) is not None:
+        positions -= padding + 1
     positions = positions if positions > 0 else NO_LIMIT
     if wanted and wanted > positions:
         raise ValueError(f"max_tokens is {wanted}, and the model has {positions} positions")

@@ -3,8 +3,11 @@
 mod turns;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
 
+use arrow_array::RecordBatch;
 use arrow_schema::SchemaRef;
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -51,7 +54,8 @@ pub struct Stream {
     unreadable: Mutex<BTreeMap<String, Error>>,
 }
 
-/// The fields mean what those of a run's report do. The counts are those of all splits.
+/// The fields mean what those of a run's report do. `rows_out` are those that the reader got, and the other counts are
+/// those of all splits.
 #[derive(Serialize)]
 pub struct StreamReport {
     device: String,
@@ -117,7 +121,13 @@ impl Stream {
     }
 
     pub fn run(self, send: SendBatch, observer: &dyn Observer, cancel: &Cancel) -> Result<StreamReport> {
-        let writer = BatchWriter::new(self.format.clone(), self.split, send);
+        let rows_given = Arc::new(AtomicU64::new(0));
+        let counter = rows_given.clone();
+        let count_and_send = move |batch: RecordBatch| {
+            counter.fetch_add(batch.num_rows() as u64, Ordering::Relaxed);
+            send(batch)
+        };
+        let writer = BatchWriter::new(self.format.clone(), self.split, Arc::new(count_and_send));
         let output = Batches { stream: &self, writer, memory: self.engine.output_memory(), observer, cancel };
         let bytes = self.parts.iter().map(|(.., part)| part.extent.stored_bytes).sum();
         observer.start(&self.engine.device(), self.parts.len(), bytes);
@@ -130,13 +140,13 @@ impl Stream {
         let of_stages = warnings::stage_warnings(plan, &counts.stages).into_iter();
         let all = of_stages.chain(warnings::text_warnings(plan, &counts)).chain(sink::warnings(&counts.counters));
         all.for_each(|warning| observer.warn(&warning));
-        let Counts { rows_in, rows_out, rows_dropped, rows_flagged, tokens, counters, stages, .. } = counts;
+        let Counts { rows_in, rows_dropped, rows_flagged, tokens, counters, stages, .. } = counts;
         let mut timings = Timings::sum(plan, &[self.engine.timings()]);
         timings.stages.iter_mut().zip(stages).for_each(|(stage, counts)| stage.counts = counts);
         Ok(StreamReport {
             device: self.engine.device(),
             rows_in,
-            rows_out,
+            rows_out: rows_given.load(Ordering::Relaxed),
             rows_dropped,
             rows_flagged,
             tokens,

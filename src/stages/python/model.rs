@@ -8,7 +8,7 @@ use twox_hash::XxHash3_128;
 
 use super::columns::OutputColumn;
 use crate::batch::import::{list_item, type_name};
-use crate::plan::{Located, Scope, Table};
+use crate::plan::{Argument, Arguments, Located, Scope, Table};
 use crate::store::ModelPath;
 
 pub const MODULE: &str = "rocpipe.models";
@@ -27,7 +27,7 @@ const MODEL_SUFFIXES: [&str; 5] = ["json", "safetensors", "bin", "txt", "model"]
 /// Checks the stage's columns, and rewrites `args` so that they name exactly the model that the settings record.
 pub fn prepare(
     stage: &Table,
-    args: &mut toml::Table,
+    args: &mut Arguments,
     (inputs, outputs): (&[Located<String>], &[OutputColumn]),
     scope: &Scope,
 ) -> Option<()> {
@@ -50,18 +50,22 @@ pub fn prepare(
     let table = stage.table_or_empty("args");
     let recorded = args.iter().filter(|(key, _)| !UNRECORDED_ARGS.contains(&key.as_str()));
     recorded.for_each(|(key, value)| table.record(key, value));
-    args.insert("output".into(), output.field.name().as_str().into());
+    let mut set = |key: &str, text: &str| {
+        args.retain(|(other, _)| other != key);
+        args.push((key.to_owned(), Argument::Plain(text.into())));
+    };
+    set("output", output.field.name());
 
     let name: String = table.required_item("model")?.unrecorded()?;
     let folder = table.document().resolve(&name);
     let pinned = match ModelPath::of_hub_name(&name).filter(|_| !folder.exists()) {
         Some(model) => commit(&table, model).map(|commit| {
             table.record("model", format!("{name}@{commit}"));
-            args.insert("revision".into(), commit.into());
+            set("revision", &commit);
         }),
         None => folder_hash(&folder).map(|hash| {
             table.record("model", hash);
-            args.insert("model".into(), folder.to_string_lossy().as_ref().into());
+            set("model", &folder.to_string_lossy());
         }),
     };
     let title = format!("`{name}` is neither a model's folder nor a model that the Hugging Face Hub gives");

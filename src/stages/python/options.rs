@@ -8,7 +8,7 @@ use super::PythonStage;
 use super::columns::{Inputs, OutputColumn};
 use super::model;
 use crate::batch::import::{TYPE_NAMES, children, is_json, parse_type, type_name};
-use crate::plan::{FunctionRequest, Located, Module, Scope, Stage, Table};
+use crate::plan::{Argument, FunctionRequest, Located, Module, Scope, Stage, Table};
 
 const KEYS: &[&str] = &["op", "function", "inputs", "outputs", "args", "version", "batch_rows", "concurrency"];
 const DEFAULT_BATCH_ROWS: usize = 1024;
@@ -28,7 +28,7 @@ pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
     let batch_rows = count(table, "batch_rows", batch_rows, u32::MAX as usize);
     let concurrency = count(table, "concurrency", concurrency, MAX_CONCURRENCY);
     let version = table.optional::<toml::Value>("version");
-    let args = table.item("args").map_or(Some(toml::Table::new()), |item| item.table().and_then(|_| item.unrecorded()));
+    let args = table.item("args").map_or(Some(Vec::new()), |item| Argument::read_all(&item.table()?));
 
     let Some(interpreter) = table.document().interpreter() else {
         let hint = "use the `rocpipe` command that comes with the Python package, or `python -m rocpipe`; \
@@ -101,9 +101,8 @@ fn input_names(table: &Table) -> Option<Vec<Located<String>>> {
 /// In the order in which they are written.
 fn define_outputs(table: &Table, scope: &mut Scope) -> Option<Vec<OutputColumn>> {
     let outputs = table.required_item("outputs")?.table()?;
-    let mut names: Vec<_> =
-        outputs.keys().map(|key| Located { value: key.to_owned(), span: outputs.span(key) }).collect();
-    names.sort_by_key(|name| name.span.start);
+    let locate = |key: &str| Located { value: key.to_owned(), span: outputs.span(key) };
+    let names = Vec::from_iter(outputs.keys_as_written().into_iter().map(locate));
     if names.is_empty() {
         table.mistake(
             "outputs",

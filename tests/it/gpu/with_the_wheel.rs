@@ -26,7 +26,7 @@ fn a_function_runs_between_device_stages() {
     let job = GpuJob::new(40);
     with_python_stage(&job);
     let report = wheel(&job, &["run", "pipeline.toml", "--device", "hip", "--json"]).succeeds().json();
-    let devices = Vec::from_iter(report["stages"].as_array().unwrap().iter().map(|stage| &stage["device"]));
+    let devices = Vec::from_iter(report["stages"].as_array().unwrap().iter().map(|stage| stage["device"].clone()));
     assert_eq!(devices, ["hip:0", "hip:0", "cpu", "hip:0"]);
     assert!(job.is_complete_and_right());
 }

@@ -3,7 +3,7 @@
 use minijinja::Value;
 
 use crate::chat::{Variables, float};
-use crate::plan::{Item, Table};
+use crate::plan::{Argument, Arguments, Table};
 
 pub fn read(stage: &Table) -> Option<Variables> {
     let Some(item) = stage.item("variables") else { return Some(Variables::new()) };
@@ -11,29 +11,25 @@ pub fn read(stage: &Table) -> Option<Variables> {
     if table.has("messages") {
         table.mistake("messages", "`messages` is not a variable to set", "they come from the column in `input`");
     }
-    let variables = entries(&table)?;
+    let variables = entries(Argument::read_all(&table)?);
     for (name, value) in &variables {
         table.record(name, format_args!("{value:?}"));
     }
     Some(variables)
 }
 
-/// In the order of the file, since a template prints a table in its order.
-fn entries(table: &Table) -> Option<Variables> {
-    let mut keys: Vec<&str> = table.keys().collect();
-    keys.sort_by_key(|key| table.span(key).start);
-    let values: Vec<_> = keys.into_iter().map(|key| Some((key.to_owned(), value(&table.item(key)?)?))).collect();
-    values.into_iter().collect()
+fn entries(arguments: Arguments) -> Variables {
+    arguments.into_iter().map(|(key, argument)| (key, value(argument))).collect()
 }
 
-fn value(item: &Item) -> Option<Value> {
-    Some(match item.unrecorded()? {
-        toml::Value::String(text) => text.into(),
-        toml::Value::Integer(number) => number.into(),
-        toml::Value::Float(number) => float(number),
-        toml::Value::Boolean(value) => value.into(),
-        toml::Value::Datetime(date) => date.to_string().into(),
-        toml::Value::Array(_) => Value::from_object(item.list()?.iter().map(value).collect::<Option<Vec<_>>>()?),
-        toml::Value::Table(_) => Value::from_pairs(entries(&item.table()?)?),
-    })
+fn value(argument: Argument) -> Value {
+    match argument {
+        Argument::Plain(toml::Value::String(text)) => text.into(),
+        Argument::Plain(toml::Value::Integer(number)) => number.into(),
+        Argument::Plain(toml::Value::Float(number)) => float(number),
+        Argument::Plain(toml::Value::Boolean(value)) => value.into(),
+        Argument::Plain(date) => date.to_string().into(),
+        Argument::List(items) => Value::from_object(Vec::from_iter(items.into_iter().map(value))),
+        Argument::Table(table) => Value::from_pairs(entries(table)),
+    }
 }
