@@ -153,6 +153,7 @@ def time_model(args: argparse.Namespace, table: pa.Table, name: str) -> None:
         small, large = (len(some) / best_seconds(partial(theirs.encode, some, batch_size=n), 1) for n in (32, 256))
         expected, peer = theirs.encode(texts[:256]), f"; encode {small:,.0f} in batches of 32, {large:,.0f} of 256"
 
+    print(f"{name}, rows/s: forward {forward:,.0f}{peer}", flush=True)
     copies = math.ceil(args.seconds * forward / len(table))
     travel.write_copies(table, inputs, copies)
     (args.work / "model.toml").write_text(
@@ -166,9 +167,9 @@ def time_model(args: argparse.Namespace, table: pa.Table, name: str) -> None:
     difference = np.abs(found - expected).max()
     if result["rows_out"] != copies * len(table) or not difference < (1e-4 if dtype == "float32" else 1e-2):
         sys.exit(f"{name}: {result['rows_out']} rows, which differ from the peer's by {difference}")
+    device = result["stages"][0]["model_device"]
     whole, running = result["rows_out"] / result["wall_s"], result["rows_out"] / result["time"]["stream"]
-    print(f"{name} on {result['stages'][0]['model_device']}, rows/s: forward {forward:,.0f}{peer}")
-    print(f"  rocpipe {whole:,.0f} ({whole / forward:.0%}) over the process's {result['wall_s']:.1f} s;", end=" ")
+    print(f"  on {device}: {whole:,.0f} ({whole / forward:.0%}) over the process's {result['wall_s']:.1f} s;", end=" ")
     print(f"{running:,.0f} ({running / forward:.0%}) once started; {result['rows_out']:,} rows;", end=" ")
     print(f"largest difference {difference:.1e}; peak {result['peak_bytes'] / 2**30:.1f} GiB", flush=True)
     shutil.rmtree(inputs)

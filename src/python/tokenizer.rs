@@ -14,6 +14,7 @@ use rayon::prelude::*;
 
 use crate::batch::item;
 use crate::cancel::Cancel;
+use crate::engine::cores;
 use crate::memory::MIB;
 use crate::tokenizer::{self, ParseOptions, PostProcessor, RowOutcome, Tokenizer};
 
@@ -58,8 +59,9 @@ impl ModelTokenizer {
         let encode = || {
             let starts = (0..texts.len()).into_par_iter().step_by(ROWS_PER_TASK);
             let slices = starts.map(|start| texts.slice(start, ROWS_PER_TASK.min(texts.len() - start)));
-            // The global pool would have no threads after a fork.
-            let pool = rayon::ThreadPoolBuilder::new().build().map_err(|error| error.to_string())?;
+            // The global pool would have no threads after a fork. These give way to the thread that feeds the GPU.
+            let pool = rayon::ThreadPoolBuilder::new().num_threads(cores().div_ceil(2));
+            let pool = pool.start_handler(|_| _ = rustix::process::nice(10)).build().map_err(|it| it.to_string())?;
             let tasks = pool.install(|| slices.map(|texts| self.encode_rows(&texts)).collect::<Result<Vec<_>, _>>())?;
             let offsets = OffsetBuffer::from_lengths(tasks.iter().flat_map(|task| task.lengths.iter().copied()));
             let ids = Int32Array::from_iter_values(tasks.iter().flat_map(|task| task.ids.iter().map(|&id| id as i32)));

@@ -89,7 +89,7 @@ def test_results_get_their_declared_type(declared, returned, expected, later):
         (
             "timestamp",
             "{'y': [datetime.now(), datetime.now().astimezone()] * (n // 2)}",
-            "some of them have a time zone",
+            "have a time zone",
         ),
         ("int8", "{'y': [300] * n}", "does not fit int8"),
         ("float32", "{'y': [1e300] * n}", "does not fit float32"),

@@ -105,8 +105,9 @@ impl Stream {
             }
         }
 
-        // The buffers that the reader has returned wait here for the next batches.
-        let idle_bytes = options.resources.memory_bytes() / 8;
+        // The buffers that the reader has returned wait for the next batches, in the share that the writers of files
+        // would have. Mapping a new one costs more than filling it.
+        let idle_bytes = options.resources.memory_bytes() / 4;
         let mut needs = checked.sink.needs(&checked.plan);
         (needs.device_encoders, needs.dropped_columns, needs.takes_parts_in_order) = (Vec::new(), Vec::new(), true);
         needs.fixed_bytes += inputs.files.len() * BYTES_PER_INPUT;
