@@ -9,7 +9,7 @@ import time
 from . import _native
 from ._functions import Functions
 
-CLOSING_SECONDS = 0.3
+CLOSING_SECONDS = 0.5
 
 
 def main() -> None:

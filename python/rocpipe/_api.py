@@ -98,6 +98,8 @@ def _request(command: str, pipeline: Pipeline, **given: Any) -> Request:
         raise PipelineError("force=True goes with prune=True")
     if isinstance(pipeline, Mapping):
         return Request(command, to_toml(pipeline), True, **keywords)
+    if not isinstance(pipeline, str | os.PathLike):
+        raise PipelineError(f"a pipeline is the path of a file or a dict, and not {type(pipeline).__name__}")
     return Request(command, _path("pipeline", pipeline), False, **keywords)
 
 

@@ -6,6 +6,7 @@ import ctypes
 import inspect
 import os
 import queue
+import sys
 import threading
 import time
 import traceback
@@ -19,10 +20,16 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 MODELS = "rocpipe.models"
+# A call that is running when its command ends has this long to return by itself.
+GRACE_SECONDS = 0.25
 
 
 class Closed(Exception):
     """The command is ending."""
+
+
+class WrongArgs(Exception):
+    """A model cannot be loaded as the stage asks."""
 
 
 class Functions:
@@ -61,8 +68,9 @@ class Functions:
             self._is_closed = True
         for function in self._by_stage.values():
             function.threads.close()
+        interrupt_at = time.monotonic() + GRACE_SECONDS
         for function in self._by_stage.values():
-            function.threads.join(deadline)
+            function.threads.join(interrupt_at, deadline)
             function.release()
         self._importer.close()
 
@@ -86,7 +94,12 @@ class Function:
         if self._instance is None:
             if inspect.isclass(self._target):
                 args = {"device": device, **self._args} if self._is_model else self._args
-                self._instance = self.threads.submit(partial(self._target, **args)).wait(None)
+                try:
+                    self._instance = self.threads.submit(partial(self._target, **args)).wait(None)
+                except ValueError as error:
+                    if self._is_model:
+                        raise WrongArgs(error) from None
+                    raise
             else:
                 self._instance = partial(self._target, **self._args)
             self.threads.add(self._concurrency - 1)
@@ -167,17 +180,15 @@ class Threads:
             self._is_closed = True
             for call in self._unfinished:
                 call.cancel()
-            for thread in self._threads:
-                # This interrupts a long call as Ctrl-C would on the main thread. A thread that it ends prints nothing.
-                if self._unfinished and thread is not threading.current_thread():
-                    interrupt = ctypes.pythonapi.PyThreadState_SetAsyncExc
-                    interrupt(ctypes.c_ulong(thread.ident or 0), ctypes.py_object(SystemExit))
+            for _ in self._threads:
                 self._queue.put(None)
 
-    def join(self, deadline: float) -> None:
-        for thread in self._threads:
-            if thread is not threading.current_thread():
-                thread.join(max(0, deadline - time.monotonic()))
+    def join(self, interrupt_at: float, deadline: float) -> None:
+        running, interrupted = [it for it in self._threads if it is not threading.current_thread()], set()
+        while (running := [it for it in running if it.is_alive()]) and time.monotonic() < deadline:
+            if time.monotonic() >= interrupt_at:
+                interrupted |= {it for it in running if it not in interrupted and _interrupt(it.ident or 0)}
+            running[0].join(0.005)
 
     def _serve(self) -> None:
         while (call := self._queue.get()) is not None:
@@ -186,6 +197,15 @@ class Threads:
                 self._unfinished.discard(call)
             # Its batch would otherwise stay in memory while this thread is idle.
             del call
+
+
+def _interrupt(thread_id: int) -> bool:
+    """Raises `SystemExit` in a thread, unless it is importing: that could leave a broken module, or a lock held."""
+    frame = sys._current_frames().get(thread_id)
+    if frame is None or any("importlib._bootstrap" in it.f_code.co_filename for it, _ in traceback.walk_stack(frame)):
+        return False
+    ctypes.pythonapi.PyThreadState_SetAsyncExc(ctypes.c_ulong(thread_id), ctypes.py_object(SystemExit))
+    return True
 
 
 def traceback_of(error: BaseException) -> str:

@@ -1,5 +1,6 @@
 """Finds a stage's function, and the source code that goes into the fingerprint."""
 
+import codecs
 import contextlib
 import difflib
 import importlib
@@ -49,7 +50,9 @@ class Importer:
         if isinstance(where, str):
             _check_not_hidden(where.partition(".")[0], os.path.abspath(folder))
         function = _attribute(module, name, where)
-        return function, _imported_source(module, function) if source is None else source
+        source = _imported_source(module, function) if source is None else source
+        # Python reads a file the same with or without these, and a checkout on another system may add them.
+        return function, source and source.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
 
     def close(self) -> None:
         """Forgets the modules that came from the pipeline's folders. The next one may have others of those names."""

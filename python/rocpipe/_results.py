@@ -46,10 +46,7 @@ def _column(values: Any, field: pa.Field) -> pa.Array:
 def _array(values: Any, declared: pa.DataType) -> pa.Array | pa.ChunkedArray:
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
-    if hasattr(values, "detach"):
-        # NumPy has no type for PyTorch's bfloat16, and float32 holds it exactly.
-        tensor = values.detach().cpu()
-        values = (tensor.float() if "bfloat16" in str(tensor.dtype) else tensor).numpy()
+    values = _without_torch(values)
     if getattr(values, "ndim", 1) > 1:
         array = pa.array(values.reshape(-1))
         for length in reversed(values.shape[1:]):
@@ -59,6 +56,8 @@ def _array(values: Any, declared: pa.DataType) -> pa.Array | pa.ChunkedArray:
         return pa.chunked_array(values)
     values = values if hasattr(values, "__len__") else list(values)
     if isinstance(values, list | tuple):
+        if any(hasattr(sort, "detach") for sort in set(map(type, values))):
+            values = [_without_torch(value) for value in values]
         _check_one_sort(values)
     try:
         # Given the declared type, pyarrow would turn 1.5 into 1 and True into 1.0.
@@ -66,6 +65,14 @@ def _array(values: Any, declared: pa.DataType) -> pa.Array | pa.ChunkedArray:
     except OverflowError:
         # It infers no type for integers from 2**63 up.
         return pa.array(values, declared)
+
+
+def _without_torch(value: Any) -> Any:
+    if not hasattr(value, "detach"):
+        return value
+    # NumPy has no type for PyTorch's bfloat16, and float32 holds it exactly.
+    tensor = value.detach().cpu()
+    return (tensor.float() if "bfloat16" in str(tensor.dtype) else tensor).numpy()[()]
 
 
 def _check_one_sort(values: Sequence[Any]) -> None:

@@ -39,6 +39,11 @@ class Stream:
             raise StopIteration
         return batch
 
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        import pyarrow as pa
+
+        return pa.RecordBatchReader.from_batches(self.schema, self).__arrow_c_stream__(requested_schema)
+
     def close(self) -> None:
         self._command.close()
 

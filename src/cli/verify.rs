@@ -59,14 +59,17 @@ fn render(report: &VerifyReport) -> Vec<String> {
     }));
     lines.extend(report.not_recomputed.iter().map(|it| {
         let columns = Vec::from_iter(it.columns.iter().map(|name| format!("`{name}`"))).join(", ");
-        let rest = if it.affects_all { ", nor any file, since the rest depends on a `python` stage" } else { "" };
+        let rest = if it.affects_all { "; the rows depend on such a column, so no file was" } else { "" };
         format!("note: stage {} runs Python code, so {columns} could not be recomputed{rest}", it.stage)
     }));
+    let recomputed = match report.not_recomputed.iter().any(|it| it.affects_all) {
+        true => " by checksum alone".to_owned(),
+        false => format!("; {} agreed when recomputed on the CPU", report.recomputed.len()),
+    };
     lines.push(format!(
-        "Checked {} ({}); {} agreed when recomputed on the CPU.",
+        "Checked {} ({}){recomputed}.",
         plural(report.files as u64, "file"),
-        DecimalBytes(report.bytes),
-        report.recomputed.len()
+        DecimalBytes(report.bytes)
     ));
     if report.scratch_files > 0 {
         let (files, parts) =

@@ -31,7 +31,7 @@ pub fn note_skipped<'a>(document: &'a TomlDocument<'a>, inputs: &mut InputTables
 fn stage_tables<'a>(document: &'a TomlDocument<'a>) -> Vec<Table<'a>> {
     let Some(stages) = document.root().item("stage") else { return Vec::new() };
     if stages.is_table() {
-        stages.mistake("a stage starts with `[[stage]]`", "use two brackets");
+        stages.mistake("a stage starts with `[[stage]]`", "use two brackets, or in Python a list of dicts");
         return Vec::new();
     }
     stages.list().unwrap_or_default().iter().filter_map(|item| item.table()).collect()

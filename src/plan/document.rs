@@ -154,10 +154,9 @@ impl<'a> TomlDocument<'a> {
     fn render(&self, mistake: &Mistake) -> String {
         let Mistake { span, title, hint } = mistake;
         let report = if self.is_from_dict {
-            format!(
-                "error: {title}\n --> pipeline{}: {hint}",
-                subscripts_of_table(&self.root, span).unwrap_or_default()
-            )
+            // The whole document has the empty span.
+            let keys = subscripts_of_table(&self.root, span).filter(|_| !span.is_empty());
+            format!("error: {title}\n --> pipeline{}: {hint}", keys.unwrap_or_default())
         } else {
             let path = printable(&self.path.display().to_string());
             let annotation = AnnotationKind::Primary.span(span.clone()).label(hint);

@@ -72,6 +72,8 @@ pub enum CallError {
     },
     /// What is wrong with the result, as the rest of a sentence that starts with the function's name.
     WrongResult(String),
+    /// Why a model cannot be loaded as its `args` ask.
+    WrongArgs(String),
     /// The command is ending.
     Closed,
 }

@@ -17,6 +17,7 @@ use crate::plan::{
 pyo3::import_exception!(rocpipe._importing, Mistake);
 pyo3::import_exception!(rocpipe._results, WrongResult);
 pyo3::import_exception!(rocpipe._functions, Closed);
+pyo3::import_exception!(rocpipe._functions, WrongArgs);
 
 pub struct PythonInterpreter(pub Py<PyAny>);
 
@@ -118,6 +119,7 @@ impl Drop for PythonCall {
 fn with_python<T>(work: impl FnOnce(Python) -> PyResult<T>) -> Result<T, CallError> {
     let classify = |py: Python, error: PyErr| match error {
         _ if error.is_instance_of::<Closed>(py) => CallError::Closed,
+        _ if error.is_instance_of::<WrongArgs>(py) => CallError::WrongArgs(error.value(py).to_string()),
         _ if error.is_instance_of::<WrongResult>(py) => CallError::WrongResult(error.value(py).to_string()),
         _ => {
             let format =

@@ -96,6 +96,8 @@ def test_all_of_a_dict_s_mistakes_name_their_keys(corpus):
         '["output"]["shuffle"]["seed"]',
     ]
     assert "did you mean `text`?" in str(raised.value) and not Path("out").exists()
+    with pytest.raises(rocpipe.PipelineError, match="no `path`\n --> pipeline: "):
+        rocpipe.run({"input": {"path": "in"}})
 
 
 @pytest.mark.parametrize("value", [None, {1, 2}, b"x", 2**70, "\ud800", {3: 4}, lambda: 0])

@@ -13,7 +13,7 @@ import torch
 import transformers
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.modules import Dense, Normalize, Pooling, Transformer
-from support import REPOSITORY, SAMPLE, TOKENIZE, command, pipeline, save, script, written
+from support import REPOSITORY, SAMPLE, TOKENIZE, command, pipeline, python_stage, save, script, written
 
 import rocpipe
 from rocpipe.models import Classifier, Embedder
@@ -61,6 +61,29 @@ def test_vectors_are_those_of_sentence_transformers_from_text_and_from_ids(texts
         np.testing.assert_allclose(values(), expected, atol=1e-5, rtol=0)
         assert report["counters"]["rows_cut"] == too_long > 0
     assert report["stages"][-1]["model_device"] == "cpu"
+
+
+def test_a_prefix_is_put_before_the_text_of_a_model_that_lacks_optional_files(texts):
+    name = "intfloat/e5-small-v2"
+    found = Embedder(name, prefix="passage: ")(pa.record_batch({"text": texts[:8]}))["embedding"].to_pylist()
+    np.testing.assert_allclose(
+        found, SentenceTransformer(name).encode(texts[:8], prompt="passage: "), atol=1e-5, rtol=0
+    )
+
+
+@pytest.mark.parametrize(
+    "declared, returned",
+    [("list<float32>", "values"), ("list<float32>", "list(values)"), ("float32", "list(values[:, 0])")],
+)
+def test_a_function_may_return_tensors(corpus, declared, returned):
+    code = f"""
+        import torch
+        def f(batch):
+            values = torch.full((len(batch), 2), 1.5, dtype=torch.bfloat16, requires_grad=True)
+            return {{"y": {returned}}}
+    """
+    rocpipe.run(pipeline(python_stage(code, {"y": declared})))
+    assert written()["y"].to_pylist() == [1.5 if declared == "float32" else [1.5, 1.5]] * len(corpus)
 
 
 def test_logits_are_those_of_transformers(texts):
@@ -122,9 +145,9 @@ def test_the_model_is_in_the_fingerprint_and_its_place_is_not(texts):
 
 def test_what_would_give_wrong_values_is_refused(texts):
     tiny_bert("model", transformers.AutoModel)
-    with pytest.raises(rocpipe.RunError, match="it lacks classifier.bias"):
+    with pytest.raises(rocpipe.PipelineError, match="it lacks classifier.bias"):
         rocpipe.check(pipeline(stage("Classifier", "model")))
-    with pytest.raises(rocpipe.RunError, match="the model has 512 positions"):
+    with pytest.raises(rocpipe.PipelineError, match="the model has 512 positions"):
         rocpipe.check(pipeline(stage("Embedder", "model", max_tokens=600)))
     shutil.copytree("model", "roberta")
     config = transformers.RobertaConfig(hidden_size=24, num_hidden_layers=1, max_position_embeddings=514)

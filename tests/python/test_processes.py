@@ -43,6 +43,14 @@ def test_ctrl_c_stops_a_function_that_never_returns_and_the_run_resumes(corpus, 
     assert written()["y"] == corpus["id"]
 
 
+def test_a_stop_never_interrupts_an_import(corpus):
+    code = "import time\nopen('began', 'w').close()\nfor _ in range(80): time.sleep(0.01)\nopen('ended', 'w').close()"
+    write("slow.py", code)
+    with rocpipe.stream(pipeline(python_stage("def f(batch): import slow"))):
+        wait_until(Path("began").exists)
+    wait_until(Path("ended").exists)
+
+
 def test_under_the_command_a_stage_can_stop_its_own_forks(corpus):
     code = """
         import multiprocessing, time

@@ -3,7 +3,6 @@
 import importlib
 import json
 import linecache
-import shutil
 import sys
 from pathlib import Path
 from types import ModuleType
@@ -25,7 +24,7 @@ RANDOM = """
 def test_the_source_the_args_and_the_version_are_in_the_fingerprint(corpus):
     stage = python_stage(COPY, args={"n": 1})
     rocpipe.run(pipeline(stage))
-    shutil.copy("stage.py", "moved.py")
+    Path("moved.py").write_text(COPY, encoding="utf-8-sig", newline="\r\n")
     for same in [{"function": "moved.py:f"}, {"batch_rows": 3, "concurrency": 2}]:
         assert rocpipe.run(pipeline({**stage, **same}))["files_skipped"] == 6
     write("edited.py", COPY + "# more")

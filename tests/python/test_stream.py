@@ -112,7 +112,7 @@ def test_what_is_skipped_is_reported(corpus):
 def test_the_reader_may_change_the_working_folder(corpus, monkeypatch):
     stream = rocpipe.stream({}, input="in", threads=1)
     monkeypatch.chdir("in")
-    assert collect(stream) == corpus
+    assert pa.table(stream) == corpus
 
 
 def test_a_type_that_drifts_is_an_error_with_a_way_out():

@@ -8,6 +8,7 @@ from typing import Any
 import huggingface_hub
 import torch
 from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
+from transformers.utils import logging
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,13 @@ class ModelFiles:
         return loader.from_pretrained(self.model, revision=self.revision, trust_remote_code=False, **options)
 
     def network(self, loader: Any, dtype: torch.dtype, may_lack: str | None = None) -> torch.nn.Module:
-        network, loaded = self.load(loader, dtype=dtype, output_loading_info=True)
+        shows_progress = logging.is_progress_bar_enabled()
+        logging.disable_progress_bar()
+        try:
+            network, loaded = self.load(loader, dtype=dtype, output_loading_info=True)
+        finally:
+            if shows_progress:
+                logging.enable_progress_bar()
         # `transformers` only logs that it has drawn such weights at random.
         missing = sorted(name for name in loaded["missing_keys"] if may_lack is None or may_lack not in name)
         if missing:
@@ -33,7 +40,10 @@ class ModelFiles:
             return Path(self.model, name) if Path(self.model, name).is_file() else None
         try:
             return Path(huggingface_hub.hf_hub_download(self.model, name, revision=self.revision))
-        except LocalEntryNotFoundError:
+        except LocalEntryNotFoundError as error:
+            # A mirror may answer with a plain 404, without the Hub's header that says what is missing.
+            if getattr(getattr(error.__cause__, "response", None), "status_code", None) == 404:
+                return None
             # With no network, a file is known to be absent only if the cache has noted that.
             if huggingface_hub.try_to_load_from_cache(self.model, name, revision=self.revision) is None:
                 raise

@@ -136,6 +136,7 @@ impl PythonStage {
                 traceback.lines().fold(failure, Error::with_line)
             }
             CallError::WrongResult(fault) => Error::function(format!("`{}` {when}: it {fault}", self.name)),
+            CallError::WrongArgs(cause) => Error::usage(format!("`{}` {when} with these `args`: {cause}", self.name)),
             CallError::Closed => Error::Cancelled,
         }
     }

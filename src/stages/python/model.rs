@@ -33,7 +33,11 @@ pub fn prepare(
 ) -> Option<()> {
     let ([input], [output]) = (inputs, outputs) else {
         let key = if inputs.len() == 1 { "outputs" } else { "inputs" };
-        stage.mistake(key, "a model has one input and one output", "give each further one a stage of its own");
+        stage.mistake(
+            key,
+            "a model has one input and one output",
+            "it cannot take a pair of texts; use a stage for each, or join them with `compute`",
+        );
         return None;
     };
     if scope.has(&input.value) && !scope.is_text(&input.value) && !scope.may_hold_ids(&input.value) {
