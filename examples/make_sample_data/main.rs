@@ -1,14 +1,16 @@
 //! Writes `sample-data/`, the same bytes every time: `cargo run --example make_sample_data [FOLDER]`.
 //!
-//! The text comes from the phrases below. The tokenizer is trained on it, and the "models" are made to fit it: a
-//! token's vector points toward the subjects that use it.
+//! The text comes from the phrases below. The tokenizer and the language model are trained on it. The other "models"
+//! are made to fit it: a token's vector points toward the subjects that use it.
 
 mod chat;
 mod crawl;
 #[allow(dead_code, reason = "the sample model needs only the simplest kind")]
 #[path = "../../src/fasttext/writer.rs"]
 mod fasttext_writer;
+mod languages;
 mod pages;
+mod web;
 
 use std::error::Error;
 use std::fs::{self, File};
@@ -114,7 +116,9 @@ fn main() -> Result<()> {
     write_pairs(&folder, &model, random)?;
     pages::write(&folder, random)?;
     crawl::write(&folder, random)?;
-    chat::write(&folder, random)
+    chat::write(&folder, random)?;
+    languages::write_model(&folder, random)?;
+    web::write(&folder, random)
 }
 
 fn sentences(subject: usize, count: usize, random: &mut Rng) -> String {

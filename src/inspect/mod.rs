@@ -15,11 +15,13 @@ mod inspection;
 mod labelled;
 mod megatron;
 mod page;
+mod pretraining;
 mod role;
 mod scan;
 mod template;
 
 pub use inspection::Inspection;
+pub use pretraining::Pretraining;
 pub use role::{LABEL_BYTES, TEXT_COLUMN_NAMES};
 pub use template::pipeline_template;
 

@@ -9,6 +9,7 @@ use arrow_schema::Field;
 
 use super::chat_stages::{CHAT_PACKING, chat_stages};
 use super::dataset::Dataset;
+use super::pretraining::{self, Pretraining};
 use super::role::{LABEL_BYTES, Role, roles, text_column_by_name};
 use crate::batch::import::type_name;
 use crate::batch::{DeclaredTensor, import};
@@ -16,6 +17,7 @@ use crate::error::{Error, Result, printable};
 use crate::tokenizer::{TokenizerConfig, TokenizerFile, TokenizerFileError};
 
 const DEFAULT_TOKENIZER: &str = "openai-community/gpt2";
+/// That of the default tokenizers for text.
 const DEFAULT_EOS: &str = "<|endoftext|>";
 
 /// A column of the input, as its first rows show it.
@@ -27,7 +29,11 @@ struct ColumnProfile<'a> {
 }
 
 /// Also returns a warning, if `tokenizer` cannot be read.
-pub fn pipeline_template(path: &str, tokenizer: Option<&str>) -> Result<(String, Option<String>)> {
+pub fn pipeline_template(
+    path: &str,
+    tokenizer: Option<&str>,
+    recipe: Option<Pretraining>,
+) -> Result<(String, Option<String>)> {
     let dataset = Dataset::find(path)?;
     if dataset.files[0].megatron_index.is_some() {
         return Err(Error::usage(format!("{path} is in Megatron's format, which a pipeline writes but does not read")));
@@ -35,7 +41,8 @@ pub fn pipeline_template(path: &str, tokenizer: Option<&str>) -> Result<(String,
     let first_rows = first_rows(&dataset)?;
     let columns = profile_columns(&dataset, first_rows.as_ref());
     let free = |stem: &str| free_name(stem, |name| columns.iter().any(|column| column.field.name().starts_with(name)));
-    if let Some(stages) = first_rows.as_ref().and_then(|rows| chat_stages(rows, tokenizer, free)) {
+    let chat = first_rows.as_ref().and_then(|rows| chat_stages(rows, tokenizer, free));
+    if let Some(stages) = chat.filter(|_| recipe.is_none()) {
         return Ok(([input(path, &columns), stages, output(CHAT_PACKING)].join("\n"), None));
     }
     let text = text_column(&dataset, &columns);
@@ -44,16 +51,37 @@ pub fn pipeline_template(path: &str, tokenizer: Option<&str>) -> Result<(String,
         Some(Ok(eos)) => (eos, None),
         Some(Err(error)) => (None, Some(format!("`eos` is left out: {}: {}", error.title, error.cause))),
     };
-    let ids = columns.iter().find(|column| column.role == Role::Tokens).map(|column| column.field.name().clone());
-    let ids = if text.is_some() { Some(free("input_ids")) } else { ids };
-    let sections = [
-        Some(input(path, &columns)),
-        text.zip(ids.as_ref()).map(|(text, ids)| tokenize(text, ids, &free("n_tokens"), tokenizer, eos.as_deref())),
-        gemm(&columns, &free("projected")),
-        sheaf(&columns, &free("residual")),
-        Some(output(&ids.as_deref().map(packing).unwrap_or_default())),
-    ];
-    Ok((sections.into_iter().flatten().collect::<Vec<_>>().join("\n"), warning))
+    let new_ids = free("input_ids");
+    let tokenize_by =
+        |default, text| tokenize(text, &new_ids, &free("n_tokens"), tokenizer.unwrap_or(default), eos.as_deref());
+    let sections = match (recipe, text) {
+        (Some(recipe), Some(text)) => vec![
+            recipe.filters(text, &free("language")),
+            tokenize_by(pretraining::TOKENIZER, text),
+            output_table(pretraining::OUTPUT),
+        ],
+        (Some(_), None) => return Err(no_text(path, &columns)),
+        (None, _) => {
+            let old_ids = columns.iter().find(|column| column.role == Role::Tokens).map(|column| column.field.name());
+            let packing = text.map(|_| &new_ids).or(old_ids).map(|ids| packing(ids)).unwrap_or_default();
+            let stages = [
+                text.map(|text| tokenize_by(DEFAULT_TOKENIZER, text)),
+                gemm(&columns, &free("projected")),
+                sheaf(&columns, &free("residual")),
+            ];
+            stages.into_iter().flatten().chain([output(&packing)]).collect()
+        }
+    };
+    Ok((input(path, &columns) + "\n" + &sections.join("\n"), warning))
+}
+
+fn no_text(path: &str, columns: &[ColumnProfile]) -> Error {
+    let names: Vec<String> = columns.iter().map(|column| format!("`{}`", column.field.name())).collect();
+    Error::usage(format!(
+        "the pretraining recipe needs a column of text, and {path} has only {}; leave out --recipe to get a pipeline \
+         that fits these",
+        names.join(", ")
+    ))
 }
 
 fn own_eos(name: &str) -> Result<Option<String>, TokenizerFileError> {
@@ -128,7 +156,7 @@ path = {}
     )
 }
 
-fn tokenize(text: &str, ids: &str, count: &str, tokenizer: Option<&str>, eos: Option<&str>) -> String {
+fn tokenize(text: &str, ids: &str, count: &str, tokenizer: &str, eos: Option<&str>) -> String {
     format!(
         r#"[[stage]]
 op = "tokenize"
@@ -140,7 +168,7 @@ tokenizer = {}  # a Hugging Face Hub name, or a tokenizer.json, .tiktoken or Cra
 "#,
         quoted(text),
         quoted(ids),
-        quoted(tokenizer.unwrap_or(DEFAULT_TOKENIZER)),
+        quoted(tokenizer),
         if eos.is_some() { "" } else { "# " },
         quoted(eos.unwrap_or(DEFAULT_EOS)),
         quoted(count)
@@ -188,16 +216,14 @@ fn packing(ids: &str) -> String {
 }
 
 fn output(packing: &str) -> String {
-    format!(
-        r#"# The output has the columns that no stage reads, then each stage's own. List `columns` to choose others.
-[output]
-path = {}
-# compression = "zstd"  # smaller and slower than the default
-# shuffle = {{ seed = 1 }}  # within each file
-{}"#,
-        quoted(&(free_name("out", |name| Path::new(name).exists()) + "/")),
-        packing
-    )
+    "# The output has the columns that no stage reads, then each stage's own. List `columns` to choose others.\n"
+        .to_owned()
+        + &output_table(&format!("# shuffle = {{ seed = 1 }}  # within each file\n{packing}"))
+}
+
+fn output_table(keys: &str) -> String {
+    let path = quoted(&(free_name("out", |name| Path::new(name).exists()) + "/"));
+    format!("[output]\npath = {path}\n# compression = \"zstd\"  # smaller and slower than the default\n{keys}")
 }
 
 /// The first of `stem`, `stem_2`, `stem_3` and so on that is not taken.

@@ -17,3 +17,4 @@ mod support;
 mod tokenize;
 mod tokenize_gpu;
 mod training;
+mod whole_job;
