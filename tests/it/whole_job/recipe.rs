@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 
 use arrow_array::types::Int32Type;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::gpu::double;
 use crate::support::data::{list_rows, row_numbers, string_rows, strings, table, token_rows};
@@ -68,8 +68,8 @@ fn each_stage_drops_the_pages_that_were_planted_for_it() {
     for (device, environment) in [("cpu", Vec::new()), ("hip", double::environment(32))] {
         let scratch = Scratch::new();
         let run = scratch.rocpipe(&["run", "--json", "--output", "out", "--device", device]);
-        let report = run.args([repository("pipelines/pretraining.toml")]).envs(environment).succeeds().json();
-        assert_eq!((&report["complete"], &report["warnings"]), (&json!(true), &json!([])));
+        let outcome = run.args([repository("pipelines/pretraining.toml")]).envs(environment).succeeds();
+        assert!(outcome.json()["complete"] == true && !outcome.stderr.contains("warning"), "{outcome:?}");
 
         let mut dropped = BTreeMap::new();
         for file in scratch.files("out/_rejected") {
