@@ -115,7 +115,7 @@ def equals_peer(work: Path) -> bool:
 
 def main(args: argparse.Namespace, work: Path) -> bool:
     datasets.disable_progress_bars()
-    prose, is_right = Prose(pq.read_table(args.speeches)["text"].to_pylist()), True
+    prose, is_right = Prose.of(pq.read_table(args.speeches)["text"].to_pylist()), True
     files = max(1, round(args.gigabytes * 1e9 / 4000 / ROWS_A_FILE))
     sizes = {
         "small": write_files(prose, work / "small", CORES, args.peer_rows),

@@ -49,17 +49,17 @@ def change_a_word(sentence: str, random: np.random.Generator) -> str:
 class Corpus:
     """Has `files` files, and one more that arrives later with new originals and with copies of any."""
 
-    def __init__(self, speeches: Path, files: int, rows_a_file: int) -> None:
+    def __init__(self, speeches: Path, files: int, rows_a_file: int, share_of_copies: float = COPIES) -> None:
         self.files, self.rows_a_file, self.rows = files, rows_a_file, files * rows_a_file
         random = np.random.default_rng(1)
-        sentences = Prose(pq.read_table(speeches)["text"].to_pylist()).sentences
-        prose = Prose(sentence for sentence in sentences if len(sentence.split()) in SENTENCE_WORDS)
+        sentences = Prose.of(pq.read_table(speeches)["text"].to_pylist()).sentences
+        prose = Prose([sentence for sentence in sentences if len(sentence.split()) in SENTENCE_WORDS])
         edited = with_endings([change_a_word(sentence, random) for sentence in prose.sentences])
         self.endings = pa.concat_arrays([prose.endings, edited])
 
         families, is_near, originals = [], [], 0
         for rows in (self.rows, rows_a_file):
-            copies = round(rows * COPIES)
+            copies = round(rows * share_of_copies)
             new = np.arange(originals, originals + rows - copies)
             originals += len(new)
             # Squaring gives the sizes of families a long tail: most have one copy or none, and a few have hundreds.

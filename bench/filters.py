@@ -81,7 +81,7 @@ class Bench:
     def __init__(self, args: argparse.Namespace) -> None:
         self.args, self.work = args, args.work
         self.source, self.out = self.work / "inputs/prose", self.work / "out"
-        self.prose = Prose(pq.read_table(args.data / "speeches.parquet")["text"].to_pylist())
+        self.prose = Prose.of(pq.read_table(args.data / "speeches.parquet")["text"].to_pylist())
         if not self.source.exists():
             write_documents(self.prose, args.files, self.source)
         for model in (args.data / "lid.176.ftz", args.tokenizers / "gpt2.json"):

@@ -60,7 +60,7 @@ def main(folder: str) -> None:
         speeches = pa.Table.from_pylist(rows).sort_by("id")
         pq.write_table(speeches, out / "speeches.parquet", compression="zstd")
         pq.write_table(pa.Table.from_pylist(list(mails(scratch))).sort_by("id"), out / "mails.parquet")
-        prose = Prose(speeches["text"].to_pylist()).documents(5000, seed=0)
+        prose = Prose.of(speeches["text"].to_pylist()).documents(5000, seed=0)
         pq.write_table(pa.table({"id": list(map(str, range(len(prose)))), "text": prose}), out / "prose.parquet")
 
         subprocess.run(

@@ -25,10 +25,13 @@ def join(endings: pa.Array, picks: np.ndarray, ends: np.ndarray) -> pa.Array:
 
 
 class Prose:
-    def __init__(self, texts: Iterable[str]) -> None:
+    def __init__(self, sentences: list[str]) -> None:
+        self.sentences, self.endings = sentences, with_endings(sentences)
+
+    @classmethod
+    def of(cls, texts: Iterable[str]) -> "Prose":
         found = (sentence for text in texts for sentence in re.split(r"(?<=[a-z][.!?])\s+(?=[A-Z])", text.strip()))
-        self.sentences = sorted(set(found))
-        self.endings = with_endings(self.sentences)
+        return cls(sorted(set(found)))
 
     def draw(self, count: int, seed: int, min_sentences: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """The documents' sentences as indices into `endings`, and where each document ends among them."""
@@ -38,5 +41,5 @@ class Prose:
         ending[ends - 1] = 2
         return ending * len(self.sentences) + random.integers(len(self.sentences), size=ends[-1]), ends
 
-    def documents(self, count: int, seed: int) -> pa.Array:
-        return join(self.endings, *self.draw(count, seed))
+    def documents(self, count: int, seed: int, min_sentences: int = 1) -> pa.Array:
+        return join(self.endings, *self.draw(count, seed, min_sentences))

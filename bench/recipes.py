@@ -229,7 +229,7 @@ class Bench:
     def decontaminate(self) -> Figures:
         """Sentences of speeches stand for the items. Some are pasted into pages, in capitals, a word a line."""
         speeches = pq.read_table(self.filter_data / "speeches.parquet")["text"].to_pylist()
-        items = [sentence for sentence in Prose(speeches).sentences if len(sentence.split()) >= 13]
+        items = [sentence for sentence in Prose.of(speeches).sentences if len(sentence.split()) >= 13]
         pq.write_table(pa.table({"text": items}), self.scratch / "items.parquet")
         pages, pasted = self.pages(SCORED_PARTS, MANUALS), random.Random(0).sample(items, 200)
         for index, item in enumerate(pasted):
