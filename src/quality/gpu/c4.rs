@@ -2,7 +2,7 @@
 
 use bytemuck::{Pod, Zeroable};
 
-use super::Pass;
+use super::Measurer;
 use super::bitmaps::{Bitmap, Bitmaps, Span};
 use super::text::MarkedText;
 use crate::error::Result;
@@ -70,7 +70,7 @@ kernel_struct! {
     }
 }
 
-impl Pass<'_> {
+impl Measurer<'_> {
     /// Adds C4's counts, and returns the edited text.
     pub(super) fn edit(
         &self,

@@ -1,6 +1,6 @@
 //! Launches the kernels of `hip/quality_lines.hip`.
 
-use super::Pass;
+use super::Measurer;
 use super::bitmaps::{Bitmap, Span};
 use super::kernels::SearchedStrings;
 use super::text::MarkedText;
@@ -18,7 +18,7 @@ kernel_struct! {
     }
 }
 
-impl Pass<'_> {
+impl Measurer<'_> {
     fn list_segments(&self, ends: Bitmap, count: usize, slot: &mut Slot) -> Result<Segments> {
         let (spans, zeros) = (self.kernels.list_spans(ends, slot.alloc(count)?, slot)?, slot.zeroed(3 * count)?);
         Ok(Segments {

@@ -6,7 +6,7 @@
 //! add to each row's counts, and `c4` makes a new text for the later sets. Lines and n-grams are compared by 64-bit
 //! hashes.
 //!
-//! A [`GpuFilter`] owns the `kernels` and their tables. Its `Pass` over one batch gives the [`Measured`] rows, among them
+//! A [`GpuFilter`] owns the `kernels` and their tables. A `Measurer` for each batch gives the [`Measured`] rows, among them
 //! the rare ones that the CPU had to measure.
 
 mod bitmaps;
@@ -69,7 +69,7 @@ kernel_struct! {
 
 /// The work on one batch. Each module adds the methods that launch its kernels.
 #[derive(Clone, Copy)]
-struct Pass<'a> {
+struct Measurer<'a> {
     kernels: &'a Kernels,
     chars: CharTable,
     rows: usize,
@@ -109,29 +109,30 @@ impl GpuFilter {
             is_for_host: slot.zeroed(rows.len())?,
             n_gram_counts: self.filter.n_gram_counts() as u32,
         };
-        let pass = Pass { kernels: &self.kernels, chars: CharTable::new(&self.classes), rows: rows.len(), results };
+        let measurer =
+            Measurer { kernels: &self.kernels, chars: CharTable::new(&self.classes), rows: rows.len(), results };
         let is_too_long = |row: usize| column.layout.range(row).len() > MAX_ROW_BYTES;
         let source = |&row: &usize| RowSource::Input(if is_too_long(row) { 0..0 } else { column.layout.range(row) });
         let (bytes, _) = self.kernels.copy_rows([column.bytes; 3], rows.iter().map(source), true, slot)?;
 
-        let (mut text, mut words) = (pass.mark_text(bytes, slot)?, None);
+        let (mut text, mut words) = (measurer.mark_text(bytes, slot)?, None);
         for set in &self.filter.sets {
             cancel.check()?;
             let mut listed_words = |slot: &mut Slot| match words {
                 Some(words) => Ok(words),
-                None => pass.list_words(&text, slot).map(|listed| *words.insert(listed)),
+                None => measurer.list_words(&text, slot).map(|listed| *words.insert(listed)),
             };
             match set {
                 RuleSet::GopherRepetition(set) => {
-                    pass.count_repeats(&text, slot)?;
-                    pass.count_n_grams(set, listed_words(slot)?, slot)?;
+                    measurer.count_repeats(&text, slot)?;
+                    measurer.count_n_grams(set, listed_words(slot)?, slot)?;
                 }
                 RuleSet::GopherQuality(_) => {
-                    pass.count_gopher_lines(&text, slot)?;
-                    pass.classify_words(listed_words(slot)?, self.stop_words.set(), slot)?;
+                    measurer.count_gopher_lines(&text, slot)?;
+                    measurer.classify_words(listed_words(slot)?, self.stop_words.set(), slot)?;
                 }
-                RuleSet::C4(set) => (text, words) = (pass.edit(set, &text, self.phrases.slice(), slot)?, None),
-                RuleSet::FineWeb(set) => pass.count_fineweb_lines(set, self.stop_chars.set(), &text, slot)?,
+                RuleSet::C4(set) => (text, words) = (measurer.edit(set, &text, self.phrases.slice(), slot)?, None),
+                RuleSet::FineWeb(set) => measurer.count_fineweb_lines(set, self.stop_chars.set(), &text, slot)?,
             }
         }
         let is_for_host = measured.download(results, &text, slot)?;

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::Pass;
+use super::Measurer;
 use super::bitmaps::{Bitmap, Bitmaps, Span};
 use super::kernels::Kernels;
 use crate::error::Result;
@@ -86,7 +86,7 @@ impl Kernels {
     }
 }
 
-impl Pass<'_> {
+impl Measurer<'_> {
     /// `bytes` are the rows, each followed by the byte that ends a row.
     pub(super) fn mark_text(&self, bytes: DeviceSlice<u8>, slot: &mut Slot) -> Result<MarkedText> {
         const WORD_STARTS: usize = 8;

@@ -1,6 +1,6 @@
 //! Launches the kernels of `hip/quality_words.hip`.
 
-use super::Pass;
+use super::Measurer;
 use super::bitmaps::{Bitmap, Bitmaps, Span};
 use super::kernels::SearchedStrings;
 use super::text::MarkedText;
@@ -48,7 +48,7 @@ kernel_struct! {
     }
 }
 
-impl Pass<'_> {
+impl Measurer<'_> {
     pub(super) fn list_words(&self, marked: &MarkedText, slot: &mut Slot) -> Result<Words> {
         let text = marked.text;
         let words = Words {
