@@ -52,6 +52,12 @@ pub trait Stage: Any + Send + Sync {
         None
     }
 
+    /// A stage that puts the same columns with less work, if every row that is left is known to pass this one. A later
+    /// pass runs it to make a column again.
+    fn for_rows_that_passed(&self) -> Option<Arc<dyn Stage>> {
+        None
+    }
+
     fn placement(&self) -> Placement {
         Placement::Anywhere
     }

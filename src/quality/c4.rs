@@ -98,8 +98,13 @@ pub(super) const PHRASES: [(&str, Phrase); 12] = [
 ];
 
 impl C4 {
+    /// It removes the same lines, and fails no row.
+    pub(super) fn without_rules(&self) -> Self {
+        Self { min_num_sentences: None, filter_lorem_ipsum: false, filter_curly_bracket: false, ..*self }
+    }
+
     /// Edits the text even if it fails a rule, so that the later sets' signals do not depend on this one's verdict.
-    pub(super) fn edit(&self, document: &mut Document) -> Result<C4Counts> {
+    pub(super) fn edit(&self, document: &mut Document, measures_all: bool) -> Result<C4Counts> {
         let (mut counts, mut edited) = (C4Counts::default(), String::with_capacity(document.text().len() + 1));
         let (mut lowercased, cancel) = (Vec::new(), document.cancel);
         let mut append = |line: &str| {
@@ -119,7 +124,10 @@ impl C4 {
         edited.drain(..edited.len() - strip(&edited).len());
         document.set_text(edited);
         // Each kept line has at least one sentence, even if it has no words.
-        counts.sentences = counts.kept_lines + if self.split_paragraph { document.words()?.later_sentences } else { 0 };
+        counts.sentences = counts.kept_lines;
+        if self.split_paragraph && (measures_all || self.min_num_sentences.is_some()) {
+            counts.sentences += document.words()?.later_sentences;
+        }
         Ok(counts)
     }
 

@@ -71,6 +71,14 @@ impl QualityFilter {
         Self { sets, checks, rules }
     }
 
+    /// A filter that edits text as this one does, and has no rules. `None` if this one makes no edits.
+    pub fn editor(&self) -> Option<Self> {
+        self.sets.iter().find_map(|set| match set {
+            RuleSet::C4(set) => Some(Self::new(vec![RuleSet::C4(set.without_rules())])),
+            _ => None,
+        })
+    }
+
     /// Builds the tables that measuring would build on first use.
     pub fn prepare(&self) {
         chars::table();
@@ -117,7 +125,7 @@ impl QualityFilter {
                     }
                 }
                 RuleSet::GopherQuality(set) => counts.row.quality = set.measure(&document)?,
-                RuleSet::C4(set) => counts.row.c4 = set.edit(&mut document)?,
+                RuleSet::C4(set) => counts.row.c4 = set.edit(&mut document, measures_all)?,
                 RuleSet::FineWeb(set) => counts.row.fineweb = set.measure(&document)?,
             }
             if is_decided(&counts) {
@@ -131,5 +139,22 @@ impl QualityFilter {
     fn n_gram_counts(&self) -> usize {
         let of = |set: &RuleSet| if let RuleSet::GopherRepetition(set) = set { set.n_gram_counts() } else { 0 };
         self.sets.iter().map(of).sum()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_editor_makes_the_same_text_and_fails_no_row() {
+        let filter = QualityFilter::new(vec![RuleSet::C4(C4::default()), RuleSet::FineWeb(FineWeb::default())]);
+        let (editor, cancel) = (filter.editor().unwrap(), Cancel::default());
+        assert_eq!(editor.rule_names().count(), 0);
+        let text = "Menu\r\nLorem ipsum is {here}.[1]\nThis site uses cookies.\n  So is this line. ";
+        for filter in [&filter, &editor] {
+            assert_eq!(filter.measure(text, false, &cancel).unwrap().1, "Lorem ipsum is {here}.\nSo is this line.");
+        }
+        assert!(QualityFilter::new(vec![RuleSet::FineWeb(FineWeb::default())]).editor().is_none());
     }
 }

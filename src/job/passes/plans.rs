@@ -126,7 +126,12 @@ fn skip_through(plan: &mut Plan, index: usize, whole: &Plan, outputs: BTreeSet<C
     for planned in plan.stages[..index].iter_mut().rev() {
         let (recalled, others): (Vec<_>, Vec<_>) = planned.writes.iter().partition(|id| stored.contains(id));
         match others.iter().any(|id| needed.contains(id)) {
-            true => needed.extend(&planned.reads),
+            true => {
+                needed.extend(&planned.reads);
+                if let Some(cheaper) = planned.stage.for_rows_that_passed() {
+                    planned.stage = cheaper;
+                }
+            }
             false => *planned = skipped(planned, recalled, false),
         }
     }

@@ -60,6 +60,12 @@ impl Stage for Quality {
         self.edited.map(|edited| Edit { original: self.text, edited })
     }
 
+    fn for_rows_that_passed(&self) -> Option<Arc<dyn Stage>> {
+        // Flags and signals need every measure.
+        let editor = self.filter.editor().filter(|_| self.verdicts.drops_rows() && self.signals.is_none())?;
+        Some(Arc::new(Self { filter: Arc::new(editor), ..self.clone() }))
+    }
+
     fn placement(&self) -> Placement {
         check_support(&self.filter).map_or_else(Placement::Host, |()| Placement::Anywhere)
     }
