@@ -89,4 +89,4 @@ pub use stream::Stream;
 pub use survey::schema_of_all;
 pub use training_set::TrainingSet;
 pub use verify::{VerifyReport, verify};
-pub use warnings::{stage_warnings, text_warnings};
+pub use warnings::stage_warnings;

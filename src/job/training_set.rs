@@ -2,14 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use indicatif::HumanCount;
 use serde::{Deserialize, Serialize};
 
 use super::inputs::InputFiles;
 use super::mix::{MixStatus, MixedInput};
-use super::report::Report;
 use super::status::DatasetStatus;
-use crate::sink::{ROWS_WITHOUT_SPLIT_BY, ROWS_WITHOUT_TOKEN_COUNT, Sink, TRAIN};
+use crate::sink::{Sink, TRAIN};
 
 /// The words by which `datasets.load_dataset` knows the folders of the training split, and those of the other two.
 const TRAIN_WORDS: &[&str] = &["train", "training"];
@@ -52,21 +50,11 @@ impl TrainingSet {
         Self { splits, mix: status.passes.mix.as_ref().map(MixStatus::summary).unwrap_or_default() }
     }
 
-    pub(super) fn warnings(&self, report: &Report) -> Vec<String> {
+    pub(super) fn warnings(&self, is_complete: bool) -> Vec<String> {
         let mut warnings = Vec::from_iter(MixedInput::warnings(&self.mix));
-        let empty = self.splits.iter().filter(|(_, split)| report.complete && split.rows == 0);
+        let empty = self.splits.iter().filter(|(_, split)| is_complete && split.rows == 0);
         warnings.extend(empty.map(|(name, _)| {
             format!("the split `{name}` has no rows, which loaders refuse; check its fraction, and the values of any `split_by`")
-        }));
-        warnings.extend(report.counters.get(ROWS_WITHOUT_SPLIT_BY).map(|&rows| {
-            format!("`split_by` is null in {} rows, so those were split by their file and row number", HumanCount(rows))
-        }));
-        warnings.extend(report.counters.get(ROWS_WITHOUT_TOKEN_COUNT).map(|&rows| {
-            format!(
-                "`mix.column` is null in {} of the rows that were taken, so the mix has their tokens on top of the shares; \
-                 count those with `tokenize`, or drop the rows with a `filter`",
-                HumanCount(rows)
-            )
         }));
         warnings
     }

@@ -1,4 +1,4 @@
-//! The warnings at the end of a run that did not fail. A preview gives those about stages too.
+//! The warnings at the end of a run that did not fail. A stream and a preview share those that come from counts.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 
@@ -15,7 +15,7 @@ use super::status::DatasetStatus;
 use super::{data_path, failed_audit};
 use crate::batch::{ColumnId, StageCounts};
 use crate::plan::{Plan, Verdicts};
-use crate::sink;
+use crate::sink::{self, ROWS_WITHOUT_SPLIT_BY, ROWS_WITHOUT_TOKEN_COUNT};
 use crate::stages::{
     MESSAGES_LEFT_OUT, MESSAGES_WITH_SPECIAL_TEXT, ROWS_WITH_SPECIAL_TEXT, URLS_WITHOUT_HOST, plain_by_default,
 };
@@ -63,20 +63,44 @@ pub fn after_run(state: &JobState, report: &Report, progress: &Progress, is_whol
     if progress.counts.bad_rows > 0 {
         warnings.push(format!("bad rows were dropped; they are listed in {}", folder.metadata().join("bad_rows")));
     }
-    warnings.extend(stage_warnings(&planned.checked.plan, &progress.counts.stages));
-    warnings.extend(urls_without_host(&planned.checked.plan, &progress.counts));
-    warnings.extend(text_warnings(&planned.checked.plan, &progress.counts));
+    warnings.extend(from_counts(&planned.checked.plan, &progress.counts));
     warnings.extend(failed_audit::doubt(&report.recheck));
-    warnings.extend(sink::warnings(&report.counters));
-    warnings.extend(report.training_set.warnings(report));
+    warnings.extend(report.training_set.warnings(report.complete));
     if report.complete && planned.checked.plan.writes_megatron() {
         warnings.extend(data_path::warnings(folder, &state.manifest().files).unwrap_or_else(|it| vec![it.to_string()]));
     }
     warnings
 }
 
+/// What the counts of a run or a stream say about its stages and its output.
+pub fn from_counts(plan: &Plan, counts: &Counts) -> Vec<String> {
+    let mut warnings = stage_warnings(plan, counts);
+    warnings.extend(sink::warnings(&counts.counters));
+    warnings.extend(counts.counters.get(ROWS_WITHOUT_SPLIT_BY).map(|&rows| {
+        format!("`split_by` is null in {} rows, so those were split by their file and row number", HumanCount(rows))
+    }));
+    warnings.extend(counts.counters.get(ROWS_WITHOUT_TOKEN_COUNT).map(|&rows| {
+        format!(
+            "`mix.column` is null in {} of the rows that were taken, so the mix has their tokens on top of the shares; \
+             count those with `tokenize`, or drop the rows with a `filter`",
+            HumanCount(rows)
+        )
+    }));
+    warnings
+}
+
+/// Tells of the stages that may not have done what the user expects.
+pub fn stage_warnings(plan: &Plan, counts: &Counts) -> Vec<String> {
+    let mut warnings = nulls_and_drops(plan, &counts.stages);
+    warnings.extend(urls_without_host(plan, counts));
+    warnings.extend(plain_special_text(plan, counts));
+    warnings.extend(matched_special_text(counts));
+    warnings.extend(messages_left_out(counts));
+    warnings
+}
+
 /// Names each stage that read many nulls, or that dropped every row.
-pub fn stage_warnings(plan: &Plan, stages: &[StageCounts]) -> Vec<String> {
+fn nulls_and_drops(plan: &Plan, stages: &[StageCounts]) -> Vec<String> {
     // The columns whose nulls need no warning: flags, and those that follow from a column that already has one.
     let mut explained: BTreeSet<_> =
         plan.stages.iter().filter_map(|planned| planned.stage.verdicts().and_then(Verdicts::flag)).collect();
@@ -99,11 +123,6 @@ pub fn stage_warnings(plan: &Plan, stages: &[StageCounts]) -> Vec<String> {
         }
     }
     warnings
-}
-
-/// Tells of text that was not tokenized as the user may expect.
-pub fn text_warnings(plan: &Plan, counts: &Counts) -> impl Iterator<Item = String> + use<> {
-    plain_special_text(plan, counts).into_iter().chain(matched_special_text(counts)).chain(messages_left_out(counts))
 }
 
 /// Templates pass over what they do not know, and a reply that is printed as nothing teaches a model to say nothing.
@@ -143,7 +162,7 @@ fn plain_special_text(plan: &Plan, counts: &Counts) -> Option<String> {
 fn urls_without_host(plan: &Plan, counts: &Counts) -> Option<String> {
     let values = *counts.counters.get(URLS_WITHOUT_HOST)?;
     let blocklists = plan.stages.iter().zip(&counts.stages).filter(|(planned, _)| planned.op == "blocklist");
-    let rows = blocklists.map(|(_, counts)| counts.rows_judged()).max()?;
+    let rows = blocklists.map(|(_, counts)| counts.rows_judged()).max().filter(|&rows| rows > 0)?;
     (values as f64 / rows as f64 >= SUSPICIOUS_SHARE).then(|| {
         format!(
             "`blocklist` found no host in {} values, and kept their rows; check that its `input` holds URLs",

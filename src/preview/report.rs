@@ -142,12 +142,11 @@ impl Preview {
         warnings.extend(stop_warnings(pipeline, sample, &findings));
         let scope = if sample.is_everything { "" } else { "in the sample, " };
         let dedup = DedupEffects::new(plan);
-        let stage_warnings = job::stage_warnings(plan, &dedup.without_dependents(&findings.sampled.stages));
-        warnings.extend(stage_warnings.iter().map(|it| format!("{scope}{it}")));
+        let counts = Counts { stages: dedup.without_dependents(&findings.sampled.stages), ..findings.sampled.clone() };
+        warnings.extend(job::stage_warnings(plan, &counts).iter().map(|it| format!("{scope}{it}")));
         // A global shuffle has one remainder for each of its own files, and not for each input.
         warnings.extend(sink::warnings(&counters).into_iter().filter(|_| sink.global_shuffle().is_none()));
         warnings.extend(sink.warning.clone());
-        warnings.extend(job::text_warnings(plan, &findings.sampled).map(|it| format!("{scope}{it}")));
 
         let Findings { sampled, mut estimated, verdicts, scores: mut values, labelled, .. } = findings;
         if sink.packs() {

@@ -109,6 +109,19 @@ def test_what_is_skipped_is_reported(corpus):
     assert sum(stream.report["rows_dropped"].values()) == 1 and stream.report["rows_out"] == len(ids)
 
 
+def test_it_gives_the_warnings_of_a_run(corpus):
+    Path("domains.txt").write_text("example.com\n")
+    blocklist = {"op": "blocklist", "input": "text", "list": "domains.txt", "by": "domain"}
+    job = pipeline(blocklist, split={"test": 0.5}, split_by="text")
+    with pytest.warns(rocpipe.PipelineWarning) as of_run:
+        rocpipe.run(job)
+    with pytest.warns(rocpipe.PipelineWarning) as of_stream:
+        collect(rocpipe.stream(job))
+    warnings = [str(it.message) for it in of_stream]
+    assert warnings == [str(it.message) for it in of_run]
+    assert "found no host" in warnings[0] and "`split_by` is null" in warnings[1]
+
+
 def test_the_reader_may_change_the_working_folder(corpus, monkeypatch):
     stream = rocpipe.stream({}, input="in", threads=1)
     monkeypatch.chdir("in")

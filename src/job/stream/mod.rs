@@ -34,9 +34,7 @@ use crate::error::{Error, Result};
 use crate::gpu::HostPool;
 use crate::pipeline::{CheckedPipeline, PipelineFile};
 use crate::plan::OnError;
-use crate::sink::{
-    self, BatchFormat, BatchWriter, Encoded, PartWriter, SendBatch, TOKENS_TOO_LONG, TRAIN, WriterContext,
-};
+use crate::sink::{BatchFormat, BatchWriter, Encoded, PartWriter, SendBatch, TOKENS_TOO_LONG, TRAIN, WriterContext};
 use crate::source::{self, Depth, Reader};
 use crate::store::Entry;
 
@@ -138,9 +136,7 @@ impl Stream {
         outcome?;
 
         let (plan, counts) = (&self.checked.plan, self.counts.into_inner());
-        let of_stages = warnings::stage_warnings(plan, &counts.stages).into_iter();
-        let all = of_stages.chain(warnings::text_warnings(plan, &counts)).chain(sink::warnings(&counts.counters));
-        all.for_each(|warning| observer.warn(&warning));
+        warnings::from_counts(plan, &counts).iter().for_each(|warning| observer.warn(warning));
         let Counts { rows_in, rows_dropped, rows_flagged, tokens, counters, stages, .. } = counts;
         let mut timings = Timings::sum(plan, &[self.engine.timings()]);
         timings.stages.iter_mut().zip(stages).for_each(|(stage, counts)| stage.counts = counts);

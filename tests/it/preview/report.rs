@@ -139,3 +139,12 @@ fn a_device_gives_the_cpus_findings_for_a_score_that_the_output_leaves_out() {
     assert_eq!(fields(&hip["examples"], &["file", "row"]), fields(&cpu["examples"], &["file", "row"]));
     assert_near(&hip["histograms"][1]["mean"], cpu["histograms"][1]["mean"].clone(), 1e-4, "the mean score");
 }
+
+#[test]
+fn a_blocklist_that_finds_no_hosts_is_pointed_out() {
+    let scratch = Scratch::new();
+    scratch.write("in/a.jsonl", "{\"url\": \"not a URL\"}\n");
+    scratch.write("domains.txt", "example.com\n");
+    let stage = "[[stage]]\nop = 'blocklist'\ninput = 'url'\nlist = 'domains.txt'\nby = 'domain'\n";
+    preview(&scratch, &pipeline(&[stage], ""), &[]).succeeds().says(&["found no host in 1 values"]);
+}
