@@ -45,6 +45,11 @@ pub fn open_part(
     Ok(reader)
 }
 
+/// A file that is being rewritten looks damaged in all sorts of ways, so that change is reported in place of `error`.
+pub fn why_unreadable(input: &Entry, error: Error) -> Error {
+    if matches!(input.is_unchanged(), Ok(false)) { input.changed() } else { error }
+}
+
 impl<'a> PartInputs<'a> {
     pub fn new(
         items: &'a [WorkItem],
@@ -78,8 +83,7 @@ impl PartReaders for PartInputs<'_> {
         if Drift::of(&error).is_some() {
             return Err(error);
         }
-        // A file that is being rewritten looks damaged in all sorts of ways.
-        let error = if matches!(item.entry.is_unchanged(), Ok(false)) { item.entry.changed() } else { error };
+        let error = why_unreadable(&item.entry, error);
         if self.plan.input_tables.of(&item.input).on_error == OnError::Fail {
             return Err(error);
         }

@@ -122,6 +122,13 @@ def test_it_gives_the_warnings_of_a_run(corpus):
     assert "found no host" in warnings[0] and "`split_by` is null" in warnings[1]
 
 
+def test_an_input_that_is_rewritten_is_not_called_damaged(corpus):
+    stream = rocpipe.stream(pipeline(), threads=1)
+    Path("in/part-05.parquet").write_bytes(bytes(100_000))
+    with pytest.raises(rocpipe.RunError, match="part-05.parquet: it changed"):
+        collect(stream)
+
+
 def test_the_reader_may_change_the_working_folder(corpus, monkeypatch):
     stream = rocpipe.stream({}, input="in", threads=1)
     monkeypatch.chdir("in")

@@ -20,6 +20,7 @@ use super::options::Options;
 use super::overlap::overlap_warning;
 use super::passes::Pass;
 use super::planning::plan;
+use super::readers::why_unreadable;
 use super::record::{Counts, Part};
 use super::report::Unreadable;
 use super::shard::Shard;
@@ -187,7 +188,7 @@ impl PartReaders for Stream {
     }
 
     fn unreadable(&self, part: usize, error: Error) -> Result<()> {
-        let name = &self.parts[part].0;
+        let (name, entry, _) = &self.parts[part];
         let table = self.checked.plan.input_tables.of(name);
         if let Some(drift) = Drift::of(&error) {
             return Err(Error::output(drift.with_file()).with_line(format!(
@@ -196,6 +197,7 @@ impl PartReaders for Stream {
                 table.heading()
             )));
         }
+        let error = why_unreadable(entry, error);
         if table.on_error == OnError::Fail {
             return Err(error);
         }
