@@ -71,6 +71,12 @@ impl Timings {
         };
         Self { stages, time }
     }
+
+    /// Gives each stage its counts of rows.
+    pub fn with_counts(mut self, counts: Vec<StageCounts>) -> Self {
+        self.stages.iter_mut().zip(counts).for_each(|(stage, counts)| stage.counts = counts);
+        self
+    }
 }
 
 impl StageReport {

@@ -14,7 +14,7 @@ use super::shuffle::scattered::Scattered;
 use crate::batch::{BatchCounts, StageCounts};
 use crate::engine::Engine;
 use crate::interned::Interned;
-use crate::sink::WrittenCounts;
+use crate::sink::{TOKENS_TOO_LONG, WrittenCounts};
 use crate::source::Extent;
 use crate::store::Identity;
 
@@ -208,7 +208,9 @@ impl Counts {
         StageCounts::add_all(&mut self.stages, &other.stages);
     }
 
+    /// Call this after [`Self::add_batch`] for the same rows, which has counted the tokens that `too_long` then cut off.
     pub fn add_written(&mut self, written: &WrittenCounts) {
+        self.tokens -= written.counters.get(TOKENS_TOO_LONG).unwrap_or(&0);
         self.rows_out += written.rows();
         add_by_name(&mut self.rows_dropped, &written.dropped);
         add_by_name(&mut self.counters, &written.counters);

@@ -84,10 +84,8 @@ impl Report {
         let of_pass = |pass: Pass| progress.passes.get(&pass).cloned().unwrap_or_default();
         let (written, passes) = (of_pass(Pass::Write), Some(Pass::all(checked)).filter(|all| all.len() > 1));
         let passes = passes.into_iter().flatten().map(|it| PassReport { name: it.to_string(), progress: of_pass(it) });
-        let mut timings = Timings::sum(&checked.plan, &progress.timings);
         let Counts { rows_in, rows_out, rows_dropped, rows_flagged, tokens, counters, stages, .. } =
             progress.counts.clone();
-        timings.stages.iter_mut().zip(stages).for_each(|(stage, counts)| stage.counts = counts);
         Self {
             device: progress.device.clone().unwrap_or_else(|| "none".to_owned()),
             shard: None,
@@ -114,7 +112,7 @@ impl Report {
             manifest_seconds: 0.0,
             checksum_seconds: progress.hashing.as_secs_f64(),
             commit_seconds: progress.committing.as_secs_f64(),
-            timings,
+            timings: Timings::sum(&checked.plan, &progress.timings).with_counts(stages),
         }
     }
 }

@@ -19,7 +19,7 @@ use super::{json, memory};
 use crate::batch::{BadRow, Batch, BatchCounts};
 use crate::engine::{Engine, Output, OutputMemory, PartOutput};
 use crate::error::Result;
-use crate::sink::{Encoded, PartWriter, Sink, TOKENS_TOO_LONG, TRAIN, WriterContext};
+use crate::sink::{Encoded, PartWriter, Sink, TRAIN, WriterContext};
 use crate::store::UploadLimit;
 
 /// The counter of the copies of rows that a mix adds.
@@ -140,18 +140,19 @@ impl PartOutput<EncodedRows> for PartFiles<'_> {
         let (written, scattered) = match parts.pass {
             Pass::Scatter => {
                 let (shuffle, mut written) = writer.into_shuffle()?;
-                counts.tokens = shuffle.splits.iter().map(|(_, totals)| totals.tokens).sum();
                 written.count(ROWS_REPEATED, shuffle.splits[TRAIN].1.repeats as usize);
+                counts.add_written(&written);
+                // Unlike the batches' counts, these totals include the copies that a mix adds.
+                counts.tokens = shuffle.splits.iter().map(|(_, totals)| totals.tokens).sum();
                 (written, Some(Scattered::write(shuffle, sink, (folder, &parts.upload_limit), &item.part.name)?))
             }
             _ => {
                 let written = writer.finish()?;
-                counts.tokens -= written.counters.get(TOKENS_TOO_LONG).unwrap_or(&0);
+                counts.add_written(&written);
                 (written, None)
             }
         };
         rejected.map(PartWriter::finish).transpose()?;
-        counts.add_written(&written);
 
         let began = Instant::now();
         let files = files.seal(sink, TRAIN, &written)?;

@@ -35,7 +35,7 @@ use crate::error::{Error, Result};
 use crate::gpu::HostPool;
 use crate::pipeline::{CheckedPipeline, PipelineFile};
 use crate::plan::OnError;
-use crate::sink::{BatchFormat, BatchWriter, Encoded, PartWriter, SendBatch, TOKENS_TOO_LONG, TRAIN, WriterContext};
+use crate::sink::{BatchFormat, BatchWriter, Encoded, PartWriter, SendBatch, TRAIN, WriterContext};
 use crate::source::{self, Depth, Reader};
 use crate::store::Entry;
 
@@ -139,8 +139,6 @@ impl Stream {
         let (plan, counts) = (&self.checked.plan, self.counts.into_inner());
         warnings::from_counts(plan, &counts).iter().for_each(|warning| observer.warn(warning));
         let Counts { rows_in, rows_dropped, rows_flagged, tokens, counters, stages, .. } = counts;
-        let mut timings = Timings::sum(plan, &[self.engine.timings()]);
-        timings.stages.iter_mut().zip(stages).for_each(|(stage, counts)| stage.counts = counts);
         Ok(StreamReport {
             device: self.engine.device(),
             rows_in,
@@ -151,7 +149,7 @@ impl Stream {
             counters,
             unreadable: Unreadable::all(&self.unreadable.into_inner()),
             seconds: self.began.elapsed().as_secs_f64(),
-            timings,
+            timings: Timings::sum(plan, &[self.engine.timings()]).with_counts(stages),
         })
     }
 }
@@ -264,9 +262,7 @@ impl PartOutput<Encoded> for PartBatches<'_> {
         stream.turns.wait_for(self.part, cancel)?;
         stream.parts[self.part].1.check_unchanged()?;
         let written = self.writer.finish()?;
-        let mut totals = stream.counts.lock();
-        totals.tokens -= written.counters.get(TOKENS_TOO_LONG).unwrap_or(&0);
-        totals.add_written(&written);
+        stream.counts.lock().add_written(&written);
         stream.turns.end(self.part);
         Ok(())
     }
