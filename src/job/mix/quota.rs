@@ -61,6 +61,7 @@ fn largest_total(mix: &Mix, available: &[u64], epochs: f64) -> f64 {
 
 /// Fails if an input does not have the tokens for its quota.
 pub(super) fn check(mix: &Mix, tables: &[InputTable], available: &[u64], quotas: &[u64]) -> Result<()> {
+    const WHAT_COUNTS: &str = "An input has only the tokens that are left after the stages, `split` and `too_long`.";
     const COUNTS_ARE_KEPT: &str =
         "The counts are kept, so a run with other weights or `tokens` does not make them again.";
     if let Some(table) = (0..tables.len()).find(|&table| available[table] == 0 && mix.shares[table] > 0.0) {
@@ -82,7 +83,7 @@ pub(super) fn check(mix: &Mix, tables: &[InputTable], available: &[u64], quotas:
     let most_epochs = ((0..tables.len()).map(epochs).fold(0.0, f64::max) * 100.0).ceil() / 100.0;
     let weight = if tables.len() > 1 { "; or lower its weight" } else { "" };
     let advice = format!("Under `mix`, set `tokens = {most_tokens}` or less, or `max_epochs = {most_epochs}`{weight}.");
-    Err(refusal.with_line(advice).with_line(COUNTS_ARE_KEPT))
+    Err(refusal.with_line(WHAT_COUNTS).with_line(advice).with_line(COUNTS_ARE_KEPT))
 }
 
 fn label(name: &str) -> String {

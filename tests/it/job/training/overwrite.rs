@@ -34,7 +34,7 @@ fn other_weights_keep_the_results_of_dedup_and_count() {
 fn a_mix_that_cannot_be_drawn_keeps_the_counts_and_the_old_dataset() {
     let job = Job::mixed();
     job.edit_pipeline("tokens = 140", "tokens = 9000");
-    job.run("").fails(2).says(&["max_epochs"]);
+    job.run("").fails(2).says(&["max_epochs", "`split` and `too_long`"]);
     job.edit_pipeline("tokens = 9000", "tokens = 140");
     assert_eq!(done(&job.run("").succeeds().json())[..2], [0, 1]);
 
