@@ -14,7 +14,7 @@ use super::verdicts::read_duplicates;
 use crate::batch::BatchCounts;
 use crate::dedup::Matcher;
 use crate::engine::Observer;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::job::passes::DedupStep;
 use crate::job::passes::scan::{FIRST_KEY_SECTION, KEY_RANGES, KeyShape};
 use crate::job::passes::scratch::Frames;
@@ -33,11 +33,16 @@ const MAX_KEYS_PER_TASK: u64 = 1 << 27;
 const PARTS_READ_AHEAD: usize = 8;
 
 /// One key for each task. Their number depends on the corpus alone, so that all shards agree on it.
-pub fn task_keys(corpus: &Corpus, cluster_key: &str) -> Vec<String> {
+pub fn task_keys(corpus: &Corpus, cluster_key: &str) -> Result<Vec<String>> {
     let per_task = (corpus.parts.len() as u64 * MIN_KEYS_PER_READ).clamp(MIN_KEYS_PER_TASK, MAX_KEYS_PER_TASK);
-    let per_task = std::env::var("ROCPIPE_MATCH_KEYS").ok().and_then(|keys| keys.parse().ok()).unwrap_or(per_task);
+    let per_task = match std::env::var("ROCPIPE_MATCH_KEYS").unwrap_or_default().as_str() {
+        "" => per_task,
+        text => {
+            text.parse().map_err(|_| Error::usage(format!("ROCPIPE_MATCH_KEYS is {text:?}; give a whole number")))?
+        }
+    };
     let tasks = (corpus.keys / per_task.max(1)).next_power_of_two().min(KEY_RANGES as u64);
-    (0..tasks).map(|task| task_key(json!([cluster_key, task, tasks]))).collect()
+    Ok((0..tasks).map(|task| task_key(json!([cluster_key, task, tasks]))).collect())
 }
 
 /// Does those of the tasks that are not done yet.

@@ -71,7 +71,7 @@ impl DedupStatus {
 
     fn read_clusters(&mut self, folder: &OutputFolder) -> Result<()> {
         let cluster_key = self.cluster_key();
-        let keys = matching::task_keys(&Corpus::new(self), &cluster_key);
+        let keys = matching::task_keys(&Corpus::new(self), &cluster_key)?;
         // The links are removed after the clusters are stored, so reading in this order cannot miss both.
         let is_wanted = |key: &str| keys.iter().any(|wanted| wanted == key);
         let done = PassFolder::new(folder, self.pass(DedupStep::Match)).results(is_wanted)?;

@@ -89,6 +89,11 @@ fn a_pass_that_is_not_ready_does_nothing_and_an_unknown_one_is_refused() {
 }
 
 #[test]
+fn a_task_size_that_is_no_number_is_refused() {
+    job(1).run("").env("ROCPIPE_MATCH_KEYS", "1M").fails(2).says(&["ROCPIPE_MATCH_KEYS is \"1M\""]);
+}
+
+#[test]
 fn the_most_match_tasks_give_the_same_output() {
     let job = job(1);
     assert_eq!(done(&job.run("").env("ROCPIPE_MATCH_KEYS", "1").succeeds().json()), [10, 256, 1, 10]);
