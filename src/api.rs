@@ -5,9 +5,7 @@ use std::fmt;
 use std::panic::{RefUnwindSafe, UnwindSafe};
 use std::path::Path;
 
-use crate::batch::BatchCounts;
 use crate::cancel::Cancel;
-use crate::engine::Observer;
 use crate::pipeline::{PipelineFile, ReadOptions};
 use crate::{error, job};
 
@@ -39,9 +37,10 @@ impl Pipeline {
     /// As with the command, an input that cannot be read is an error even under `on_error = "skip"`. The other inputs
     /// are done all the same, and [`Error::report`] counts them.
     pub fn run(&self) -> Result<Report, Error> {
-        let warnings = Warnings::default();
-        let outcome = job::run(&self.file, &self.options, &warnings, &Cancel::default());
-        let warnings = warnings.0.into_inner();
+        let warnings = parking_lot::Mutex::new(Vec::new());
+        let warn = |message: &str| warnings.lock().push(message.to_owned());
+        let outcome = job::run(&self.file, &self.options, &warn, &Cancel::default());
+        let warnings = warnings.into_inner();
         let (inner, report) = match outcome {
             Ok(report) => match report.unreadable.first() {
                 None => return Ok(Report::new(report, warnings)),
@@ -123,19 +122,5 @@ impl fmt::Display for Error {
 impl std::error::Error for Error {
     fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
         self.inner.source()
-    }
-}
-
-/// Collects the warnings for the report, and ignores progress.
-#[derive(Default)]
-struct Warnings(parking_lot::Mutex<Vec<String>>);
-
-impl Observer for Warnings {
-    fn start(&self, _device: &str, _parts: usize, _stored_bytes: u64) {}
-
-    fn advance(&self, _stored_bytes: u64, _batch: &BatchCounts) {}
-
-    fn warn(&self, message: &str) {
-        self.0.lock().push(message.to_owned());
     }
 }

@@ -8,8 +8,7 @@ use indicatif::DecimalBytes;
 
 use super::options::read_options;
 use super::{print, signals};
-use crate::batch::BatchCounts;
-use crate::engine::{Observer, Resources};
+use crate::engine::Resources;
 use crate::error::Result;
 use crate::job::{self, VerifyReport};
 use crate::pipeline::PipelineFile;
@@ -44,7 +43,7 @@ pub fn run(args: Args) -> Result<ExitCode> {
     let cancel = signals::cancel_on_signal()?;
     let pipeline = PipelineFile::read(&args.file, read_options(args.input, args.output))?;
     let resources = Resources { threads: args.threads.map(usize::from), memory: args.memory, ..Resources::default() };
-    let report = job::verify(&pipeline, args.sample, &resources, &Warnings, &cancel)?;
+    let report = job::verify(&pipeline, args.sample, &resources, &print::warning, &cancel)?;
     print::messages(render(&report));
     let failure = (!report.ok).then(|| format!("the output has {}", plural(report.problems.len() as u64, "problem")));
     print::conclude(args.json.then_some(&report), failure)
@@ -84,17 +83,4 @@ fn render(report: &VerifyReport) -> Vec<String> {
         ),
     });
     lines
-}
-
-/// Prints warnings, and shows no progress.
-struct Warnings;
-
-impl Observer for Warnings {
-    fn start(&self, _device: &str, _parts: usize, _stored_bytes: u64) {}
-
-    fn advance(&self, _stored_bytes: u64, _batch: &BatchCounts) {}
-
-    fn warn(&self, message: &str) {
-        print::warning(message);
-    }
 }

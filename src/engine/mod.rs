@@ -55,6 +55,17 @@ pub trait Observer: Sync {
     fn warn(&self, message: &str);
 }
 
+/// A function takes the warnings, and ignores the progress.
+impl<F: Fn(&str) + Sync> Observer for F {
+    fn start(&self, _device: &str, _parts: usize, _stored_bytes: u64) {}
+
+    fn advance(&self, _stored_bytes: u64, _counts: &BatchCounts) {}
+
+    fn warn(&self, message: &str) {
+        self(message);
+    }
+}
+
 pub struct Engine {
     executor: Executor,
     sizing: Sizing,
