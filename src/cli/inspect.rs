@@ -44,7 +44,7 @@ pub(super) fn show(page: &Page, html: Option<&Path>, json: Option<&impl Serializ
     page.warnings.iter().for_each(|warning| print::warning(warning));
     page.errors.iter().for_each(print::error);
     if let Some(path) = html {
-        std::fs::write(path, page.html()).map_err(|error| Error::io("write", path.display(), error))?;
+        page.write_html(path)?;
         print::message(&format!("wrote {}", path.display()));
     }
     print::conclude(json, page.errors.first().map(Error::to_string))

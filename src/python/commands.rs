@@ -103,7 +103,7 @@ impl Request {
                 let page = preview.page();
                 page.warnings.iter().for_each(|warning| reporter.warn(warning));
                 if let Some(path) = &self.html {
-                    std::fs::write(path, page.html()).map_err(|error| Error::io("write", path.display(), error))?;
+                    page.write_html(path)?;
                 }
                 Outcome::new(&preview, page.errors.first().cloned())
             }

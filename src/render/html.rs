@@ -3,17 +3,23 @@
 //! Every string from the data goes through [`escape`]. As a second defence, the page's content security policy forbids
 //! scripts and requests.
 
+use std::path::Path;
+
 use indicatif::HumanCount;
 
 use super::excerpt::{Cell, TokenGroup};
 use super::page::{Bar, Body, FigureRow, Histogram, Page, Section, Shares};
 use super::plot;
-use crate::error::printable;
+use crate::error::{Error, Result, printable};
 
 const STYLE: &str = include_str!("page.css");
 
 impl Page {
-    pub fn html(&self) -> String {
+    pub fn write_html(&self, path: &Path) -> Result<()> {
+        std::fs::write(path, self.html()).map_err(|error| Error::io("write", path.display(), error))
+    }
+
+    fn html(&self) -> String {
         let (title, command) = (escape(&self.title), self.command);
         let total = |(label, value): &(String, String)| {
             element("div", element("dt", escape(label)) + &element("dd", escape(value)))
