@@ -19,7 +19,6 @@ from ._importing import Importer, check_args
 if TYPE_CHECKING:
     import pyarrow as pa
 
-MODELS = "rocpipe.models"
 # A call that is running when its command ends has this long to return by itself.
 GRACE_SECONDS = 0.25
 
@@ -48,6 +47,7 @@ class Functions:
         folder: os.PathLike[str],
         module: os.PathLike[str] | str,
         name: str,
+        is_model: bool,
         args: dict[str, Any],
         concurrency: int,
     ) -> Function:
@@ -57,7 +57,7 @@ class Functions:
             if stage not in self._by_stage:
                 self._before_import()
                 find = partial(self._importer.find, folder, module, name)
-                self._by_stage[stage] = Function(find, module == MODELS, concurrency)
+                self._by_stage[stage] = Function(find, is_model, concurrency)
             function = self._by_stage[stage]
         function.load(args)
         return function

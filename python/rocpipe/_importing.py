@@ -12,6 +12,7 @@ import struct
 import sys
 import traceback
 import warnings
+from collections.abc import Iterator
 from importlib.machinery import PathFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
@@ -36,21 +37,19 @@ class Importer:
 
     def find(self, folder: os.PathLike[str], where: os.PathLike[str] | str, name: str) -> tuple[Any, bytes | None]:
         """`where` is a file's path, or a module's dotted name."""
-        source = None
-        try:
-            if not isinstance(where, str):
-                self._search_in(Path(where).parent)
-            self._search_in(Path(folder))
-            if isinstance(where, str):
-                module = importlib.import_module(where)
-            else:
-                module, source = self._run_file(Path(where))
-        except (Exception, SystemExit) as error:
-            raise Mistake("function", f"cannot import {where}", _in_one_line(error)) from None
         if isinstance(where, str):
+            with _importing(where):
+                self._search_in(Path(folder))
+                module = importlib.import_module(where)
             _check_not_hidden(where.partition(".")[0], os.path.abspath(folder))
-        function = _attribute(module, name, where)
-        source = _imported_source(module, function) if source is None else source
+            function = _attribute(module, name, where)
+            source = _imported_source(module, function)
+        else:
+            with _importing(where):
+                self._search_in(Path(where).parent)
+                self._search_in(Path(folder))
+                module, source = self._run_file(Path(where))
+            function = _attribute(module, name, where)
         # Python reads a file the same with or without these, and a checkout on another system may add them.
         return function, source and source.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n")
 
@@ -101,6 +100,14 @@ def check_args(function: Any, args: dict[str, Any]) -> None:
         names = ", ".join(signature.parameters) or "nothing"
         title = f"the function does not take these arguments: {error}"
         raise Mistake("args" if args else "function", title, f"{call}, and takes {names}") from None
+
+
+@contextlib.contextmanager
+def _importing(where: object) -> Iterator[None]:
+    try:
+        yield
+    except (Exception, SystemExit) as error:
+        raise Mistake("function", f"cannot import {where}", _in_one_line(error)) from None
 
 
 def _folder_of(module: ModuleType | None) -> str | None:

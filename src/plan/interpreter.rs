@@ -22,6 +22,8 @@ pub struct FunctionRequest {
     pub folder: PathBuf,
     pub module: Module,
     pub name: String,
+    /// Whether it is one of `rocpipe.models`, which take a device and report the one that they chose.
+    pub is_model: bool,
     pub args: Arguments,
     pub outputs: SchemaRef,
     /// How many calls may run at once.

@@ -28,8 +28,8 @@ impl Interpreter for PythonInterpreter {
                 Module::File(path) => path.into_py_any(py)?,
                 Module::Dotted(name) => name.into_py_any(py)?,
             };
-            let FunctionRequest { stage, folder, name, args, outputs, concurrency, .. } = request;
-            let arguments = (stage, folder, module, name, dict(py, args)?, concurrency);
+            let FunctionRequest { stage, folder, name, is_model, args, outputs, concurrency, .. } = request;
+            let arguments = (stage, folder, module, name, is_model, dict(py, args)?, concurrency);
             let object = self.0.call_method1(py, "load", arguments)?;
             Ok(PythonFunction { source: object.getattr(py, "source")?.extract(py)?, object, outputs: outputs.clone() })
         };

@@ -48,6 +48,7 @@ pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
         folder: table.document().folder().to_owned(),
         module,
         name,
+        is_model,
         args,
         outputs: Arc::new(Schema::new(Vec::from_iter(outputs.iter().map(|output| output.field.clone())))),
         concurrency: concurrency?,
