@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use super::InputSchema;
 use super::input_tables::Section;
 use crate::batch::{DType, DeclaredTensor};
-use crate::plan::{InputTables, Item, Located, OnError, Renames, Scope, Table, expand_home, suggestion};
+use crate::plan::{InputTables, Item, Located, OnError, Renames, Scope, Table, expand_home};
 
 /// One file, folder, glob or URL to read.
 #[derive(Clone, Debug)]
@@ -72,11 +72,8 @@ pub(super) fn renames(input: &Table) -> Renames {
 
 /// `schema` has the new names. If one is missing there, no input has the old one either.
 pub(super) fn check_renames(input: &Table, renames: &Renames, schema: &InputSchema) {
-    let names = || schema.columns.fields().iter().map(|field| field.name().as_str());
-    for (old, _) in renames.0.iter().filter(|(_, new)| names().all(|name| name != *new)) {
-        let hint = suggestion(old, names())
-            .unwrap_or_else(|| format!("the columns are {}", Vec::from_iter(names()).join(", ")));
-        input.table_or_empty("rename").mistake(old, format!("no column `{old}` in {}", schema.file), hint);
+    for (old, _) in renames.0.iter().filter(|(_, new)| schema.columns.fields().find(new).is_none()) {
+        schema.report_missing(&input.table_or_empty("rename"), old, old);
     }
 }
 

@@ -25,7 +25,7 @@ use crate::error::{Error, Result};
 use crate::gpu::SelfTestCase;
 use crate::memory::{measure_growth, return_freed_memory};
 use crate::plan::{
-    ColumnKind, InputRules, InputTables, Interpreter, Pins, Plan, Scope, ScopeColumns, Table, TomlDocument,
+    ColumnKind, InputRules, InputTables, Interpreter, Pins, Plan, Scope, ScopeColumns, Table, TomlDocument, suggestion,
 };
 use crate::sink::{self, Sink};
 use crate::source;
@@ -51,6 +51,15 @@ pub struct InputSchema {
     pub partitions: Fields,
     /// The file that messages say the columns are from.
     pub file: String,
+}
+
+impl InputSchema {
+    /// Reports at `key` that there is no column `name`.
+    fn report_missing(&self, table: &Table, key: &str, name: &str) {
+        let names = Vec::from_iter(self.columns.fields().iter().map(|field| field.name().as_str()));
+        let hint = suggestion(name, names.iter().copied()).unwrap_or(format!("the columns are {}", names.join(", ")));
+        table.mistake(key, format!("no column `{name}` in {}", self.file), hint);
+    }
 }
 
 /// A pipeline that has been checked against its input's schema.

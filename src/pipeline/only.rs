@@ -1,6 +1,6 @@
 //! The stage key `only`, which lists the inputs that a stage judges.
 
-use crate::plan::{InputTable, InputTables, Item, Table, suggestion};
+use crate::plan::{InputTable, InputTables, Item, Table, list_choices};
 
 /// Adds the stage at `index` to the skipped stages of each table that its `only` leaves out.
 ///
@@ -22,17 +22,19 @@ fn names(only: Item, tables: &InputTables) -> Option<Vec<String>> {
         );
         return None;
     }
-    let known = || tables.all().iter().map(|table| table.name.as_str());
-    let choices = format!("the inputs are {}", Vec::from_iter(known()).join(", "));
+    let known = Vec::from_iter(tables.all().iter().map(|table| table.name.as_str()));
     let items = if only.is_list() { only.list()? } else { vec![only.clone()] };
     if items.is_empty() {
-        only.mistake("`only` is empty", format!("list the inputs to judge, or remove this key for all; {choices}"));
+        let hint = format!("list the inputs to judge, or remove this key for all; the inputs are {}", known.join(", "));
+        only.mistake("`only` is empty", hint);
     }
     let name = |item: &Item| {
         let name: String = item.unrecorded()?;
-        if known().all(|known| known != name) {
-            let nearest = suggestion(&name, known()).map_or(String::new(), |hint| format!("; {hint}"));
-            item.mistake(format!("no input is named `{name}`"), format!("{choices}{nearest}"));
+        if !known.contains(&name.as_str()) {
+            item.mistake(
+                format!("no input is named `{name}`"),
+                format!("the inputs are {}", list_choices(&name, &known)),
+            );
         }
         Some(name)
     };

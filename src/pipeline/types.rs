@@ -12,7 +12,7 @@ use arrow_schema::{DataType, Field, FieldRef, Schema};
 use super::InputSchema;
 use super::input_tables::Section;
 use crate::batch::import::{FieldUses, TYPE_NAMES, conforms, parse_type, struct_fields, type_name};
-use crate::plan::{InputTables, Table, suggestion};
+use crate::plan::{InputTables, Table};
 
 struct Pin {
     path: Vec<String>,
@@ -98,12 +98,7 @@ fn read_pin(table: &Table, key: &str, name: &str, schema: Option<&InputSchema>) 
         }
         (Some((path, _)), Some(parsed)) => return Some((path, parsed.into())),
         (_, None) => table.mistake(key, format!("unknown type `{text}`"), format!("use json, {TYPE_NAMES}")),
-        (None, _) => {
-            let names: Vec<&str> = schema?.columns.fields().iter().map(|field| field.name().as_str()).collect();
-            let hint =
-                suggestion(name, names.iter().copied()).unwrap_or(format!("the columns are {}", names.join(", ")));
-            table.mistake(key, format!("no column `{name}` in {}", schema?.file), hint);
-        }
+        (None, _) => schema?.report_missing(table, key, name),
     }
     None
 }

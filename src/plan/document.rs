@@ -201,3 +201,9 @@ pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> O
         distance(nearest) <= name.chars().count().div_ceil(3) || nearest.contains(name) || name.contains(nearest);
     close.then(|| format!("did you mean `{nearest}`?"))
 }
+
+/// Lists `known` for a hint, followed by the [`suggestion`] for `name` if there is one.
+pub fn list_choices(name: &str, known: &[&str]) -> String {
+    let nearest = suggestion(name, known.iter().copied()).map_or(String::new(), |hint| format!("; {hint}"));
+    known.join(", ") + &nearest
+}

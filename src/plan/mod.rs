@@ -26,7 +26,9 @@ use arrow_schema::FieldRef;
 
 pub use argument::{Argument, Arguments};
 pub use column::{ColumnInfo, ColumnKind, InputColumn};
-pub use document::{EquivalentSettings, Located, Settings, TomlDocument, content_hash, expand_home, suggestion};
+pub use document::{
+    EquivalentSettings, Located, Settings, TomlDocument, content_hash, expand_home, list_choices, suggestion,
+};
 pub use input_rules::{InputRules, Renames};
 pub use input_tables::{InputTable, InputTables};
 pub use interpreter::*;

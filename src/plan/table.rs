@@ -13,7 +13,7 @@ use serde::de::{DeserializeOwned, IntoDeserializer};
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
-use super::document::{Located, TomlDocument, content_hash, suggestion};
+use super::document::{Located, TomlDocument, content_hash, list_choices, suggestion};
 
 impl TomlDocument<'_> {
     /// The file's top-level table.
@@ -142,8 +142,7 @@ impl<'a> Table<'a> {
         let found = choices.iter().find(|(name, _)| *name == word);
         if found.is_none() {
             let names: Vec<&str> = choices.iter().map(|(name, _)| *name).collect();
-            let nearest = suggestion(word, names.iter().copied()).map_or(String::new(), |hint| format!("; {hint}"));
-            self.mistake(key, format!("unknown {key} `{word}`"), format!("use one of {}{nearest}", names.join(", ")));
+            self.mistake(key, format!("unknown {key} `{word}`"), format!("use one of {}", list_choices(word, &names)));
         }
         found.map(|(_, value)| *value)
     }

@@ -4,7 +4,7 @@ use arrow_schema::{DataType, FieldRef};
 
 use super::Scope;
 use crate::batch::ColumnId;
-use crate::plan::{Located, suggestion};
+use crate::plan::{Located, list_choices};
 
 pub(super) enum Resolved {
     StageOutput(ColumnId),
@@ -30,7 +30,6 @@ impl Scope<'_> {
             return None;
         }
         let names = self.names_and_partitions();
-        let nearest = suggestion(&name.value, names.iter().copied()).map_or(String::new(), |hint| format!("; {hint}"));
         let title = format!("no column `{}` in {}", name.value, self.file);
         if names.is_empty() {
             return self.mistake(name, title, "the file has no columns at all; is it empty?");
@@ -45,7 +44,7 @@ impl Scope<'_> {
             return self.mistake(name, title, "only SQL reads a field of a stage's output; use `where` or `compute`");
         }
         let separator = if advice.is_empty() { "" } else { "; " };
-        self.mistake(name, title, format!("{advice}{separator}the columns are {}{nearest}", names.join(", ")))
+        self.mistake(name, title, format!("{advice}{separator}the columns are {}", list_choices(&name.value, &names)))
     }
 
     pub(super) fn names_and_partitions(&self) -> Vec<&str> {
