@@ -5,7 +5,6 @@ use std::collections::BTreeMap;
 use arrow_schema::DataType;
 use serde::Serialize;
 
-use crate::batch::ColumnId;
 use crate::engine::{Engine, StageReport, Startup, Timings};
 use crate::error::Result;
 use crate::interned::Interned;
@@ -89,7 +88,6 @@ pub fn check(file: &PipelineFile, options: &job::Options, warn: &dyn Fn(&str)) -
     };
     let (device, reports) = (engine.device(), Timings::sum(plan, &[engine.timings()]).stages);
 
-    let names = |ids: &[ColumnId]| ids.iter().map(|&id| plan.column(id).name.clone()).collect();
     let stages = plan.stages.iter().zip(reports).enumerate();
     let schema = dry_run.checked.sink.schema();
     let columns = schema.fields().iter();
@@ -105,8 +103,8 @@ pub fn check(file: &PipelineFile, options: &job::Options, warn: &dyn Fn(&str)) -
                 device,
                 seconds,
                 details,
-                reads: names(&uses.reads),
-                writes: names(&uses.writes),
+                reads: plan.column_names(&uses.reads),
+                writes: plan.column_names(&uses.writes),
                 only: plan.input_tables.only(index),
             })
             .collect(),

@@ -69,9 +69,14 @@ pub struct Resources {
 }
 
 impl Resources {
+    /// `--threads`, or else the number of cores.
+    pub fn thread_count(&self) -> usize {
+        self.threads.unwrap_or_else(cores)
+    }
+
     /// The host memory budget.
     pub fn memory_bytes(&self) -> usize {
-        let default = || default_memory(self.threads.unwrap_or_else(cores), memory::allowed_bytes);
+        let default = || default_memory(self.thread_count(), memory::allowed_bytes);
         self.memory.map_or_else(default, |bytes| bytes as usize)
     }
 

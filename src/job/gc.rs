@@ -9,7 +9,7 @@ use super::data_file::DataFile;
 use super::folder::OutputFolder;
 use super::inventory::Inventory;
 use super::name_list::abbreviated;
-use super::record::{Record, part_of};
+use super::record::{Record, RecordedFile, part_of};
 use super::status::DatasetStatus;
 use super::{failpoint, parallel, shuffle};
 use crate::error::{Error, Result};
@@ -54,16 +54,19 @@ pub fn remove_other_pipelines(folder: &OutputFolder, inventory: &Inventory, clai
         || listed_now.iter().chain(&inventory.records.intact).filter(|record| *record.fingerprint != claim.fingerprint);
     let files = || others().flat_map(|record| &record.files);
 
-    let unpublished: HashSet<String> = folder.temp.names()?.into_iter().collect();
-    for file in files().filter(|file| unpublished.contains(&file.temporary)) {
-        folder.temp.revoke(&file.temporary)?;
-    }
+    revoke_unpublished(folder, files())?;
     let mut names: Vec<&str> = files().map(|file| file.name.as_str()).collect();
     names.sort_unstable();
     names.dedup();
     tracing::info!(files = names.len(), "removing the output of other pipelines");
     let ids: HashSet<&str> = others().map(|record| record.id.as_str()).collect();
     remove_outputs(folder, inventory, &names, |record| !ids.contains(record.id.as_str()))
+}
+
+/// Keeps other processes from publishing those of `files` that are still in the temporary folder.
+pub fn revoke_unpublished<'a>(folder: &OutputFolder, files: impl Iterator<Item = &'a RecordedFile>) -> Result<()> {
+    let unpublished: HashSet<String> = folder.temp.names()?.into_iter().collect();
+    files.filter(|file| unpublished.contains(&file.temporary)).try_for_each(|file| folder.temp.revoke(&file.temporary))
 }
 
 /// The outputs that `--prune` would remove, or under a global shuffle the inputs whose rows it would. Without `force`, it

@@ -2,7 +2,7 @@
 
 use super::parallel;
 use crate::cancel::Cancel;
-use crate::engine::{Resources, cores};
+use crate::engine::Resources;
 use crate::error::Result;
 use crate::memory::MIB;
 
@@ -20,7 +20,7 @@ pub struct InputPool {
 impl InputPool {
     pub fn new(resources: &Resources, cancel: &Cancel) -> Self {
         let max_threads = resources.memory_bytes() / MEMORY_PER_THREAD;
-        Self { max_threads, cores: resources.threads.unwrap_or_else(cores), cancel: cancel.clone() }
+        Self { max_threads, cores: resources.thread_count(), cancel: cancel.clone() }
     }
 
     /// Maps `files` in order, with a call that reads a little of each and so mostly waits.

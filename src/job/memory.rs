@@ -3,7 +3,7 @@
 use super::passes::scratch::Frames;
 use super::runner::Runner;
 use super::state::JobState;
-use crate::engine::{OutputNeeds, PROGRAM_BYTES, Resources, cores, memory_limit};
+use crate::engine::{OutputNeeds, PROGRAM_BYTES, Resources, memory_limit};
 use crate::error::Result;
 use crate::memory::{MIB, Workspace};
 use crate::pipeline::CheckedPipeline;
@@ -60,7 +60,7 @@ pub fn workspaces(state: &JobState, runner: &Runner, tasks: usize, buffers: usiz
         (memory_limit(resources)?, PROGRAM_BYTES + if has_used_gpu { GPU_LEFTOVER_BYTES } else { 0 });
     // The rest is for what the allocator holds on to.
     let usable = memory.saturating_sub(program + fixed_bytes(state, resources)).max(memory / 4) / 3 * 2;
-    let wanted = resources.threads.unwrap_or_else(cores).min(tasks);
+    let wanted = resources.thread_count().min(tasks);
     let threads = wanted.min(usable / (MIN_WORKSPACE_BYTES + buffers)).max(1);
     Ok((threads, workspace(state, (usable / threads).saturating_sub(buffers).max(MIN_WORKSPACE_BYTES / 2))))
 }

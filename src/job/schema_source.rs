@@ -48,11 +48,9 @@ impl SchemaSource {
 
     /// The same schema, tied to a file that is among the inputs now, so that a run with `--overwrite` keeps it too.
     pub fn renewed(&self, inputs: &InputFiles) -> Self {
-        let readable = || inputs.files.iter().find_map(|(name, file)| Some((name, file.as_ref().ok()?)));
-        let Some((name, file)) = inputs.entry(&self.name).map(|file| (&self.name, file)).or_else(readable) else {
-            return self.clone();
-        };
-        Self { name: name.clone(), identity: file.identity.clone(), schema: self.schema.clone() }
+        let same = inputs.entry(&self.name).map(|file| (self.name.as_str(), file));
+        let Some((name, file)) = same.or_else(|| inputs.readable().next()) else { return self.clone() };
+        Self { name: name.to_owned(), identity: file.identity.clone(), schema: self.schema.clone() }
     }
 
     /// Whether the file is still among the inputs, unchanged.

@@ -156,6 +156,10 @@ impl Plan {
         &self.columns[id.0]
     }
 
+    pub fn column_names(&self, ids: &[ColumnId]) -> Vec<String> {
+        ids.iter().map(|&id| self.column(id).name.clone()).collect()
+    }
+
     /// The column that has the name of `old` after a stage: one that it writes in that place, or else `old`.
     pub fn replacement(&self, planned: &PlannedStage, old: ColumnId) -> ColumnId {
         planned.writes.iter().copied().find(|&new| self.column(new).name == self.column(old).name).unwrap_or(old)

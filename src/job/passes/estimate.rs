@@ -99,9 +99,9 @@ fn sample_files<'a>(state: &'a JobState) -> Result<Vec<SampledFile<'a>>> {
     let (plan, mut sample) = (&state.planned.checked.plan, Vec::new());
     let tables = plan.input_tables.all().len();
     for table in 0..tables {
-        let files = state.status.inputs.files.iter().filter(|(name, _)| plan.input_tables.index_of(name) == table);
-        let files: Vec<(&str, &Entry)> =
-            files.filter_map(|(name, file)| Some((&name[..], file.as_ref().ok()?))).collect();
+        let files = Vec::from_iter(
+            state.status.inputs.readable().filter(|(name, _)| plan.input_tables.index_of(name) == table),
+        );
         let step = files.len().div_ceil(SAMPLED_FILES.div_ceil(tables)).max(1);
         let chosen: Vec<_> = files.iter().copied().step_by(step).collect();
         let rows =

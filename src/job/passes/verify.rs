@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::scan::{EntryMaker, ScanPlan, ScanStatus, ScannedBatch, ScannedPart, ScannedRows};
 use super::status::PassStatus;
 use crate::batch::{BadRow, Batch, BatchCounts};
-use crate::engine::{DeviceChoice, Engine, Observer, Output, PartOutput, PartReaders, Resources, Startup};
+use crate::engine::{Engine, Observer, Output, PartOutput, PartReaders, Resources, Startup};
 use crate::error::{Error, Result};
 use crate::job::name_list::abbreviated;
 use crate::job::passes::scratch::ScratchFile;
@@ -114,11 +114,10 @@ fn scan_again<'a>(
     if parts.is_empty() {
         return Ok(Vec::new());
     }
-    let (whole, resources) =
-        (&state.planned.checked.plan, Resources { device: DeviceChoice::Cpu, ..resources.clone() });
+    let whole = &state.planned.checked.plan;
     let plan = ScanPlan::new(&state.planned.checked, status);
-    let needs = memory::with_job_needs(plan.needs.clone(), 0, state, &resources);
-    let engine = Engine::new(&mut Startup::begin(&resources), &plan.plan, &needs)?;
+    let needs = memory::with_job_needs(plan.needs.clone(), 0, state, resources);
+    let engine = Engine::new(&mut Startup::begin(resources), &plan.plan, &needs)?;
     let again = ScanningAgain { state, status, plan: &plan, parts, outcomes: Mutex::default() };
     engine.run(&again, &again, observer, &state.folder.cancel)?;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::range_reader::min_step_bytes;
 use super::scattered::ROW_HEADER_BYTES;
 use super::status::FILE_BYTES;
-use crate::engine::{OutputMemory, Resources, cores};
+use crate::engine::{OutputMemory, Resources};
 use crate::error::Result;
 use crate::gpu::HostPool;
 use crate::job::mix::quotas;
@@ -61,7 +61,7 @@ pub fn estimate(state: &JobState, sample: &[SampledFile], resources: &Resources)
     let file_bytes = files.map_or((FILE_BYTES as f64 / sink.stored_share()) as u64, |files| bytes / files as u64);
     let step_bytes = min_step_bytes(state.status.inputs.files.len(), !matches!(state.folder.root, Location::Local(_)));
     let of_a_thread = step_bytes + if sink.packs() { file_bytes } else { 0 };
-    let spill_bytes = bytes.min(of_a_thread * resources.threads.unwrap_or_else(cores) as u64);
+    let spill_bytes = bytes.min(of_a_thread * resources.thread_count() as u64);
     Ok(ShuffleEstimate { scratch_bytes: bytes, spill_bytes })
 }
 

@@ -1,6 +1,6 @@
 //! Removes the scattered files that are of no more use, and the records of inputs that are pruned.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use crate::error::Result;
@@ -97,12 +97,11 @@ pub fn conclude(state: &JobState) -> Result<bool> {
     remove_files(state, status.inventory.scattered.keys())?;
 
     // A slower run publishes its record, and then looks for the scattered files. So it either fails, or is found here.
-    let (records, unpublished) =
-        (folder.records.list_all()?.intact, HashSet::<String>::from_iter(folder.temp.names()?));
-    let files = records.iter().filter(|record| is_outdated(record)).flat_map(|record| &record.files);
-    files
-        .filter(|file| unpublished.contains(&file.temporary))
-        .try_for_each(|file| folder.temp.revoke(&file.temporary))?;
+    let records = folder.records.list_all()?.intact;
+    gc::revoke_unpublished(
+        folder,
+        records.iter().filter(|record| is_outdated(record)).flat_map(|record| &record.files),
+    )?;
     Ok(true)
 }
 

@@ -30,7 +30,7 @@ use super::status::DatasetStatus;
 use super::work_list::{WorkList, file_names};
 use super::{checksum, parallel, passes, shuffle};
 use crate::cancel::Cancel;
-use crate::engine::{Observer, Resources};
+use crate::engine::{DeviceChoice, Observer, Resources};
 use crate::error::Result;
 use crate::pipeline::PipelineFile;
 use compare::Comparison;
@@ -45,6 +45,7 @@ pub fn verify(
     cancel: &Cancel,
 ) -> Result<VerifyReport> {
     let folder = OutputFolder::new(pipeline.output()?, cancel);
+    let resources = &Resources { device: DeviceChoice::Cpu, ..resources.clone() };
     let pool = InputPool::new(resources, cancel);
     let mut state = JobState::load(pipeline, &folder, &pool, Claim::latest(&folder)?, Takeover::Never)?;
     let not_recomputed = user_code::not_recomputed(&state.planned.checked);
@@ -86,7 +87,7 @@ pub fn verify(
         // No part can be recomputed without its verdicts.
         sampled.clear();
     }
-    for (record, comparison) in sample::recompute(&state, &sampled, resources, observer, cancel)? {
+    for (record, comparison) in sample::recompute(&state, &sampled, resources, observer)? {
         // The digests of a global shuffle allow no rounding, and kernels that have failed an audit, in any of the part's
         // passes, get no benefit of the doubt.
         let is_strict = record.scattered.is_some() && audit_marks.cast_doubt_on(record, &state.status);

@@ -10,9 +10,7 @@ use super::compare::{Comparison, scratch_failed};
 use super::rules::ComparisonRules;
 use crate::batch::{BadRow, Batch, BatchCounts};
 use crate::cancel::Cancel;
-use crate::engine::{
-    DeviceChoice, Engine, Observer, Output, OutputMemory, PartOutput, PartReaders, Resources, Startup,
-};
+use crate::engine::{Engine, Observer, Output, OutputMemory, PartOutput, PartReaders, Resources, Startup};
 use crate::error::{Error, Result};
 use crate::job::memory::output_needs;
 use crate::job::passes::plans;
@@ -36,16 +34,14 @@ pub fn recompute<'a>(
     records: &'a [Arc<Record>],
     resources: &Resources,
     observer: &dyn Observer,
-    cancel: &Cancel,
 ) -> Result<Vec<(&'a Arc<Record>, Result<Comparison>)>> {
     if records.is_empty() {
         return Ok(Vec::new());
     }
-    let resources = Resources { device: DeviceChoice::Cpu, ..resources.clone() };
-    let needs = output_needs(state, &resources);
+    let needs = output_needs(state, resources);
     let plan = plans::for_verifying(&state.planned.checked.plan);
-    let engine = Engine::new(&mut Startup::begin(&resources), &plan, &needs)?;
-    let outcomes = Mutex::default();
+    let engine = Engine::new(&mut Startup::begin(resources), &plan, &needs)?;
+    let (outcomes, cancel) = (Mutex::default(), &state.folder.cancel);
     let rules = ComparisonRules::of(&plan, &state.planned.checked.sink);
     let recomputation =
         Recomputation { state, records, rules, memory: engine.output_memory(), cancel, outcomes: &outcomes };

@@ -31,8 +31,9 @@ pub fn not_recomputed(CheckedPipeline { plan, sink, .. }: &CheckedPipeline) -> V
     let made = Vec::from_iter(made_by_user_code(plan));
     let affects_all = made.iter().any(|id| read.contains(id) || is_merged(id));
     let stages = (1..).zip(&plan.stages).filter(|(_, planned)| planned.stage.runs_user_code());
-    let names = |ids: &[ColumnId]| ids.iter().map(|&id| plan.column(id).name.clone()).collect();
-    stages.map(|(stage, planned)| NotRecomputed { stage, columns: names(&planned.writes), affects_all }).collect()
+    stages
+        .map(|(stage, planned)| NotRecomputed { stage, columns: plan.column_names(&planned.writes), affects_all })
+        .collect()
 }
 
 pub fn made_by_user_code(plan: &Plan) -> impl Iterator<Item = ColumnId> {
