@@ -71,7 +71,9 @@ enum Command {
 /// `arguments` start with the program's name.
 pub fn main(arguments: Vec<OsString>, interpreter: Option<Arc<dyn Interpreter>>) -> ExitCode {
     panics::silence_caught_panics();
-    _ = interpreter.map(|interpreter| options::INTERPRETER.set(interpreter));
+    if let Some(interpreter) = interpreter {
+        _ = options::INTERPRETER.set(interpreter);
+    }
     let parsed = Cli::command().try_get_matches_from(&arguments).and_then(|matches| {
         let json = matches.subcommand().is_some_and(|(_, flags)| matches!(flags.try_get_one("json"), Ok(Some(true))));
         let slots = matches.subcommand().and_then(|(_, flags)| flags.try_get_one::<NonZeroUsize>("slots").ok()?);

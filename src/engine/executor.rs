@@ -123,7 +123,9 @@ impl Executor {
         };
         let on_slot = &self.placed.on_slot;
         on_host(batch, 0..on_slot.start)?;
-        on_slot.clone().take(1).try_for_each(|first| self.run_host_step(first, batch, timer))?;
+        if !on_slot.is_empty() {
+            self.run_host_step(on_slot.start, batch, timer)?;
+        }
         if !on_slot.is_empty() || batch.has_encoded_column() || self.encoders_for(batch).next().is_some() {
             let mut lease = timer.time(Step::SlotWait, lease)?;
             let gpu = lease.gpu();

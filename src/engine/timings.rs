@@ -80,19 +80,17 @@ impl Timings {
 }
 
 impl StageReport {
-    /// The key of the detail that says why a stage is not on the run's GPU.
-    pub const WHY_CPU: &str = "why_cpu";
-
     pub(super) fn new(planned: &PlannedStage, device: &str) -> Self {
         let details = planned.stage.details().into_iter().map(|(name, fact)| (name.to_owned(), fact)).collect();
         let counts = planned.empty_counts();
         Self { op: planned.op.to_owned(), device: device.to_owned(), seconds: 0.0, counts, details }
     }
 
+    /// `reason` says why the stage is not on the run's GPU, and is empty if the run has none.
     pub(super) fn on_cpu(planned: &PlannedStage, reason: &str) -> Self {
         let mut report = Self::new(planned, "cpu");
         if !reason.is_empty() {
-            report.details.insert(Self::WHY_CPU.to_owned(), reason.to_owned());
+            report.details.insert("why_cpu".to_owned(), reason.to_owned());
         }
         report
     }

@@ -16,9 +16,10 @@ pub fn mark(folder: &OutputFolder, fingerprint: &str) -> Result<()> {
 
 pub fn was_complete(folder: &OutputFolder, claim: &Claim) -> Result<bool> {
     // The mark is written before the manifest changes, so reading in this order cannot miss both.
-    let is_complete = |manifest: Manifest| manifest.complete && manifest.fingerprint == claim.fingerprint;
-    let says_complete =
-        if let Stored::Intact(manifest) = Manifest::read_from(folder)? { is_complete(manifest) } else { false };
+    let says_complete = match Manifest::read_from(folder)? {
+        Stored::Intact(manifest) => manifest.complete && manifest.fingerprint == claim.fingerprint,
+        _ => false,
+    };
     Ok(says_complete || location(folder, &claim.fingerprint).lookup()?.is_some())
 }
 

@@ -44,7 +44,9 @@ impl Inventory {
         let mut files: BTreeMap<_, _> = files.into_iter().map(|file| (file.name.clone(), file)).collect();
 
         for mark in &marks.intact {
-            files.get_mut(&mark.file).into_iter().for_each(|file| mark.apply_to(file));
+            if let Some(file) = files.get_mut(&mark.file) {
+                mark.apply_to(file);
+            }
         }
         Ok(Self { files, records, marks, scattered })
     }

@@ -9,7 +9,9 @@ use crate::store::{Entry, Location};
 
 /// It is no error, because two inputs may take different rows of one file, through filters with `only`.
 pub fn overlap_warning(inputs: &InputFiles, tables: &InputTables) -> Option<String> {
-    (tables.all().len() > 1).then_some(())?;
+    if tables.all().len() == 1 {
+        return None;
+    }
     // Following links takes calls to the system, so it is done only for sizes that several tables have.
     let mut by_size: HashMap<u64, Vec<(&str, &Entry)>> = HashMap::new();
     inputs.readable().for_each(|(name, file)| by_size.entry(file.size).or_default().push((name, file)));

@@ -91,7 +91,9 @@ pub fn lines_to_keep(before: &Schema, changes: &[Change], tables: &InputTables) 
     let can_keep = |Change { before, after, .. }: &Change| {
         before.as_ref().is_none_or(|before| !before.data_type().is_null() && type_name(before) != type_name(after))
     };
-    changes.iter().all(can_keep).then_some(())?;
+    if !changes.iter().all(can_keep) {
+        return None;
+    }
     let quoted = |text: &str| toml::Value::from(text).to_string();
     let pin = |(name, field): &(String, FieldRef)| format!("{} = {}", quoted(name), quoted(&type_name(field)));
     let mut pins: Vec<String> = changes.iter().filter_map(|change| change.to_pin.as_ref()).map(pin).collect();

@@ -61,7 +61,9 @@ fn for_each(
         let read = |file: &&Entry| FileTypes::read_if_small(file, rules, depth, SMALL_TYPES_BYTES);
         let all = if let Depth::Whole { .. } = depth { pool.map_on_cores(files, read) } else { pool.map(files, read) };
         for (file, small) in files.iter().zip(all?) {
-            _ = small.and_then(|small| small.map_or_else(|| FileTypes::read(file, rules, depth), Ok)).map(&mut add);
+            if let Ok(types) = small.transpose().unwrap_or_else(|| FileTypes::read(file, rules, depth)) {
+                add(types);
+            }
             pool.cancel.check()?;
         }
     }

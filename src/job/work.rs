@@ -125,7 +125,9 @@ impl PartOutput<EncodedRows> for PartFiles<'_> {
     fn write(&mut self, batch: EncodedRows, counts: &BatchCounts, bad_rows: &[BadRow]) -> Result<()> {
         self.counts.add_batch(counts);
         bad_rows.iter().try_for_each(|bad| self.list(bad))?;
-        self.rejected.as_mut().zip(batch.rejected).map_or(Ok(()), |(writer, rows)| writer.write(rows))?;
+        if let Some((writer, rows)) = self.rejected.as_mut().zip(batch.rejected) {
+            writer.write(rows)?;
+        }
         self.writer.write(batch.kept)
     }
 
@@ -135,7 +137,9 @@ impl PartOutput<EncodedRows> for PartFiles<'_> {
 
     fn finish(self: Box<Self>) -> Result<()> {
         let Self { parts, item, verdicts, writer, rejected, files, bad_rows, mut counts } = *self;
-        verdicts.map_or(Ok(()), |verdicts| verdicts.fill_funnel(&mut counts))?;
+        if let Some(verdicts) = verdicts {
+            verdicts.fill_funnel(&mut counts)?;
+        }
         let (sink, folder) = (parts.sink, parts.committer.folder);
         let (written, scattered) = match parts.pass {
             Pass::Scatter => {
@@ -144,7 +148,7 @@ impl PartOutput<EncodedRows> for PartFiles<'_> {
                 counts.add_written(&written);
                 // Unlike the batches' counts, these totals include the copies that a mix adds.
                 counts.tokens = shuffle.splits.iter().map(|(_, totals)| totals.tokens).sum();
-                (written, Some(Scattered::write(shuffle, sink, (folder, &parts.upload_limit), &item.part.name)?))
+                (written, Some(Scattered::write(shuffle, sink, folder, &parts.upload_limit, &item.part.name)?))
             }
             _ => {
                 let written = writer.finish()?;

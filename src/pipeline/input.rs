@@ -27,7 +27,9 @@ impl InputPath {
 }
 
 pub(super) fn paths(Section { name, table: input, is_usable }: &Section) -> Option<Vec<InputPath>> {
-    is_usable.then_some(())?;
+    if !is_usable {
+        return None;
+    }
     let Some(path) = input.item("path") else {
         let place = if name.is_empty() { "[input], or pass --input" } else { "this [[input]]" };
         input.mistake("path", "the input has no `path`", format!("add `path = \"corpus/\"` under {place}"));

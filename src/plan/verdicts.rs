@@ -62,7 +62,9 @@ impl Verdicts {
             return Ok(());
         }
         for (row, reason) in reasons.into_iter().enumerate() {
-            reason.into_iter().for_each(|reason| batch.drop_row(row, reason));
+            if let Some(reason) = reason {
+                batch.drop_row(row, reason);
+            }
         }
         Ok(())
     }

@@ -56,15 +56,16 @@ fn headline(report: &Report) -> String {
 
 /// Empty unless the job has several passes, and the run worked in any.
 fn pass_table(report: &Report) -> Vec<String> {
-    let mut lines =
-        Vec::from_iter(report.passes.iter().any(|it| it.progress.tasks_done > 0).then(|| "Passes:".to_owned()));
     let passes = report.passes.iter().filter(|pass| pass.progress.tasks_done > 0);
-    lines.extend(passes.map(|pass| {
+    let mut lines = Vec::from_iter(passes.map(|pass| {
         let (done, seconds) = (plural(pass.progress.tasks_done as u64, "task"), pass.progress.seconds);
         let (skipped, written) =
             (HumanCount(pass.progress.tasks_skipped as u64), DecimalBytes(pass.progress.bytes_written));
         format!("  {:<10} {seconds:>9.3} s  {done} done, {skipped} up to date, {written} written", pass.name)
     }));
+    if !lines.is_empty() {
+        lines.insert(0, "Passes:".to_owned());
+    }
     lines
 }
 

@@ -29,16 +29,18 @@ impl PassStatus {
         earlier: &EarlierOutputs,
     ) -> Result<Self> {
         let (plan, mut status) = (&planned.checked.plan, Self::default());
-        let scan = |pass, status: &Self| ScanStatus::read(pass, folder, planned, inputs, status.sources().last());
+        let scan = |pass, index, status: &Self| {
+            ScanStatus::read(pass, index, folder, planned, inputs, status.sources().last())
+        };
         for (nth, (index, dedup)) in Dedup::all(plan).into_iter().enumerate() {
-            let signed = scan((Pass::Dedup(nth, DedupStep::Sign), index), &status)?;
+            let signed = scan(Pass::Dedup(nth, DedupStep::Sign), index, &status)?;
             status.dedups.push(DedupStatus::read(nth, dedup, signed, earlier.of(nth), folder)?);
             if !status.are_done() {
                 return Ok(status);
             }
         }
         if let Some(mix) = &planned.checked.sink.mix {
-            let counted = scan((Pass::Count, plan.stages.len()), &status)?;
+            let counted = scan(Pass::Count, plan.stages.len(), &status)?;
             status.mix = Some(MixStatus::read(mix, counted, &planned.claim, folder)?);
         }
         Ok(status)

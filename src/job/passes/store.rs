@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use twox_hash::XxHash3_128;
 
+use super::Pass;
 use super::scratch::{ScratchFile, ScratchWriter};
 use crate::error::{Error, Result};
 use crate::job::claim::Claim;
@@ -75,7 +76,7 @@ pub struct OpenTask {
 }
 
 impl<'a> PassFolder<'a> {
-    pub fn new(folder: &'a OutputFolder, pass: impl ToString) -> Self {
+    pub fn new(folder: &'a OutputFolder, pass: Pass) -> Self {
         Self { folder, location: folder.passes().join(&pass.to_string()) }
     }
 

@@ -27,7 +27,8 @@ pub fn verify_passes<'a>(
     state: &'a JobState,
     sampled: &HashSet<&str>,
     is_in_doubt: impl Fn(&Producer) -> bool,
-    (resources, observer): (&Resources, &dyn Observer),
+    resources: &Resources,
+    observer: &dyn Observer,
     report: &mut VerifyReport,
 ) -> Result<Vec<(&'a str, &'a Part)>> {
     let (passes, mut wrong) = (&state.status.passes, Vec::new());
@@ -54,7 +55,7 @@ pub fn verify_passes<'a>(
                 wrong.push((facts.input.as_str(), &facts.part));
             }
         } else if are_earlier_stages_right {
-            wrong.extend(scan_again(state, scan, &parts, &is_in_doubt, (resources, observer), report)?);
+            wrong.extend(scan_again(state, scan, &parts, &is_in_doubt, resources, observer, report)?);
         }
     }
     Ok(wrong)
@@ -108,7 +109,8 @@ fn scan_again<'a>(
     status: &ScanStatus,
     parts: &[&'a ScannedPart],
     is_in_doubt: impl Fn(&Producer) -> bool,
-    (resources, observer): (&Resources, &dyn Observer),
+    resources: &Resources,
+    observer: &dyn Observer,
     report: &mut VerifyReport,
 ) -> Result<Vec<(&'a str, &'a Part)>> {
     if parts.is_empty() {

@@ -116,7 +116,9 @@ impl Run<'_> {
         let engine = if self.lists_work_later() {
             let (plan, needs) = (&planned.checked.plan, memory::output_needs(&self.state, runner.resources()));
             let overwrites = planned.has_new_claim && !self.state.status.inventory.files.is_empty();
-            overwrites.then(|| runner.start_engine(&plans::for_checking(plan), &needs)).transpose()?;
+            if overwrites {
+                runner.start_engine(&plans::for_checking(plan), &needs)?;
+            }
             None
         } else {
             self.start_writing(runner)?

@@ -43,8 +43,12 @@ pub(super) fn list_work(state: &JobState, options: &Options) -> Result<WorkList>
 
 /// Other weights use the counts that are there. If those show that the mix cannot be drawn, the old dataset must stay.
 fn check_new_mix(JobState { folder, planned, status, .. }: &JobState) -> Result<()> {
-    let is_counted = planned.has_new_claim && status.passes.waiting_for() == Some(Pass::Mix);
-    status.passes.mix.iter().filter(|_| is_counted).try_for_each(|mix| mix.supply(&folder.cancel).map(drop))
+    match &status.passes.mix {
+        Some(mix) if planned.has_new_claim && status.passes.waiting_for() == Some(Pass::Mix) => {
+            mix.supply(&folder.cancel).map(drop)
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Refuses to mix the output of two pipelines.

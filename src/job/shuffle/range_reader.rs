@@ -20,7 +20,7 @@ use crate::sink::{ALL_KEYS, Keys, Sorter, WriterContext};
 const MIN_LOCAL_READ_BYTES: u64 = SECTION_BYTES / 2;
 const MIN_REMOTE_READ_BYTES: u64 = MIB as u64;
 /// Bounds the temporary files of one thread.
-pub const MAX_STEP_BYTES: u64 = 2 << 30;
+const MAX_STEP_BYTES: u64 = 2 << 30;
 /// So many parts are opened at once if they are on a server.
 const PARTS_READ_AHEAD: usize = 8;
 

@@ -58,7 +58,8 @@ impl Scattered {
     pub fn write(
         shuffle: PartShuffle,
         sink: &Sink,
-        (folder, upload_limit): (&OutputFolder, &UploadLimit),
+        folder: &OutputFolder,
+        upload_limit: &UploadLimit,
         part: &str,
     ) -> Result<(Self, SealedFile)> {
         let (name, mut file) = PassFolder::new(folder, Pass::Scatter).create_file(&digest(part), upload_limit)?;

@@ -104,9 +104,8 @@ impl ShuffleStatus {
 
     /// Whether it is the record of a data file that was made from the present rows of its split.
     pub fn accepts(&self, record: &Record) -> bool {
-        let split =
-            |gathered: &Gathered| self.splits.get(gathered.split).is_some_and(|it| it.digest == gathered.digest);
-        record.gathered.as_ref().is_some_and(|gathered| split(gathered))
+        let Some(gathered) = &record.gathered else { return false };
+        self.splits.get(gathered.split).is_some_and(|split| split.digest == gathered.digest)
     }
 
     pub fn files(&self) -> impl Iterator<Item = DataFileId> {

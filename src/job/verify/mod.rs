@@ -73,8 +73,7 @@ pub fn verify(
     let problems_before = report.problems.len();
     let names = sampled.iter().map(|record| record.part.name.as_str()).collect();
     let is_in_doubt = |producer: &_| audit_marks.distrust(producer);
-    let mut wrong_parts =
-        passes::verify::verify_passes(&state, &names, is_in_doubt, (resources, observer), &mut report)?;
+    let mut wrong_parts = passes::verify::verify_passes(&state, &names, is_in_doubt, resources, observer, &mut report)?;
     let have_passes_problems = report.problems.len() > problems_before;
     // The scores and labels that were stored with wrong keys may be wrong too, and no verdict would show that.
     let wrong_names: HashSet<&str> = wrong_parts.iter().map(|(_, part)| part.name.as_str()).collect();

@@ -28,7 +28,8 @@ const MODEL_SUFFIXES: [&str; 5] = ["json", "safetensors", "bin", "txt", "model"]
 pub fn prepare(
     stage: &Table,
     args: &mut Arguments,
-    (inputs, outputs): (&[Located<String>], &[OutputColumn]),
+    inputs: &[Located<String>],
+    outputs: &[OutputColumn],
     scope: &Scope,
 ) -> Option<()> {
     let ([input], [output]) = (inputs, outputs) else {

@@ -39,7 +39,7 @@ pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
     let ((module, name), mut args, outputs) = (function?, args?, outputs?);
     table.record("function", &name);
     if is_model {
-        model::prepare(table, &mut args, (&names?, &outputs), scope)?;
+        model::prepare(table, &mut args, &names?, &outputs, scope)?;
     } else {
         args.iter().for_each(|(key, value)| table.record(&format!("args.{key}"), value));
     }

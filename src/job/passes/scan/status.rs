@@ -45,7 +45,8 @@ pub(super) struct ScanTask<'a> {
 
 impl ScanStatus {
     pub fn read(
-        (pass, index): (Pass, usize),
+        pass: Pass,
+        index: usize,
         folder: &OutputFolder,
         planned: &PlannedJob,
         inputs: &InputFiles,
