@@ -92,7 +92,7 @@ impl AuditMarks {
 }
 
 /// Names the files that are in doubt, if there are any.
-pub fn doubt(files: &[String]) -> Option<String> {
+pub fn doubt_warning(files: &[String]) -> Option<String> {
     (!files.is_empty()).then(|| {
         format!(
             "kernels that failed an audit also made these files in data/, which `rocpipe verify` will recompute: {}",
@@ -103,7 +103,7 @@ pub fn doubt(files: &[String]) -> Option<String> {
 
 /// Adds the way out to the error of a failed audit. `in_doubt` is `None` if the output folder could not be read after it.
 pub fn advise(error: Error, in_doubt: Option<&[String]>) -> Error {
-    let finished = match in_doubt.map(doubt) {
+    let finished = match in_doubt.map(doubt_warning) {
         Some(Some(doubt)) => format!("The {doubt}."),
         Some(None) => "These kernels made no finished file.".to_owned(),
         None => "Every finished file that these kernels made is in doubt.".to_owned(),

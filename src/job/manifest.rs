@@ -172,7 +172,7 @@ impl Manifest {
         }
         let differs = stored.is_none_or(|stored| stored != *self);
         // Megatron's lists are written first, so that they are right whenever the manifest says complete.
-        super::data_path::save(folder, &self.files)?;
+        super::megatron_lists::save(folder, &self.files)?;
         if differs {
             let mut text = serde_json::to_vec_pretty(self).map_err(json::encoding_failed)?;
             text.push(b'\n');

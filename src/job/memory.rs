@@ -16,7 +16,7 @@ pub(super) const BYTES_PER_INPUT: usize = 4 << 10;
 /// What it holds in addition for each commit record that it will replace or remove.
 const BYTES_PER_OLD_RECORD: usize = 2 << 10;
 /// And for each part of each scan.
-const BYTES_PER_SIGNED_PART: usize = 3 << 10;
+const BYTES_PER_SCANNED_PART: usize = 3 << 10;
 /// What a GPU's runtime has grown by in an earlier pass, and does not give back, as measured with CUDA 13.
 const GPU_LEFTOVER_BYTES: usize = 28 * MIB;
 /// With less than this, a task would mostly spill.
@@ -44,11 +44,11 @@ fn fixed_bytes(state: &JobState, resources: &Resources) -> usize {
     let old_records = status.inventory.records.intact.len() - status.current().count();
     let parts =
         status.passes.sources().next().map_or(0, |first| first.scan().parts.len()).max(status.inputs.files.len());
-    let signed_parts = parts * scans + state.earlier.parts();
+    let scanned_parts = parts * scans + state.earlier.parts();
     let shuffled_files = status.shuffle.as_ref().map_or(0, |shuffle| shuffle.files().count());
     (status.inputs.files.len() + shuffled_files) * BYTES_PER_INPUT
         + old_records * BYTES_PER_OLD_RECORD
-        + signed_parts * BYTES_PER_SIGNED_PART
+        + scanned_parts * BYTES_PER_SCANNED_PART
         + upload_bytes(state, resources)
 }
 

@@ -19,7 +19,7 @@ impl OpenFiles {
         names.into_iter().map(create).collect::<Result<_>>().map(Self)
     }
 
-    pub fn lend(&self) -> impl Iterator<Item = Box<dyn Write + Send>> {
+    pub fn writers(&self) -> impl Iterator<Item = Box<dyn Write + Send>> {
         self.0.iter().map(|(_, file)| Box::new(file.clone()) as _)
     }
 

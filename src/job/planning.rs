@@ -12,7 +12,7 @@ use super::overlap::overlap_warning;
 use super::schema_changes::{self, Change};
 use super::schema_source::SchemaSource;
 use super::survey;
-use super::training_set::misleading_folder;
+use super::training_set::misleading_name_warning;
 use super::upstream_warnings::upstream_warnings;
 use crate::batch::import::{FieldIndex, FieldUse, is_json, merge_fields};
 use crate::error::{Error, Result};
@@ -74,7 +74,7 @@ impl PlannedJob {
     ) -> Result<Self> {
         let mut planned = Self::plan(pipeline, inputs, existing, takeover, pool)?;
         planned.warnings.extend(overlap_warning(inputs, pipeline.input_tables()));
-        planned.warnings.extend(misleading_folder(inputs, &planned.checked.sink));
+        planned.warnings.extend(misleading_name_warning(inputs, &planned.checked.sink));
         planned.warnings.extend(upstream_warnings(inputs, &planned.checked));
         Ok(planned)
     }

@@ -61,7 +61,7 @@ impl TrainingSet {
 }
 
 /// Tells of a folder whose name makes `datasets.load_dataset` put the rows of one split into another.
-pub(super) fn misleading_folder(inputs: &InputFiles, sink: &Sink) -> Option<String> {
+pub(super) fn misleading_name_warning(inputs: &InputFiles, sink: &Sink) -> Option<String> {
     let held_out = sink.splits.names.get(TRAIN + 1..).filter(|_| sink.suffixes() == [".parquet"])?;
     let has = |name: &str, words: &[&str]| {
         name.split(|c: char| "/-._ ".contains(c) || c.is_ascii_digit()).any(|word| words.contains(&word))

@@ -12,7 +12,7 @@ use super::record::Counts;
 use super::report::Report;
 use super::state::JobState;
 use super::status::DatasetStatus;
-use super::{data_path, failed_audit};
+use super::{failed_audit, megatron_lists};
 use crate::batch::{ColumnId, StageCounts};
 use crate::plan::{Plan, Verdicts};
 use crate::sink::{self, ROWS_WITHOUT_SPLIT_BY, ROWS_WITHOUT_TOKEN_COUNT};
@@ -64,10 +64,12 @@ pub fn after_run(state: &JobState, report: &Report, progress: &Progress, is_whol
         warnings.push(format!("bad rows were dropped; they are listed in {}", folder.metadata().join("bad_rows")));
     }
     warnings.extend(from_counts(&planned.checked.plan, &progress.counts));
-    warnings.extend(failed_audit::doubt(&report.recheck));
+    warnings.extend(failed_audit::doubt_warning(&report.recheck));
     warnings.extend(report.training_set.warnings(report.complete));
     if report.complete && planned.checked.plan.writes_megatron() {
-        warnings.extend(data_path::warnings(folder, &state.manifest().files).unwrap_or_else(|it| vec![it.to_string()]));
+        warnings.extend(
+            megatron_lists::warnings(folder, &state.manifest().files).unwrap_or_else(|it| vec![it.to_string()]),
+        );
     }
     warnings
 }

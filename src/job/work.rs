@@ -63,13 +63,14 @@ impl Output for Parts<'_> {
         let (item, folder, sink) = (&self.inputs.items[part], self.committer.folder, self.sink);
         let files = OpenFiles::create(folder, file_names(&item.part, sink), &self.upload_limit)?;
         let context = WriterContext::new(&item.input, self.memory, folder.temp.scratch_folder(), &folder.cancel);
-        let (verdicts, counts, mut lent) = (self.inputs.verdicts(part)?, Counts::default(), files.lend());
+        let (verdicts, counts, mut writers) = (self.inputs.verdicts(part)?, Counts::default(), files.writers());
         let writer = match self.pass {
             Pass::Scatter => sink.sorting_writer(verdicts.and_then(PartVerdicts::draws), &context)?,
-            _ => sink.writer(&mut lent, &context)?,
+            _ => sink.writer(&mut writers, &context)?,
         };
-        let rejected = sink.rejected().zip(lent.next()).map(|(rows, file)| rows.writer(file, &context)).transpose()?;
-        drop(lent);
+        let rejected =
+            sink.rejected().zip(writers.next()).map(|(rows, file)| rows.writer(file, &context)).transpose()?;
+        drop(writers);
         Ok(Box::new(PartFiles { parts: self, item, verdicts, writer, rejected, files, bad_rows: None, counts }))
     }
 
@@ -98,7 +99,7 @@ struct PartFiles<'a> {
 
 /// A line of a list of bad rows.
 #[derive(Serialize)]
-struct Listed<'a> {
+struct BadRowLine<'a> {
     file: &'a str,
     row: u64,
     place: &'a str,
@@ -107,7 +108,7 @@ struct Listed<'a> {
 }
 
 impl PartFiles<'_> {
-    fn list(&mut self, bad: &BadRow) -> Result<()> {
+    fn list_bad_row(&mut self, bad: &BadRow) -> Result<()> {
         let folder = self.parts.committer.folder;
         let list = match &mut self.bad_rows {
             Some(list) => list,
@@ -117,14 +118,14 @@ impl PartFiles<'_> {
         };
         let BadRow { row, place, reason, cause } = bad;
         self.counts.bad_rows += 1;
-        list.write(&json::encode(&Listed { file: &self.item.input, row: *row, place, reason, cause })?)
+        list.write(&json::encode(&BadRowLine { file: &self.item.input, row: *row, place, reason, cause })?)
     }
 }
 
 impl PartOutput<EncodedRows> for PartFiles<'_> {
     fn write(&mut self, batch: EncodedRows, counts: &BatchCounts, bad_rows: &[BadRow]) -> Result<()> {
         self.counts.add_batch(counts);
-        bad_rows.iter().try_for_each(|bad| self.list(bad))?;
+        bad_rows.iter().try_for_each(|bad| self.list_bad_row(bad))?;
         if let Some((writer, rows)) = self.rejected.as_mut().zip(batch.rejected) {
             writer.write(rows)?;
         }

@@ -19,7 +19,7 @@ use crate::error::{Error, Result};
 use crate::job::passes::row_values::{self, RowValues};
 use crate::job::passes::scan::{ScanStatus, Scanned};
 use crate::job::passes::scratch::{Frames, ScratchFile, ScratchWriter};
-use crate::job::passes::verdicts::{PartVerdicts, VerdictSource, other_rows};
+use crate::job::passes::verdicts::{PartVerdicts, VerdictSource, rows_changed};
 use crate::source::{self, AddedMemory, Reader};
 use crate::stages::RowCluster;
 
@@ -148,7 +148,7 @@ impl VerdictSource for DedupStatus {
         let memory = AddedMemory { held_bytes: duplicates.len() + Frames::BUFFER_BYTES, bytes_per_row };
         Ok(source::amend(reader, memory, move |rows| {
             if rows.start < first_row || rows.end - first_row > rows_in {
-                return Err(other_rows(&input));
+                return Err(rows_changed(&input));
             }
             let (start, end) = ((rows.start - first_row) as u32, (rows.end - first_row) as u32);
             let mut clusters = Vec::new();

@@ -12,7 +12,7 @@ use crate::job::parallel;
 use crate::job::passes::scan::{
     FIRST_KEY_SECTION, KEY_RANGES, KeyShape, RowKeys, Scanned, ScannedPart, WEIGHTS_SECTION,
 };
-use crate::job::passes::verdicts::other_rows;
+use crate::job::passes::verdicts::rows_changed;
 use crate::sink::{ALL_KEYS, Draws, Keys, NOT_DRAWN, Order, Sink};
 use crate::source::{self, AddedMemory, Reader};
 
@@ -102,7 +102,7 @@ pub fn drop_undrawn(part: &ScannedPart, draws: &Draws, reader: Box<dyn Reader>) 
     let (memory, undrawn) = (AddedMemory { held_bytes: undrawn.len(), bytes_per_row: 0 }, Buffer::from_vec(undrawn));
     Ok(source::amend(reader, memory, move |rows| {
         if rows.start < all_rows.start || rows.end > all_rows.end {
-            return Err(other_rows(&input));
+            return Err(rows_changed(&input));
         }
         let (undrawn, start) = (undrawn.clone(), (rows.start - all_rows.start) as usize);
         Ok(Box::new(move |batch| {

@@ -65,7 +65,7 @@ impl<'a> PartVerdicts<'a> {
     /// Makes `reader` give the part's rows as they are after these passes, but for the large columns.
     pub fn recall(self, reader: Box<dyn Reader>) -> Result<Box<dyn Reader>> {
         let ScannedPart { file, facts, .. } = self.scanned();
-        self.apply(self.source.scan().stored.recall(reader, file.section(ROWS_SECTION)?, other_rows(&facts.input)))
+        self.apply(self.source.scan().stored.recall(reader, file.section(ROWS_SECTION)?, rows_changed(&facts.input)))
     }
 
     pub fn apply(self, reader: Box<dyn Reader>) -> Result<Box<dyn Reader>> {
@@ -76,7 +76,7 @@ impl<'a> PartVerdicts<'a> {
     pub fn fill_funnel(self, counts: &mut Counts) -> Result<()> {
         let (Scanned { input, counts: before, .. }, index) = (&self.scanned().facts, self.source.scan().index);
         if counts.rows_in != before.rows_in {
-            return Err(other_rows(input));
+            return Err(rows_changed(input));
         }
         if let (Some(signed), Some(kept)) = (before.stages.get(index), counts.stages.get_mut(index)) {
             let rows_dropped = signed.rows_in.saturating_sub(kept.rows_in);
@@ -102,6 +102,6 @@ impl<'a> PartVerdicts<'a> {
     }
 }
 
-pub fn other_rows(input: &str) -> Error {
+pub fn rows_changed(input: &str) -> Error {
     Error::input(input, "it has other rows than in an earlier pass; give it a new modification time, and run again")
 }

@@ -171,7 +171,7 @@ impl Gathering<'_> {
         let sink = &self.state.planned.checked.sink;
         let files = OpenFiles::create(self.state.folder, ShuffleStatus::file_names(id, sink), &self.upload_limit)?;
         let context = WriterContext { name: self.shuffle.part(id).name, ..context.clone() };
-        let writer = sink.file_writer(&mut files.lend(), &context, packed)?;
+        let writer = sink.file_writer(&mut files.writers(), &context, packed)?;
         Ok(OpenFile { id, end_key: self.shuffle.keys(id).end, files, writer, documents: 0 })
     }
 

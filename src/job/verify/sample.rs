@@ -89,11 +89,11 @@ impl Output for Recomputation<'_> {
         let files: Vec<Arc<File>> = files.collect::<io::Result<_>>().map_err(scratch_failed)?;
         let context = WriterContext::new(&record.input.name, self.memory, std::env::temp_dir(), self.cancel);
         let context = WriterContext { has_released_order: !record.shuffles_packed_rows, ..context };
-        let mut lent = files.iter().map(|file| Box::new(ScratchFile(file.clone())) as Box<dyn Write + Send>);
+        let mut writers = files.iter().map(|file| Box::new(TempWriter(file.clone())) as Box<dyn Write + Send>);
         let draws = self.state.status.passes.verdicts_on(record).find_map(|verdicts| verdicts.draws());
         let writer = match record.scattered {
             Some(_) => checked.sink.sorting_writer(draws, &context)?,
-            None => checked.sink.writer(&mut lent, &context)?,
+            None => checked.sink.writer(&mut writers, &context)?,
         };
         Ok(Box::new(Recomputed { recomputation: self, part, writer, files }))
     }
@@ -153,9 +153,9 @@ impl PartOutput<Encoded> for Recomputed<'_> {
 }
 
 /// A scratch file whose errors say where it is.
-struct ScratchFile(Arc<File>);
+struct TempWriter(Arc<File>);
 
-impl Write for ScratchFile {
+impl Write for TempWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.0.write(bytes).map_err(|error| io::Error::other(scratch_failed(error)))
     }

@@ -3,7 +3,7 @@
 mod names;
 mod outputs;
 mod paths;
-mod several;
+mod windows;
 
 use std::collections::{BTreeMap, HashSet};
 
