@@ -32,7 +32,7 @@ class WrongArgs(Exception):
 
 
 class Functions:
-    """Those of one command."""
+    """The functions of one command's stages."""
 
     def __init__(self, before_import: Callable[[], None] = lambda: None) -> None:
         self._before_import = before_import

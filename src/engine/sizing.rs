@@ -42,7 +42,7 @@ const SPARE_BATCHES: usize = 2;
 /// What the sizes depend on, besides the user's limits.
 pub(super) struct Workload<'a> {
     pub gpus: usize,
-    /// Of the smallest one.
+    /// The memory of the smallest GPU.
     pub gpu_memory: Option<u64>,
     /// For each stage that keeps a cache, the bytes that it would like for each thread.
     pub stage_caches: Vec<usize>,

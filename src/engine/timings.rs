@@ -22,7 +22,7 @@ pub struct StageReport {
     pub device: String,
     /// Summed over threads, or over slots by the device's own clock.
     pub seconds: f64,
-    /// The engine gives only the name. A run counts the rows of the parts that it has committed.
+    /// The engine fills in only the name. [`Timings::with_counts`] adds the rows.
     #[serde(flatten)]
     pub counts: StageCounts,
     #[serde(flatten)]

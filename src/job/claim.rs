@@ -22,7 +22,7 @@ pub struct Claim {
     number: u64,
     /// A hash of `settings` and of the output's columns. Every record that is written under this claim repeats it.
     pub fingerprint: String,
-    /// The same without a mix's weights and total, if it has any.
+    /// The fingerprint without a mix's weights and total. `None` if the pipeline has neither.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     scan_fingerprint: Option<String>,
     /// An `[[input]]` table that joins the job later adds its own, and the fingerprint stays.
@@ -70,7 +70,7 @@ impl Claim {
         }
     }
 
-    /// What the keys of the passes before `mix` have in place of the fingerprint, so that another mix can use their results.
+    /// The fingerprint in the keys of the passes before `mix`. It lets a mix with other weights reuse their results.
     pub fn scan_fingerprint(&self) -> &str {
         self.scan_fingerprint.as_ref().unwrap_or(&self.fingerprint)
     }
@@ -80,7 +80,7 @@ impl Claim {
         Self { number: self.number + 1, continues: true, ..self.clone() }
     }
 
-    /// This claim, which is not stored yet, for another plan of the same job.
+    /// Adapts this claim, which must not be stored yet, to a new plan of the same job.
     pub fn revised(&self, checked: &CheckedPipeline, schema_source: SchemaSource) -> Self {
         if self.differences(checked).is_empty() {
             let settings = self.settings.iter().chain(self.new_table_settings(checked));

@@ -28,7 +28,7 @@ pub struct SealedPart<'a> {
     pub scattered: Option<(Scattered, SealedFile)>,
     pub bad_rows: Option<SealedFile>,
     pub counts: Counts,
-    /// Those that it was written with, if the job has a `dedup` stage or a mix.
+    /// The verdicts that it was written with, if the job has a `dedup` stage or a mix.
     pub verdicts: Option<PartVerdicts<'a>>,
     pub shuffles_packed_rows: bool,
 }
@@ -108,15 +108,15 @@ impl<'a> Committer<'a> {
     ) -> Result<Arc<Record>> {
         failpoint::reached("sealed")?;
         let record = Record { gathered: Some(Box::new(gathered)), ..self.new_record(part, &files, counts) };
-        // Another run removes all scattered files before it says that the dataset is complete. So any of them will do, even
-        // for a split that has no rows.
+        // Another run removes all scattered files before it says that the dataset is complete. So checking any one of
+        // them shows whether that has happened, even for a split that has no rows.
         let scattered = self.status.current().find_map(|part| self.status.inventory.scattered_file(part));
         let (record, existing) = self.publish_record(record, || scattered.map_or(Ok(()), |it| it.check_present()))?;
         let identities = self.publish_files(&record, &mut files, existing)?;
         self.record_identities(record, identities)
     }
 
-    /// It names no input yet.
+    /// A record whose input is still blank.
     fn new_record(&self, part: Part, files: &[SealedFile], counts: Counts) -> Record {
         let (root, paths) = (Interned::new(&self.status.inputs.root), self.paths_digest);
         Record {
@@ -134,7 +134,7 @@ impl<'a> Committer<'a> {
         }
     }
 
-    /// Also returns the files that have the names of the record's now.
+    /// Returns the stored record, and for each of its files the one that has that name in `data/` now, if any.
     fn publish_record(
         &self,
         record: Record,

@@ -138,7 +138,7 @@ impl InputFiles {
         self.files.range(prefix.clone()..).take_while(move |(name, _)| name.starts_with(&prefix))
     }
 
-    /// The files that can be opened, each after its name.
+    /// The names and entries of the files that can be opened.
     pub fn readable(&self) -> impl Iterator<Item = (&str, &Entry)> {
         self.files.iter().filter_map(|(name, file)| Some((name.as_str(), file.as_ref().ok()?)))
     }
@@ -167,7 +167,7 @@ impl InputFiles {
     }
 }
 
-/// The names, and the way out for the first that has one.
+/// Lists the names. For the first whose reason is known, it adds why that file is not read and what to do.
 fn with_refusal(names: &[String]) -> String {
     let notes = "beside other inputs it is taken for notes on the data; name it or use a glob to read it";
     let why = |name: &str| source::refusal_by_name(name).or(source::may_be_metadata(name).then_some(notes));

@@ -87,7 +87,7 @@ pub struct ManifestFile {
     /// With `split`, the folder that its name starts with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub split: Option<String>,
-    /// Of Megatron's pair, the first file has the counts.
+    /// In Megatron's pair the `.bin` has the counts, and the `.idx` has zeros.
     pub rows: u64,
     pub tokens: u64,
 }

@@ -15,7 +15,7 @@ use crate::store::UploadLimit;
 pub(super) const BYTES_PER_INPUT: usize = 4 << 10;
 /// What it holds in addition for each commit record that it will replace or remove.
 const BYTES_PER_OLD_RECORD: usize = 2 << 10;
-/// And for each part of each scan.
+/// What it holds for each part of each scan.
 const BYTES_PER_SCANNED_PART: usize = 3 << 10;
 /// What a GPU's runtime has grown by in an earlier pass, and does not give back, as measured with CUDA 13.
 const GPU_LEFTOVER_BYTES: usize = 28 * MIB;
@@ -52,8 +52,8 @@ fn fixed_bytes(state: &JobState, resources: &Resources) -> usize {
         + upload_bytes(state, resources)
 }
 
-/// For a pass that runs no engine: how many of its `tasks` can run at once, and the workspace of each. Beside that, a task has
-/// `buffers` for its files.
+/// For a pass that runs no engine: how many of its `tasks` can run at once, and the workspace of each. `buffers` is
+/// what a task needs for its files, on top of its workspace.
 pub fn workspaces(state: &JobState, runner: &Runner, tasks: usize, buffers: usize) -> Result<(usize, Workspace)> {
     let (resources, has_used_gpu) = (runner.resources(), runner.progress.lock().compiler.is_some());
     let (memory, program) =

@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::sink::{Sink, WrittenCounts};
 use crate::store::UploadLimit;
 
-/// Each after its name, which is relative to `data/`.
+/// Each file's name, relative to `data/`, and its writer.
 pub struct OpenFiles(Vec<(String, SharedWriter)>);
 
 impl OpenFiles {

@@ -7,7 +7,7 @@ use super::name_list::abbreviated;
 use crate::plan::InputTables;
 use crate::store::{Entry, Location};
 
-/// It is no error, because two inputs may take different rows of one file, through filters with `only`.
+/// An overlap is only a warning, because two inputs may take different rows of one file, through filters with `only`.
 pub fn overlap_warning(inputs: &InputFiles, tables: &InputTables) -> Option<String> {
     if tables.all().len() == 1 {
         return None;

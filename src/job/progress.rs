@@ -13,7 +13,7 @@ use crate::error::Error;
 #[derive(Default)]
 pub struct Progress {
     pub passes: BTreeMap<Pass, PassProgress>,
-    /// Of the records that the run has committed.
+    /// Summed over the records that the run has committed.
     pub counts: Counts,
     pub hashing: Duration,
     pub committing: Duration,
@@ -34,7 +34,7 @@ pub struct Progress {
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct PassProgress {
     pub tasks_done: usize,
-    /// Those of this shard that were up to date.
+    /// This shard's tasks that were up to date.
     pub tasks_skipped: usize,
     pub seconds: f64,
     pub bytes_read: u64,

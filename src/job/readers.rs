@@ -16,7 +16,7 @@ use crate::store::Entry;
 
 pub struct PartInputs<'a> {
     pub items: &'a [WorkItem],
-    /// That of the whole pipeline.
+    /// The plan of the whole pipeline.
     plan: &'a Arc<Plan>,
     /// The last verdicts before the pass.
     previous: Option<&'a dyn VerdictSource>,

@@ -86,7 +86,7 @@ pub struct RecordedFile {
     pub contents: Option<Box<FileContents>>,
 }
 
-/// Of Megatron's pair, the first has the counts.
+/// What one file holds. In Megatron's pair the `.bin` has the counts, and the `.idx` has zeros.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FileContents {
     pub split: Option<String>,

@@ -22,7 +22,7 @@ pub struct JobState<'a> {
     pub pool: &'a InputPool,
     pub planned: PlannedJob,
     pub status: DatasetStatus,
-    /// They are read once, so that all passes of a run compare with the same rows.
+    /// The outputs that `against` names. They are read once, so that all passes of a run compare with the same rows.
     pub earlier: EarlierOutputs,
 }
 

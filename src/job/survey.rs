@@ -12,7 +12,8 @@ use crate::store::Entry;
 /// So many files are read at once, and their types are added in order, so that the schema does not depend on timing.
 const FILES_AT_ONCE: usize = 64;
 
-/// A file whose types take more memory than this is read again by itself. It holds an object with the most keys allowed.
+/// A file whose types take more memory than this is read again by itself. This is enough for one object with the most
+/// keys allowed.
 const SMALL_TYPES_BYTES: usize = 768 << 10;
 
 /// The schema in which a pipeline with no stages would write `first` and `files`. It fails if `first` cannot be read.

@@ -13,7 +13,7 @@ use crate::sink::{Sink, TRAIN};
 const TRAIN_WORDS: &[&str] = &["train", "training"];
 const HELD_OUT_WORDS: &[&str] = &["validation", "valid", "dev", "val", "test", "testing", "eval", "evaluation"];
 
-/// It is of the whole dataset, whichever runs and shards made it.
+/// The counts are those of the whole dataset, whichever runs and shards made it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TrainingSet {
     /// By name, with the files that are finished. Empty without `split`.

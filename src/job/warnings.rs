@@ -28,7 +28,7 @@ const SUSPICIOUS_SHARE: f64 = 0.2;
 pub const GONE_INPUTS: &str =
     "inputs that are gone, so the dataset is stale and nothing is written (--prune shuffles it again without them)";
 
-/// Each is one line. If the run was to do the whole job, they give every reason why the dataset is incomplete.
+/// Each warning is one line. If the run was to do the whole job, they give every reason why the dataset is incomplete.
 pub fn after_run(state: &JobState, report: &Report, progress: &Progress, is_whole_job: bool) -> Vec<String> {
     let JobState { folder, status, planned, .. } = state;
     let inventory = &status.inventory;

@@ -74,7 +74,7 @@ pub struct CheckedPipeline {
 pub struct PipelineFile {
     text: PipelineText,
     input_tables: InputTables,
-    /// Those of each table.
+    /// The paths of each input table.
     input_paths: Vec<Vec<InputPath>>,
     output: Option<Location>,
 }
@@ -110,7 +110,7 @@ impl PipelineFile {
         Some(self.text.path.as_path()).filter(|_| !self.text.is_from_dict)
     }
 
-    /// They have what needs no schema: names, weights, `on_error`, `rename` and the skipped stages. A plan's
+    /// These have what needs no schema: names, weights, `on_error`, `rename` and the skipped stages. A plan's
     /// tables have the rest too.
     pub fn input_tables(&self) -> &InputTables {
         &self.input_tables
@@ -173,7 +173,7 @@ impl PipelineText {
             .with_python(self.options.interpreter.as_deref(), self.is_from_dict))
     }
 
-    /// Each is `None` after a mistake.
+    /// The paths of each input table, and the output if there is one. Either is `None` after a mistake.
     fn paths(&self, document: &TomlDocument) -> (Option<Vec<Vec<InputPath>>>, Option<Option<Location>>) {
         let sections = sections(document);
         let inputs = match (self.options.input.as_slice(), &sections[0]) {

@@ -24,9 +24,9 @@ use crate::store::Location;
 pub struct EarlierOutputs(Vec<Arc<[EarlierOutput]>>);
 
 pub struct EarlierOutput {
-    /// As `against` has it.
+    /// The folder as `against` writes it.
     pub name: String,
-    /// Of its keys and its verdicts.
+    /// A digest of its keys and its verdicts.
     pub digest: String,
     pub parts: Vec<ScannedPart>,
     pub verdicts: ScratchFile,
@@ -87,7 +87,7 @@ impl EarlierOutput {
         let clustered = pass(DedupStep::Cluster).result::<Clustered>(&manifest.duplicates[nth].task)?;
         let clustered = clustered.ok_or_else(lacks_keys)?;
         let signed = pass(DedupStep::Sign).results::<Scanned>(|_| true)?;
-        // The folder's cache shares the results.
+        // The folder's cache holds the results too, so it must go before they can be unwrapped.
         drop(folder);
         let signed = signed.into_iter().filter_map(Arc::into_inner);
         let mut by_file: HashMap<String, _> = signed.map(|part| (part.file.name().to_owned(), part)).collect();

@@ -22,7 +22,7 @@ pub struct DedupStatus {
     pub method: Method,
     pub outputs: DedupOutputs,
     pub earlier: Arc<[EarlierOutput]>,
-    /// That of the `sign` pass.
+    /// The status of the `sign` pass.
     pub scan: ScanStatus,
     /// Empty until all inputs are signed.
     pub matches: Vec<MatchTask>,

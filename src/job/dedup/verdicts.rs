@@ -39,7 +39,7 @@ pub struct Clustered {
 pub struct ClusteredPart {
     /// The name of its scratch file in the sign pass.
     pub signed_file: String,
-    /// Of all that the passes so far have decided about its rows.
+    /// A digest of all that the passes so far have decided about its rows.
     pub digest: String,
 }
 
@@ -56,7 +56,7 @@ pub struct VerdictWriter<'a> {
     previous: Option<&'a dyn VerdictSource>,
     names_clusters: bool,
     finished: Vec<ClusteredPart>,
-    // These three are of the part after the finished ones.
+    // These three belong to the part that is being written.
     duplicates: Vec<u8>,
     members: Vec<u8>,
     digest: XxHash3_64,

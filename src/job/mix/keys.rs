@@ -37,7 +37,7 @@ pub fn sampling_keys(batch: &Batch, input: &str, sink: &Sink) -> Result<RowKeys>
     Ok(RowKeys { keys: HostColumn::from_vec(layout.finish()?, values), groups: None, ranks: None })
 }
 
-/// Gives `each` the part's documents that have these `keys`, each after its row's index in the part.
+/// Calls `each` with the row's index in the part and the document, for every document that has one of these `keys`.
 fn visit_part(part: &ScannedPart, keys: &Keys, mut each: impl FnMut(usize, Document)) -> Result<()> {
     let [first, end] = [keys.start / KEYS_PER_SECTION, keys.end.div_ceil(KEYS_PER_SECTION)];
     for frame in part.file.frames(FIRST_KEY_SECTION + first as usize..FIRST_KEY_SECTION + end as usize)? {

@@ -40,7 +40,7 @@ use keys::InputKeys;
 /// How far the passes of a mix are.
 pub struct MixStatus {
     mix: Mix,
-    /// That of the `count` pass.
+    /// The status of the `count` pass.
     scan: ScanStatus,
     key: String,
     pub mixed: Option<Arc<TaskResult<Vec<DrawnInput>>>>,
@@ -51,7 +51,7 @@ pub struct MixStatus {
 pub struct DrawnInput {
     summary: MixedInput,
     draws: Draws,
-    /// Of `draws`.
+    /// A digest of `draws`.
     digest: String,
 }
 

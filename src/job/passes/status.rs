@@ -14,7 +14,7 @@ use crate::job::planning::PlannedJob;
 use crate::job::record::Record;
 use crate::stages::Dedup;
 
-/// It ends with the first stage whose passes are not all done.
+/// Stages after the first whose passes are unfinished are left out, since their keys depend on its verdicts.
 #[derive(Default)]
 pub struct PassStatus {
     pub dedups: Vec<DedupStatus>,

@@ -15,10 +15,10 @@ pub trait VerdictSource: Sync {
     /// The file of their last task, once that is done. Only then may the other methods be called.
     fn file(&self) -> Option<&ScratchFile>;
 
-    /// Of all that these passes and the earlier ones have decided about the part.
+    /// A digest of all that these passes and the earlier ones have decided about the part.
     fn digest(&self, position: usize) -> String;
 
-    /// Makes `reader` drop or flag the rows that these passes have.
+    /// Makes `reader` drop or flag the rows that these passes have judged so.
     fn apply(&self, position: usize, reader: Box<dyn Reader>) -> Result<Box<dyn Reader>>;
 
     /// How often a mix takes each of the part's rows.
@@ -102,6 +102,7 @@ impl<'a> PartVerdicts<'a> {
     }
 }
 
+/// The error for an input whose rows have changed between two passes, although its identity has not.
 pub fn rows_changed(input: &str) -> Error {
     Error::input(input, "it has other rows than in an earlier pass; give it a new modification time, and run again")
 }

@@ -103,7 +103,7 @@ pub fn check_files(
     Ok(outcomes.iter().map(Result::is_ok).collect())
 }
 
-/// Returns the parts that differ, each after its input's name.
+/// Returns the parts that differ, with the names of their inputs.
 fn scan_again<'a>(
     state: &JobState,
     status: &ScanStatus,

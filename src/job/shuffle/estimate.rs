@@ -18,7 +18,7 @@ use crate::sink::{TRAIN, WriterContext};
 use crate::source::{self, LoadOptions, RawBatch};
 use crate::store::Location;
 
-/// Of each sampled file. `check` should stay quick, even with slow stages.
+/// How much of each sampled file is read. `check` should stay quick, even with slow stages.
 const SAMPLE_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy)]
@@ -37,7 +37,7 @@ struct Sizes {
     tokens: f64,
 }
 
-/// It takes no row for a duplicate.
+/// Assumes that `dedup` drops no row.
 pub fn estimate(state: &JobState, sample: &[SampledFile], resources: &Resources) -> Result<ShuffleEstimate> {
     let CheckedPipeline { plan, sink, .. } = &state.planned.checked;
     let mut tables = vec![Sizes::default(); plan.input_tables.all().len()];

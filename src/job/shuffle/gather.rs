@@ -66,7 +66,7 @@ pub fn run(state: &JobState, runner: &Runner) -> Result<()> {
             readers,
             resident: ResidentLimit::above_present(threads * (workspace.bytes + buffers)),
         };
-        // These threads are no pool's, since one that waits there for its pages would start on a further file.
+        // Plain threads, because one in a rayon pool would start on a further file while it waits for its pages.
         let tasks = Mutex::new(gathering.tasks(&to_do, threads).into_iter());
         run_on_threads(threads, &folder.cancel, || {
             let spare_file = SpareFile::default();
@@ -103,8 +103,8 @@ struct ThreadMemory {
 }
 
 impl ThreadMemory {
-    /// With little memory the packed rows yield, since few of them would fit, and a step or a bucket that does not fit
-    /// takes all rows through a temporary file once more.
+    /// With little memory the packed rows get the least. Few of them would fit anyway, whereas a step or a bucket that
+    /// does not fit sends all rows through a temporary file once more.
     fn new(bytes: usize, min_step: usize) -> Self {
         let [step, writer] = [min_step, USEFUL_WRITER_BYTES].map(|wanted| wanted.clamp(bytes / 6, bytes / 3));
         Self { step, writer, packed_rows: bytes - 2 * step - writer }

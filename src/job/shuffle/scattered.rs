@@ -30,7 +30,7 @@ pub const ROW_HEADER_BYTES: usize = 16;
 pub const SECTION_BYTES: u64 = 128 << 10;
 const MAX_FRAME_BYTES: usize = 256 << 10;
 
-/// The part's commit record has this.
+/// A part's scattered file, as its commit record describes it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Scattered {
     /// Its name in `_rocpipe/passes/scatter/`.
@@ -44,12 +44,12 @@ pub struct Scattered {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ScatteredSplit {
     pub rows: u64,
-    /// Of its sections.
+    /// The size of its sections.
     pub bytes: u64,
     /// About what its rows will take in data files.
     pub output_bytes: u64,
     pub sections: usize,
-    /// Of its rows and their keys.
+    /// A digest of its rows and their keys.
     pub digest: String,
 }
 
@@ -90,7 +90,7 @@ impl Scattered {
 }
 
 impl ScatteredSplit {
-    /// Without a `file`, it only describes them.
+    /// Writes each split's rows to `file`, and returns their descriptions. Without a file it only computes those.
     pub fn all(shuffle: PartShuffle, sink: &Sink, mut file: Option<&mut ScratchWriter>) -> Result<Vec<Self>> {
         let write = |(sorter, totals)| Self::write(sorter, totals, sink, file.as_deref_mut());
         shuffle.splits.into_iter().map(write).collect()

@@ -15,12 +15,12 @@ use crate::sink::{ALL_KEYS, Keys, Shuffle, Sink, TRAIN};
 /// The size that data files are given, unless the pipeline has `files`.
 pub const FILE_BYTES: u64 = 512 << 20;
 
-/// The commit record of a data file has this.
+/// What a data file of a global shuffle was made from, as its commit record describes it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Gathered {
     /// The index of its split.
     pub split: usize,
-    /// Of all rows of its split, as in [`ShuffledSplit::digest`].
+    /// The [`ShuffledSplit::digest`] of its split.
     pub digest: String,
     /// The rows that it was made from.
     pub documents: u64,
@@ -35,9 +35,9 @@ pub struct DataFileId {
 pub struct ShuffledSplit {
     folder: String,
     pub files: usize,
-    /// Of all that its files depend on.
+    /// A digest of all that its files depend on.
     pub digest: String,
-    /// In the scattered files.
+    /// The rows and bytes that it has in the scattered files.
     pub rows: u64,
     pub bytes: u64,
 }

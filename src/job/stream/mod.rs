@@ -42,7 +42,7 @@ use crate::store::Entry;
 /// A stream that is planned, and has read no row yet.
 pub struct Stream {
     checked: CheckedPipeline,
-    /// Each after its input's name.
+    /// Each part, with the name and the entry of its input.
     parts: Vec<(String, Entry, Part)>,
     split: usize,
     engine: Engine,

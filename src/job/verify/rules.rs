@@ -49,7 +49,8 @@ impl ComparisonRules {
     }
 }
 
-/// Whether floats decide what the stage at `index` reads, or the output after the last, or, if `other_rows_reached` it, which rows do.
+/// Whether rounding can explain a difference at the stage at `index`, or at the output if that is past the last stage.
+/// It can if a column read there depends on floats, or if `other_rows_reached` it and a filter before it depends on them.
 pub fn may_differ_between_devices(plan: &Plan, index: usize, other_rows_reached: bool) -> bool {
     let (allowed, filters_by_floats) = allowed_differences(plan, index);
     (filters_by_floats && other_rows_reached)

@@ -28,7 +28,7 @@ impl Scope<'_> {
         self.labels.extend(labels);
     }
 
-    /// The name of each column of labels that a stage has made, after the tokens that it is for.
+    /// For each column of labels that a stage has made: the tokens that it labels, and its own name.
     pub fn labels(&self) -> impl Iterator<Item = (ColumnId, &str)> {
         self.labels.iter().map(|made| (made.ids, self.column(made.labels).name.as_str()))
     }

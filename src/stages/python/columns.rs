@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::plan::{ColumnKind, Located, Scope};
 use crate::stages::made_column::{kind_of, put_array};
 
-/// Each after the name that the pipeline has for it.
+/// The name in the pipeline, the id and the kind of each column that the function takes.
 pub struct Inputs(Vec<(String, ColumnId, ColumnKind)>);
 
 impl Inputs {
@@ -60,7 +60,7 @@ impl OutputColumn {
         Some(Self { id: scope.replace(name, kind.clone())?, kind, field: field.into() })
     }
 
-    /// The error is the rest of a sentence about the function.
+    /// Gives a function's result its declared type. An error is the rest of a sentence that starts with the function.
     pub fn convert(&self, values: &ArrayRef) -> Result<ArrayRef, String> {
         let (name, declared) = (self.field.name(), type_name(&self.field));
         let found = Field::new(name, values.data_type().clone(), true);

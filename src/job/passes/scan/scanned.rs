@@ -77,9 +77,9 @@ pub struct ScannedRows {
     /// The number of the part's first row in its file.
     pub first_row: u64,
     pub rows_with_keys: u64,
-    /// Of the rows that were dropped before they got keys, with their reasons.
+    /// A digest of the rows that were dropped before they got keys, with their reasons.
     pub drops_digest: String,
-    /// Of the keys and the ranks.
+    /// A digest of the keys and the ranks.
     pub keys_digest: String,
 }
 
@@ -134,7 +134,7 @@ impl EntryMaker {
         }
     }
 
-    /// Gives `store` each entry, after the number of its section.
+    /// Calls `store` with a section's number and an entry, for every entry of the batch.
     pub fn add(&mut self, batch: &ScannedBatch, mut store: impl FnMut(usize, &[u8]) -> Result<()>) -> Result<()> {
         let first = self.rows;
         let end = u32::try_from(first as usize + batch.drop_reasons.len());
