@@ -22,7 +22,7 @@ pub struct StageReport {
     pub device: String,
     /// Summed over threads, or over slots by the device's own clock.
     pub seconds: f64,
-    /// The engine gives only the name. A run counts the rows of the parts that it has committed.
+    /// The engine fills in only the name. [`Timings::with_counts`] adds the rows.
     #[serde(flatten)]
     pub counts: StageCounts,
     #[serde(flatten)]
@@ -71,22 +71,26 @@ impl Timings {
         };
         Self { stages, time }
     }
+
+    /// Gives each stage its counts of rows.
+    pub fn with_counts(mut self, counts: Vec<StageCounts>) -> Self {
+        self.stages.iter_mut().zip(counts).for_each(|(stage, counts)| stage.counts = counts);
+        self
+    }
 }
 
 impl StageReport {
-    /// The key of the detail that says why a stage is not on the run's GPU.
-    pub const WHY_CPU: &str = "why_cpu";
-
     pub(super) fn new(planned: &PlannedStage, device: &str) -> Self {
         let details = planned.stage.details().into_iter().map(|(name, fact)| (name.to_owned(), fact)).collect();
         let counts = planned.empty_counts();
         Self { op: planned.op.to_owned(), device: device.to_owned(), seconds: 0.0, counts, details }
     }
 
+    /// `reason` says why the stage is not on the run's GPU, and is empty if the run has none.
     pub(super) fn on_cpu(planned: &PlannedStage, reason: &str) -> Self {
         let mut report = Self::new(planned, "cpu");
         if !reason.is_empty() {
-            report.details.insert(Self::WHY_CPU.to_owned(), reason.to_owned());
+            report.details.insert("why_cpu".to_owned(), reason.to_owned());
         }
         report
     }

@@ -87,7 +87,7 @@ pub struct ManifestFile {
     /// With `split`, the folder that its name starts with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub split: Option<String>,
-    /// Of Megatron's pair, the first file has the counts.
+    /// In Megatron's pair the `.bin` has the counts, and the `.idx` has zeros.
     pub rows: u64,
     pub tokens: u64,
 }
@@ -172,7 +172,7 @@ impl Manifest {
         }
         let differs = stored.is_none_or(|stored| stored != *self);
         // Megatron's lists are written first, so that they are right whenever the manifest says complete.
-        super::data_path::save(folder, &self.files)?;
+        super::megatron_lists::save(folder, &self.files)?;
         if differs {
             let mut text = serde_json::to_vec_pretty(self).map_err(json::encoding_failed)?;
             text.push(b'\n');

@@ -3,7 +3,7 @@
 use super::passes::scratch::Frames;
 use super::runner::Runner;
 use super::state::JobState;
-use crate::engine::{OutputNeeds, PROGRAM_BYTES, Resources, cores, memory_limit};
+use crate::engine::{OutputNeeds, PROGRAM_BYTES, Resources, memory_limit};
 use crate::error::Result;
 use crate::memory::{MIB, Workspace};
 use crate::pipeline::CheckedPipeline;
@@ -15,8 +15,8 @@ use crate::store::UploadLimit;
 pub(super) const BYTES_PER_INPUT: usize = 4 << 10;
 /// What it holds in addition for each commit record that it will replace or remove.
 const BYTES_PER_OLD_RECORD: usize = 2 << 10;
-/// And for each part of each scan.
-const BYTES_PER_SIGNED_PART: usize = 3 << 10;
+/// What it holds for each part of each scan.
+const BYTES_PER_SCANNED_PART: usize = 3 << 10;
 /// What a GPU's runtime has grown by in an earlier pass, and does not give back, as measured with CUDA 13.
 const GPU_LEFTOVER_BYTES: usize = 28 * MIB;
 /// With less than this, a task would mostly spill.
@@ -44,23 +44,23 @@ fn fixed_bytes(state: &JobState, resources: &Resources) -> usize {
     let old_records = status.inventory.records.intact.len() - status.current().count();
     let parts =
         status.passes.sources().next().map_or(0, |first| first.scan().parts.len()).max(status.inputs.files.len());
-    let signed_parts = parts * scans + state.earlier.parts();
+    let scanned_parts = parts * scans + state.earlier.parts();
     let shuffled_files = status.shuffle.as_ref().map_or(0, |shuffle| shuffle.files().count());
     (status.inputs.files.len() + shuffled_files) * BYTES_PER_INPUT
         + old_records * BYTES_PER_OLD_RECORD
-        + signed_parts * BYTES_PER_SIGNED_PART
+        + scanned_parts * BYTES_PER_SCANNED_PART
         + upload_bytes(state, resources)
 }
 
-/// For a pass that runs no engine: how many of its `tasks` can run at once, and the workspace of each. Beside that, a task has
-/// `buffers` for its files.
+/// For a pass that runs no engine: how many of its `tasks` can run at once, and the workspace of each. `buffers` is
+/// what a task needs for its files, on top of its workspace.
 pub fn workspaces(state: &JobState, runner: &Runner, tasks: usize, buffers: usize) -> Result<(usize, Workspace)> {
     let (resources, has_used_gpu) = (runner.resources(), runner.progress.lock().compiler.is_some());
     let (memory, program) =
         (memory_limit(resources)?, PROGRAM_BYTES + if has_used_gpu { GPU_LEFTOVER_BYTES } else { 0 });
     // The rest is for what the allocator holds on to.
     let usable = memory.saturating_sub(program + fixed_bytes(state, resources)).max(memory / 4) / 3 * 2;
-    let wanted = resources.threads.unwrap_or_else(cores).min(tasks);
+    let wanted = resources.thread_count().min(tasks);
     let threads = wanted.min(usable / (MIN_WORKSPACE_BYTES + buffers)).max(1);
     Ok((threads, workspace(state, (usable / threads).saturating_sub(buffers).max(MIN_WORKSPACE_BYTES / 2))))
 }

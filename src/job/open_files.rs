@@ -9,7 +9,7 @@ use crate::error::Result;
 use crate::sink::{Sink, WrittenCounts};
 use crate::store::UploadLimit;
 
-/// Each after its name, which is relative to `data/`.
+/// Each file's name, relative to `data/`, and its writer.
 pub struct OpenFiles(Vec<(String, SharedWriter)>);
 
 impl OpenFiles {
@@ -19,7 +19,7 @@ impl OpenFiles {
         names.into_iter().map(create).collect::<Result<_>>().map(Self)
     }
 
-    pub fn lend(&self) -> impl Iterator<Item = Box<dyn Write + Send>> {
+    pub fn writers(&self) -> impl Iterator<Item = Box<dyn Write + Send>> {
         self.0.iter().map(|(_, file)| Box::new(file.clone()) as _)
     }
 

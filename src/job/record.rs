@@ -14,7 +14,7 @@ use super::shuffle::scattered::Scattered;
 use crate::batch::{BatchCounts, StageCounts};
 use crate::engine::Engine;
 use crate::interned::Interned;
-use crate::sink::WrittenCounts;
+use crate::sink::{TOKENS_TOO_LONG, WrittenCounts};
 use crate::source::Extent;
 use crate::store::Identity;
 
@@ -86,7 +86,7 @@ pub struct RecordedFile {
     pub contents: Option<Box<FileContents>>,
 }
 
-/// Of Megatron's pair, the first has the counts.
+/// What one file holds. In Megatron's pair the `.bin` has the counts, and the `.idx` has zeros.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FileContents {
     pub split: Option<String>,
@@ -208,7 +208,9 @@ impl Counts {
         StageCounts::add_all(&mut self.stages, &other.stages);
     }
 
+    /// Call this after [`Self::add_batch`] for the same rows, which has counted the tokens that `too_long` then cut off.
     pub fn add_written(&mut self, written: &WrittenCounts) {
+        self.tokens -= written.counters.get(TOKENS_TOO_LONG).unwrap_or(&0);
         self.rows_out += written.rows();
         add_by_name(&mut self.rows_dropped, &written.dropped);
         add_by_name(&mut self.counters, &written.counters);

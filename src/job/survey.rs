@@ -12,7 +12,8 @@ use crate::store::Entry;
 /// So many files are read at once, and their types are added in order, so that the schema does not depend on timing.
 const FILES_AT_ONCE: usize = 64;
 
-/// A file whose types take more memory than this is read again by itself. It holds an object with the most keys allowed.
+/// A file whose types take more memory than this is read again by itself. This is enough for one object with the most
+/// keys allowed.
 const SMALL_TYPES_BYTES: usize = 768 << 10;
 
 /// The schema in which a pipeline with no stages would write `first` and `files`. It fails if `first` cannot be read.
@@ -61,7 +62,9 @@ fn for_each(
         let read = |file: &&Entry| FileTypes::read_if_small(file, rules, depth, SMALL_TYPES_BYTES);
         let all = if let Depth::Whole { .. } = depth { pool.map_on_cores(files, read) } else { pool.map(files, read) };
         for (file, small) in files.iter().zip(all?) {
-            _ = small.and_then(|small| small.map_or_else(|| FileTypes::read(file, rules, depth), Ok)).map(&mut add);
+            if let Ok(types) = small.transpose().unwrap_or_else(|| FileTypes::read(file, rules, depth)) {
+                add(types);
+            }
             pool.cancel.check()?;
         }
     }

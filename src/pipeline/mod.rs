@@ -25,7 +25,7 @@ use crate::error::{Error, Result};
 use crate::gpu::SelfTestCase;
 use crate::memory::{measure_growth, return_freed_memory};
 use crate::plan::{
-    ColumnKind, InputRules, InputTables, Interpreter, Pins, Plan, Scope, ScopeColumns, Table, TomlDocument,
+    ColumnKind, InputRules, InputTables, Interpreter, Pins, Plan, Scope, ScopeColumns, Table, TomlDocument, suggestion,
 };
 use crate::sink::{self, Sink};
 use crate::source;
@@ -53,6 +53,15 @@ pub struct InputSchema {
     pub file: String,
 }
 
+impl InputSchema {
+    /// Reports at `key` that there is no column `name`.
+    fn report_missing(&self, table: &Table, key: &str, name: &str) {
+        let names = Vec::from_iter(self.columns.fields().iter().map(|field| field.name().as_str()));
+        let hint = suggestion(name, names.iter().copied()).unwrap_or(format!("the columns are {}", names.join(", ")));
+        table.mistake(key, format!("no column `{name}` in {}", self.file), hint);
+    }
+}
+
 /// A pipeline that has been checked against its input's schema.
 pub struct CheckedPipeline {
     pub plan: Arc<Plan>,
@@ -65,7 +74,7 @@ pub struct CheckedPipeline {
 pub struct PipelineFile {
     text: PipelineText,
     input_tables: InputTables,
-    /// Those of each table.
+    /// The paths of each input table.
     input_paths: Vec<Vec<InputPath>>,
     output: Option<Location>,
 }
@@ -101,7 +110,7 @@ impl PipelineFile {
         Some(self.text.path.as_path()).filter(|_| !self.text.is_from_dict)
     }
 
-    /// They have what needs no schema: names, weights, `on_error`, `rename` and the skipped stages. A plan's
+    /// These have what needs no schema: names, weights, `on_error`, `rename` and the skipped stages. A plan's
     /// tables have the rest too.
     pub fn input_tables(&self) -> &InputTables {
         &self.input_tables
@@ -164,7 +173,7 @@ impl PipelineText {
             .with_python(self.options.interpreter.as_deref(), self.is_from_dict))
     }
 
-    /// Each is `None` after a mistake.
+    /// The paths of each input table, and the output if there is one. Either is `None` after a mistake.
     fn paths(&self, document: &TomlDocument) -> (Option<Vec<Vec<InputPath>>>, Option<Option<Location>>) {
         let sections = sections(document);
         let inputs = match (self.options.input.as_slice(), &sections[0]) {

@@ -26,7 +26,9 @@ use arrow_schema::FieldRef;
 
 pub use argument::{Argument, Arguments};
 pub use column::{ColumnInfo, ColumnKind, InputColumn};
-pub use document::{EquivalentSettings, Located, Settings, TomlDocument, content_hash, expand_home, suggestion};
+pub use document::{
+    EquivalentSettings, Located, Settings, TomlDocument, content_hash, expand_home, list_choices, suggestion,
+};
 pub use input_rules::{InputRules, Renames};
 pub use input_tables::{InputTable, InputTables};
 pub use interpreter::*;
@@ -152,6 +154,10 @@ impl Plan {
 
     pub fn column(&self, id: ColumnId) -> &ColumnInfo {
         &self.columns[id.0]
+    }
+
+    pub fn column_names(&self, ids: &[ColumnId]) -> Vec<String> {
+        ids.iter().map(|&id| self.column(id).name.clone()).collect()
     }
 
     /// The column that has the name of `old` after a stage: one that it writes in that place, or else `old`.

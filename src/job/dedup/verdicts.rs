@@ -19,7 +19,7 @@ use crate::error::{Error, Result};
 use crate::job::passes::row_values::{self, RowValues};
 use crate::job::passes::scan::{ScanStatus, Scanned};
 use crate::job::passes::scratch::{Frames, ScratchFile, ScratchWriter};
-use crate::job::passes::verdicts::{PartVerdicts, VerdictSource, other_rows};
+use crate::job::passes::verdicts::{PartVerdicts, VerdictSource, rows_changed};
 use crate::source::{self, AddedMemory, Reader};
 use crate::stages::RowCluster;
 
@@ -39,7 +39,7 @@ pub struct Clustered {
 pub struct ClusteredPart {
     /// The name of its scratch file in the sign pass.
     pub signed_file: String,
-    /// Of all that the passes so far have decided about its rows.
+    /// A digest of all that the passes so far have decided about its rows.
     pub digest: String,
 }
 
@@ -56,7 +56,7 @@ pub struct VerdictWriter<'a> {
     previous: Option<&'a dyn VerdictSource>,
     names_clusters: bool,
     finished: Vec<ClusteredPart>,
-    // These three are of the part after the finished ones.
+    // These three belong to the part that is being written.
     duplicates: Vec<u8>,
     members: Vec<u8>,
     digest: XxHash3_64,
@@ -148,7 +148,7 @@ impl VerdictSource for DedupStatus {
         let memory = AddedMemory { held_bytes: duplicates.len() + Frames::BUFFER_BYTES, bytes_per_row };
         Ok(source::amend(reader, memory, move |rows| {
             if rows.start < first_row || rows.end - first_row > rows_in {
-                return Err(other_rows(&input));
+                return Err(rows_changed(&input));
             }
             let (start, end) = ((rows.start - first_row) as u32, (rows.end - first_row) as u32);
             let mut clusters = Vec::new();

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::scan::{EntryMaker, ScanPlan, ScanStatus, ScannedBatch, ScannedPart, ScannedRows};
 use super::status::PassStatus;
 use crate::batch::{BadRow, Batch, BatchCounts};
-use crate::engine::{DeviceChoice, Engine, Observer, Output, PartOutput, PartReaders, Resources, Startup};
+use crate::engine::{Engine, Observer, Output, PartOutput, PartReaders, Resources, Startup};
 use crate::error::{Error, Result};
 use crate::job::name_list::abbreviated;
 use crate::job::passes::scratch::ScratchFile;
@@ -27,7 +27,8 @@ pub fn verify_passes<'a>(
     state: &'a JobState,
     sampled: &HashSet<&str>,
     is_in_doubt: impl Fn(&Producer) -> bool,
-    (resources, observer): (&Resources, &dyn Observer),
+    resources: &Resources,
+    observer: &dyn Observer,
     report: &mut VerifyReport,
 ) -> Result<Vec<(&'a str, &'a Part)>> {
     let (passes, mut wrong) = (&state.status.passes, Vec::new());
@@ -54,7 +55,7 @@ pub fn verify_passes<'a>(
                 wrong.push((facts.input.as_str(), &facts.part));
             }
         } else if are_earlier_stages_right {
-            wrong.extend(scan_again(state, scan, &parts, &is_in_doubt, (resources, observer), report)?);
+            wrong.extend(scan_again(state, scan, &parts, &is_in_doubt, resources, observer, report)?);
         }
     }
     Ok(wrong)
@@ -102,23 +103,23 @@ pub fn check_files(
     Ok(outcomes.iter().map(Result::is_ok).collect())
 }
 
-/// Returns the parts that differ, each after its input's name.
+/// Returns the parts that differ, with the names of their inputs.
 fn scan_again<'a>(
     state: &JobState,
     status: &ScanStatus,
     parts: &[&'a ScannedPart],
     is_in_doubt: impl Fn(&Producer) -> bool,
-    (resources, observer): (&Resources, &dyn Observer),
+    resources: &Resources,
+    observer: &dyn Observer,
     report: &mut VerifyReport,
 ) -> Result<Vec<(&'a str, &'a Part)>> {
     if parts.is_empty() {
         return Ok(Vec::new());
     }
-    let (whole, resources) =
-        (&state.planned.checked.plan, Resources { device: DeviceChoice::Cpu, ..resources.clone() });
+    let whole = &state.planned.checked.plan;
     let plan = ScanPlan::new(&state.planned.checked, status);
-    let needs = memory::with_job_needs(plan.needs.clone(), 0, state, &resources);
-    let engine = Engine::new(&mut Startup::begin(&resources), &plan.plan, &needs)?;
+    let needs = memory::with_job_needs(plan.needs.clone(), 0, state, resources);
+    let engine = Engine::new(&mut Startup::begin(resources), &plan.plan, &needs)?;
     let again = ScanningAgain { state, status, plan: &plan, parts, outcomes: Mutex::default() };
     engine.run(&again, &again, observer, &state.folder.cancel)?;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::range_reader::min_step_bytes;
 use super::scattered::ROW_HEADER_BYTES;
 use super::status::FILE_BYTES;
-use crate::engine::{OutputMemory, Resources, cores};
+use crate::engine::{OutputMemory, Resources};
 use crate::error::Result;
 use crate::gpu::HostPool;
 use crate::job::mix::quotas;
@@ -18,7 +18,7 @@ use crate::sink::{TRAIN, WriterContext};
 use crate::source::{self, LoadOptions, RawBatch};
 use crate::store::Location;
 
-/// Of each sampled file. `check` should stay quick, even with slow stages.
+/// How much of each sampled file is read. `check` should stay quick, even with slow stages.
 const SAMPLE_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy)]
@@ -37,7 +37,7 @@ struct Sizes {
     tokens: f64,
 }
 
-/// It takes no row for a duplicate.
+/// Assumes that `dedup` drops no row.
 pub fn estimate(state: &JobState, sample: &[SampledFile], resources: &Resources) -> Result<ShuffleEstimate> {
     let CheckedPipeline { plan, sink, .. } = &state.planned.checked;
     let mut tables = vec![Sizes::default(); plan.input_tables.all().len()];
@@ -61,7 +61,7 @@ pub fn estimate(state: &JobState, sample: &[SampledFile], resources: &Resources)
     let file_bytes = files.map_or((FILE_BYTES as f64 / sink.stored_share()) as u64, |files| bytes / files as u64);
     let step_bytes = min_step_bytes(state.status.inputs.files.len(), !matches!(state.folder.root, Location::Local(_)));
     let of_a_thread = step_bytes + if sink.packs() { file_bytes } else { 0 };
-    let spill_bytes = bytes.min(of_a_thread * resources.threads.unwrap_or_else(cores) as u64);
+    let spill_bytes = bytes.min(of_a_thread * resources.thread_count() as u64);
     Ok(ShuffleEstimate { scratch_bytes: bytes, spill_bytes })
 }
 

@@ -15,12 +15,12 @@ use crate::sink::{ALL_KEYS, Keys, Shuffle, Sink, TRAIN};
 /// The size that data files are given, unless the pipeline has `files`.
 pub const FILE_BYTES: u64 = 512 << 20;
 
-/// The commit record of a data file has this.
+/// What a data file of a global shuffle was made from, as its commit record describes it.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Gathered {
     /// The index of its split.
     pub split: usize,
-    /// Of all rows of its split, as in [`ShuffledSplit::digest`].
+    /// The [`ShuffledSplit::digest`] of its split.
     pub digest: String,
     /// The rows that it was made from.
     pub documents: u64,
@@ -35,9 +35,9 @@ pub struct DataFileId {
 pub struct ShuffledSplit {
     folder: String,
     pub files: usize,
-    /// Of all that its files depend on.
+    /// A digest of all that its files depend on.
     pub digest: String,
-    /// In the scattered files.
+    /// The rows and bytes that it has in the scattered files.
     pub rows: u64,
     pub bytes: u64,
 }
@@ -104,9 +104,8 @@ impl ShuffleStatus {
 
     /// Whether it is the record of a data file that was made from the present rows of its split.
     pub fn accepts(&self, record: &Record) -> bool {
-        let split =
-            |gathered: &Gathered| self.splits.get(gathered.split).is_some_and(|it| it.digest == gathered.digest);
-        record.gathered.as_ref().is_some_and(|gathered| split(gathered))
+        let Some(gathered) = &record.gathered else { return false };
+        self.splits.get(gathered.split).is_some_and(|split| split.digest == gathered.digest)
     }
 
     pub fn files(&self) -> impl Iterator<Item = DataFileId> {

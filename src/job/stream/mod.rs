@@ -20,6 +20,7 @@ use super::options::Options;
 use super::overlap::overlap_warning;
 use super::passes::Pass;
 use super::planning::plan;
+use super::readers::why_unreadable;
 use super::record::{Counts, Part};
 use super::report::Unreadable;
 use super::shard::Shard;
@@ -34,16 +35,14 @@ use crate::error::{Error, Result};
 use crate::gpu::HostPool;
 use crate::pipeline::{CheckedPipeline, PipelineFile};
 use crate::plan::OnError;
-use crate::sink::{
-    self, BatchFormat, BatchWriter, Encoded, PartWriter, SendBatch, TOKENS_TOO_LONG, TRAIN, WriterContext,
-};
+use crate::sink::{BatchFormat, BatchWriter, Encoded, PartWriter, SendBatch, TRAIN, WriterContext};
 use crate::source::{self, Depth, Reader};
 use crate::store::Entry;
 
 /// A stream that is planned, and has read no row yet.
 pub struct Stream {
     checked: CheckedPipeline,
-    /// Each after its input's name.
+    /// Each part, with the name and the entry of its input.
     parts: Vec<(String, Entry, Part)>,
     split: usize,
     engine: Engine,
@@ -138,12 +137,8 @@ impl Stream {
         outcome?;
 
         let (plan, counts) = (&self.checked.plan, self.counts.into_inner());
-        let of_stages = warnings::stage_warnings(plan, &counts.stages).into_iter();
-        let all = of_stages.chain(warnings::text_warnings(plan, &counts)).chain(sink::warnings(&counts.counters));
-        all.for_each(|warning| observer.warn(&warning));
+        warnings::from_counts(plan, &counts).iter().for_each(|warning| observer.warn(warning));
         let Counts { rows_in, rows_dropped, rows_flagged, tokens, counters, stages, .. } = counts;
-        let mut timings = Timings::sum(plan, &[self.engine.timings()]);
-        timings.stages.iter_mut().zip(stages).for_each(|(stage, counts)| stage.counts = counts);
         Ok(StreamReport {
             device: self.engine.device(),
             rows_in,
@@ -154,7 +149,7 @@ impl Stream {
             counters,
             unreadable: Unreadable::all(&self.unreadable.into_inner()),
             seconds: self.began.elapsed().as_secs_f64(),
-            timings,
+            timings: Timings::sum(plan, &[self.engine.timings()]).with_counts(stages),
         })
     }
 }
@@ -191,7 +186,7 @@ impl PartReaders for Stream {
     }
 
     fn unreadable(&self, part: usize, error: Error) -> Result<()> {
-        let name = &self.parts[part].0;
+        let (name, entry, _) = &self.parts[part];
         let table = self.checked.plan.input_tables.of(name);
         if let Some(drift) = Drift::of(&error) {
             return Err(Error::output(drift.with_file()).with_line(format!(
@@ -200,6 +195,7 @@ impl PartReaders for Stream {
                 table.heading()
             )));
         }
+        let error = why_unreadable(entry, error);
         if table.on_error == OnError::Fail {
             return Err(error);
         }
@@ -266,9 +262,7 @@ impl PartOutput<Encoded> for PartBatches<'_> {
         stream.turns.wait_for(self.part, cancel)?;
         stream.parts[self.part].1.check_unchanged()?;
         let written = self.writer.finish()?;
-        let mut totals = stream.counts.lock();
-        totals.tokens -= written.counters.get(TOKENS_TOO_LONG).unwrap_or(&0);
-        totals.add_written(&written);
+        stream.counts.lock().add_written(&written);
         stream.turns.end(self.part);
         Ok(())
     }
