@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, StringArray, UInt32Array};
 use arrow_buffer::Buffer;
 use arrow_schema::DataType;
 
 use super::row_group::{DeviceChunk, cannot_encode};
 use super::sliced::SlicedColumn;
+use crate::batch::import::open_list;
 use crate::batch::{DType, HostColumn, LayoutBuilder, arrow_type};
 use crate::error::{Error, Result};
 use crate::gpu::{HostBuf, HostPool};
@@ -154,26 +154,13 @@ impl BufferBuilder {
 }
 
 fn flat_floats(array: &ArrayRef) -> Option<HostColumn> {
-    let (items, offsets): (_, Vec<usize>) = match array.data_type() {
-        DataType::List(_) => {
-            let list = array.as_list::<i32>();
-            (list.values(), list.offsets().iter().map(|&offset| offset as usize).collect())
-        }
-        DataType::LargeList(_) => {
-            let list = array.as_list::<i64>();
-            (list.values(), list.offsets().iter().map(|&offset| offset as usize).collect())
-        }
-        DataType::FixedSizeList(_, width) => {
-            (array.as_fixed_size_list().values(), (0..=array.len()).map(|row| row * *width as usize).collect())
-        }
-        _ => return None,
-    };
+    let (offsets, items) = open_list(array)?;
     let floats = [DType::F16, DType::F32, DType::F64];
     let dtype = floats.into_iter().find(|&dtype| arrow_type(dtype).as_ref() == Some(items.data_type()))?;
-    let items = items.slice(offsets[0], offsets[array.len()] - offsets[0]).to_data();
+    let items = items.slice(offsets.start(0), offsets.start(array.len()) - offsets.start(0)).to_data();
     let mut layout = LayoutBuilder::new(1, array.len());
-    for (row, ends) in offsets.windows(2).enumerate() {
-        if array.is_valid(row) { layout.push(&[ends[1] - ends[0]]) } else { layout.push_null() }
+    for row in 0..array.len() {
+        if array.is_valid(row) { layout.push(&[offsets.range(row).len()]) } else { layout.push_null() }
     }
     let layout = layout.finish().ok()?;
     // Null rows that hold values would have to be cut out.

@@ -101,7 +101,12 @@ pub fn id_type(vocabulary: Option<usize>) -> DType {
     if vocabulary.is_some_and(|vocabulary| vocabulary <= 1 << 16) { DType::U16 } else { DType::I32 }
 }
 
-pub fn is_float_list(field: &Field) -> bool {
+/// The field of a list's items. Unlike [`import::list_item`] it leaves out list views, whose rows may lie in any order.
+pub fn contiguous_item(data_type: &DataType) -> Option<&FieldRef> {
     use DataType::{FixedSizeList, LargeList, List};
-    matches!(field.data_type(), List(item) | LargeList(item) | FixedSizeList(item, _) if item.data_type().is_floating())
+    if let List(item) | LargeList(item) | FixedSizeList(item, _) = data_type { Some(item) } else { None }
+}
+
+pub fn is_float_list(field: &Field) -> bool {
+    contiguous_item(field.data_type()).is_some_and(|item| item.data_type().is_floating())
 }

@@ -5,11 +5,12 @@ use std::ops::Range;
 
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, new_null_array};
-use arrow_buffer::{Buffer, NullBuffer, OffsetBuffer};
+use arrow_buffer::{Buffer, NullBuffer};
 use arrow_cast::cast;
 use arrow_schema::{ArrowError, DataType};
 
 use super::error::RowError;
+use super::lists::{ListOffsets, open_list};
 use crate::batch::DType;
 
 pub(super) struct NestedLists {
@@ -23,28 +24,8 @@ pub(super) struct NestedLists {
 }
 
 struct ListLevel {
-    bounds: Offsets,
+    bounds: ListOffsets,
     nulls: Option<NullBuffer>,
-}
-
-enum Offsets {
-    Small(OffsetBuffer<i32>),
-    Large(OffsetBuffer<i64>),
-    Fixed(usize),
-}
-
-impl Offsets {
-    fn start(&self, list: usize) -> usize {
-        match self {
-            Self::Small(offsets) => offsets[list] as usize,
-            Self::Large(offsets) => offsets[list] as usize,
-            Self::Fixed(len) => list * len,
-        }
-    }
-
-    fn len(&self, list: usize) -> usize {
-        self.start(list + 1) - self.start(list)
-    }
 }
 
 impl NestedLists {
@@ -54,7 +35,7 @@ impl NestedLists {
         let mut array = normalize(array)?;
         while let Some((bounds, items)) = open_list(&array) {
             levels.push(ListLevel { bounds, nulls: array.logical_nulls() });
-            array = normalize(&items)?;
+            array = normalize(items)?;
         }
         let in_list = !levels.is_empty();
         let mut item_nulls = array.logical_nulls();
@@ -63,11 +44,11 @@ impl NestedLists {
             (bytes.clone(), 1)
         };
         let (bytes, item_size) = if let Some(binary) = array.as_binary_opt::<i64>() {
-            bytes_level(Offsets::Large(binary.offsets().clone()), binary.values())
+            bytes_level(ListOffsets::Large(binary.offsets().clone()), binary.values())
         } else if let Some(binary) = array.as_fixed_size_binary_opt() {
             match binary.value_length() as usize {
                 size if size == dtype.size() && in_list => (binary.values().clone(), size),
-                size => bytes_level(Offsets::Fixed(size), binary.values()),
+                size => bytes_level(ListOffsets::Fixed(size), binary.values()),
             }
         } else {
             let (data, size) = (array.to_data(), array.data_type().primitive_width().unwrap_or(1));
@@ -83,10 +64,10 @@ impl NestedLists {
         for ListLevel { bounds, nulls } in &self.levels {
             check_nulls(nulls.as_ref(), &items)?;
             let len = match bounds {
-                Offsets::Fixed(len) => *len,
-                _ => items.clone().next().map_or(0, |first| bounds.len(first)),
+                ListOffsets::Fixed(len) => *len,
+                _ => items.clone().next().map_or(0, |first| bounds.range(first).len()),
             };
-            if let Some(other) = items.clone().map(|list| bounds.len(list)).find(|&other| other != len) {
+            if let Some(other) = items.clone().map(|list| bounds.range(list).len()).find(|&other| other != len) {
                 return Err(RowError::new(
                     "ragged_tensor",
                     format!("is ragged: it has lists of {len} and {other} items"),
@@ -129,15 +110,4 @@ fn normalize(array: &ArrayRef) -> Result<ArrayRef, ArrowError> {
         }
         _ => Ok(array.clone()),
     }
-}
-
-fn open_list(array: &ArrayRef) -> Option<(Offsets, ArrayRef)> {
-    if let Some(list) = array.as_list_opt::<i32>() {
-        return Some((Offsets::Small(list.offsets().clone()), list.values().clone()));
-    }
-    if let Some(list) = array.as_list_opt::<i64>() {
-        return Some((Offsets::Large(list.offsets().clone()), list.values().clone()));
-    }
-    let list = array.as_fixed_size_list_opt()?;
-    Some((Offsets::Fixed(list.value_length() as usize), list.values().clone()))
 }

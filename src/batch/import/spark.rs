@@ -9,6 +9,7 @@ use arrow_buffer::{NullBufferBuilder, OffsetBuffer};
 use arrow_schema::{DataType, Field, Fields};
 
 use super::error::{RowError, check_value_count, column_error};
+use super::lists::open_list;
 use super::types::list_item;
 use crate::batch::{Batch, MAX_VALUES};
 use crate::error::Result;
@@ -81,11 +82,7 @@ fn append(vectors: &StructArray, row: usize, dense: &mut Vec<f64>) -> Result<(),
 
 /// One row of a column of lists, if neither it nor any of its items is null.
 pub(super) fn list_at(lists: &ArrayRef, row: usize) -> Result<ArrayRef, RowError> {
-    let items = match lists.data_type() {
-        DataType::List(_) => Some(lists.as_list::<i32>().value(row)),
-        DataType::LargeList(_) => Some(lists.as_list::<i64>().value(row)),
-        _ => lists.as_fixed_size_list_opt().map(|lists| lists.value(row)),
-    };
+    let items = open_list(lists).map(|(offsets, items)| items.slice(offsets.start(row), offsets.range(row).len()));
     let whole = items.filter(|items| lists.is_valid(row) && items.null_count() == 0);
     whole.ok_or_else(|| RowError::new("null_in_tensor", "has a null inside it"))
 }

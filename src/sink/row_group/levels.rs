@@ -3,10 +3,11 @@
 use std::ops::Range;
 
 use arrow_buffer::NullBuffer;
-use arrow_schema::{DataType, Field};
+use arrow_schema::Field;
 
 use super::header::put_varint;
 use crate::batch::Layout;
+use crate::sink::schema::contiguous_item;
 
 /// The definition levels of a column of nested lists whose items are never null.
 #[derive(Clone, Debug)]
@@ -21,9 +22,7 @@ impl DefinitionLevels {
     pub fn of(mut field: &Field) -> Self {
         let mut empty = Vec::new();
         let mut level = u8::from(field.is_nullable());
-        while let DataType::List(item) | DataType::LargeList(item) | DataType::FixedSizeList(item, _) =
-            field.data_type()
-        {
+        while let Some(item) = contiguous_item(field.data_type()) {
             empty.push(level);
             level += 1 + u8::from(item.is_nullable());
             field = item;

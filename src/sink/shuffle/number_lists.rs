@@ -4,20 +4,19 @@
 //! for a null and else one more than its length, and a byte that says whether any item is null. Its values follow, and then,
 //! if any is null, a byte for each that says whether it is valid.
 
-use std::ops::Range;
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
 use arrow_array::{Array, ArrayRef, ListArray, make_array};
 use arrow_buffer::{Buffer, MutableBuffer, NullBuffer, NullBufferBuilder, OffsetBuffer};
 use arrow_data::ArrayData;
 use arrow_schema::{ArrowError, DataType, FieldRef};
 
+use crate::batch::import::{ListOffsets, open_list};
+use crate::sink::schema::contiguous_item;
+
 /// The field of the items, if these are lists of numbers.
-pub fn item_of(data_type: &DataType) -> Option<&FieldRef> {
-    use DataType::{FixedSizeList, LargeList, List};
-    let (List(item) | LargeList(item) | FixedSizeList(item, _)) = data_type else { return None };
-    item.data_type().is_primitive().then_some(item)
+pub fn number_item(data_type: &DataType) -> Option<&FieldRef> {
+    contiguous_item(data_type).filter(|item| item.data_type().is_primitive())
 }
 
 fn width(item: &DataType) -> usize {
@@ -25,41 +24,29 @@ fn width(item: &DataType) -> usize {
 }
 
 pub struct NumberLists {
-    lists: ArrayRef,
+    offsets: ListOffsets,
+    null_rows: Option<NullBuffer>,
     values: Buffer,
     width: usize,
     null_items: Option<NullBuffer>,
 }
 
 impl NumberLists {
-    /// `None` if these are no [lists of numbers](item_of).
+    /// `None` if these are not [lists of numbers](number_item).
     pub fn new(lists: &ArrayRef) -> Option<Self> {
-        let width = width(item_of(lists.data_type())?.data_type());
-        let items = match lists.data_type() {
-            DataType::List(_) => lists.as_list::<i32>().values(),
-            DataType::LargeList(_) => lists.as_list::<i64>().values(),
-            _ => lists.as_fixed_size_list().values(),
-        };
+        let width = width(number_item(lists.data_type())?.data_type());
+        let (offsets, items) = open_list(lists)?;
         let items = items.to_data();
         let (values, null_items) = (items.buffers()[0].slice(items.offset() * width), items.nulls().cloned());
-        Some(Self { lists: lists.clone(), values, width, null_items })
-    }
-
-    fn items(&self, row: usize) -> Range<usize> {
-        let [start, end] = match self.lists.data_type() {
-            _ if self.lists.is_null(row) => [0, 0],
-            DataType::List(_) => [row, row + 1].map(|at| self.lists.as_list::<i32>().offsets()[at] as usize),
-            DataType::LargeList(_) => [row, row + 1].map(|at| self.lists.as_list::<i64>().offsets()[at] as usize),
-            _ => [row, row + 1].map(|at| at * self.lists.as_fixed_size_list().value_length() as usize),
-        };
-        start..end
+        Some(Self { offsets, null_rows: lists.nulls().cloned(), values, width, null_items })
     }
 
     pub fn serialize(&self, row: usize, write: &mut dyn FnMut(&[u8])) {
-        let items = self.items(row);
+        let is_valid = self.null_rows.as_ref().is_none_or(|nulls| nulls.is_valid(row));
+        let items = if is_valid { self.offsets.range(row) } else { 0..0 };
         let nulls = self.null_items.as_ref().map(|nulls| nulls.slice(items.start, items.len()));
         let nulls = nulls.filter(|nulls| nulls.null_count() > 0);
-        write(&(u32::from(self.lists.is_valid(row)) + items.len() as u32).to_le_bytes());
+        write(&(u32::from(is_valid) + items.len() as u32).to_le_bytes());
         write(&[nulls.is_some().into()]);
         let values = &self.values[items.start * self.width..items.end * self.width];
         let Some(nulls) = nulls else { return write(values) };

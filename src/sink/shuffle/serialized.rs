@@ -11,7 +11,7 @@ use arrow_buffer::Buffer;
 use arrow_row::{RowConverter, SortField};
 use arrow_schema::FieldRef;
 
-use super::number_lists::{NumberLists, NumberListsBuilder, item_of};
+use super::number_lists::{NumberLists, NumberListsBuilder, number_item};
 use crate::batch::{DType, HostColumn, LayoutBuilder};
 use crate::error::Result;
 use crate::gpu::HostPool;
@@ -85,7 +85,7 @@ pub struct ColumnFormat {
 impl ColumnFormat {
     pub fn new(fields: &[OutputField]) -> Result<Self> {
         let arrow = fields.iter().filter(|output| output.representation == Representation::Arrow);
-        let arrow = arrow.filter(|output| list_item(output).is_none());
+        let arrow = arrow.filter(|output| item_of_number_lists(output).is_none());
         let converter =
             RowConverter::new(arrow.map(|output| SortField::new(output.field.data_type().clone())).collect());
         Ok(Self { fields: fields.to_vec(), converter: converter.map_err(cannot_encode)? })
@@ -121,8 +121,8 @@ impl ColumnFormat {
 }
 
 /// The field of the items, if the column is an Arrow array of lists of numbers.
-fn list_item(output: &OutputField) -> Option<&FieldRef> {
-    item_of(output.field.data_type()).filter(|_| output.representation == Representation::Arrow)
+fn item_of_number_lists(output: &OutputField) -> Option<&FieldRef> {
+    number_item(output.field.data_type()).filter(|_| output.representation == Representation::Arrow)
 }
 
 /// Turns serialized rows back into columns.
@@ -155,7 +155,7 @@ impl RowsBuilder {
         };
         let (arrow, parser) = (format.converter.empty_rows(0, 0), format.converter.parser());
         let flat = format.fields.iter().filter_map(flat).collect();
-        let lists = format.fields.iter().filter_map(list_item).map(NumberListsBuilder::new).collect();
+        let lists = format.fields.iter().filter_map(item_of_number_lists).map(NumberListsBuilder::new).collect();
         Self { format: format.clone(), flat, lists, arrow, parser, batch_bytes, rows: 0, bytes: 0 }
     }
 
@@ -200,7 +200,7 @@ impl RowsBuilder {
         });
         let mut lists = self.lists.iter_mut().map(|lists| lists.take().map(Column::Arrow).map_err(cannot_encode));
         let next = |output: &OutputField| match output.representation {
-            Representation::Arrow if list_item(output).is_some() => lists.next(),
+            Representation::Arrow if item_of_number_lists(output).is_some() => lists.next(),
             Representation::Arrow => arrays.next(),
             Representation::Flat { .. } => flat.next(),
         };
