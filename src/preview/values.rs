@@ -101,10 +101,7 @@ impl Values {
         let nulls = array.logical_nulls();
         let (mut values, valid) =
             Self::counting_nulls(rows, |row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)));
-        let value_type = match array.data_type() {
-            DataType::Dictionary(_, values) => values,
-            other => other,
-        };
+        let value_type = import::without_dictionary(array.data_type());
         if let Some(lists) = lists(array) {
             valid.iter().for_each(|&(row, weight)| values.items.add_repeated(lists.value_length(row) as f64, weight));
             let single = valid.iter().filter(|&&(row, _)| lists.value_length(row) == 1);

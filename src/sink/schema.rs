@@ -81,14 +81,7 @@ impl OutputField {
 
     /// A global shuffle puts the categories of all inputs in one file, which may be too many for narrow keys.
     pub fn widen_categories(&mut self) {
-        let widen = |data_type| match data_type {
-            DataType::Dictionary(key, values) if key.primitive_width() < Some(4) => {
-                DataType::Dictionary(DataType::Int32.into(), values)
-            }
-            other => other,
-        };
-        self.field =
-            self.field.as_ref().clone().with_data_type(import::map_types(self.field.data_type(), &widen)).into();
+        self.field = import::map_types(&self.field, &import::with_wide_keys).into();
     }
 
     fn new(name: &str, data_type: DataType, representation: Representation) -> Self {

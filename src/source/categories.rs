@@ -42,8 +42,7 @@ impl Categories {
 }
 
 pub(super) fn has_dictionary(field: &Field) -> bool {
-    matches!(field.data_type(), DataType::Dictionary(..))
-        || import::children(field.data_type()).into_iter().any(has_dictionary)
+    import::any_field(field, &|field| matches!(field.data_type(), DataType::Dictionary(..)))
 }
 
 /// Lists the values of each dictionary with keys of 8 or 16 bits, and how many its keys can count.

@@ -19,7 +19,7 @@ pub fn kind_of(field: &Field) -> ColumnKind {
         None => {
             // Views of strings could keep a whole batch's text in memory.
             let plain = |inner| if inner == DataType::Utf8View { DataType::Utf8 } else { inner };
-            ColumnKind::Arrow(Arc::new(field.clone().with_data_type(import::map_types(field.data_type(), &plain))))
+            ColumnKind::Arrow(Arc::new(import::map_types(field, &plain)))
         }
     }
 }

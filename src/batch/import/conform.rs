@@ -12,7 +12,7 @@ use super::exact_cast::{UTC, cast, cast_exactly, parse_exactly};
 use super::json_text::{self, is_json};
 use super::text::{is_binary, is_string};
 use super::type_name::type_name;
-use super::types::{FieldIndex, entries, list_item, map_types, with_item};
+use super::types::{FieldIndex, entries, list_item, map_types, with_item, without_dictionary};
 use crate::batch::Batch;
 use crate::error::Result;
 
@@ -38,13 +38,6 @@ pub fn conforms(found: &Field, planned: &Field) -> bool {
             found <= planned && zone.is_some() == to_zone.is_some()
         }
         (found, planned) => found == planned || (is_bytes(found) && is_bytes(planned)) || widens(found, planned),
-    }
-}
-
-pub fn without_dictionary(data_type: &DataType) -> &DataType {
-    match data_type {
-        DataType::Dictionary(_, values) => values,
-        other => other,
     }
 }
 
@@ -178,7 +171,7 @@ fn convert_values(array: &ArrayRef, found: &Field, planned: &Field) -> Result<Ar
             Ok(cast(&json_text::quote_unless_json(strings.as_string()), to)?)
         }
         _ if needs_encoding => {
-            let plain = found.clone().with_data_type(map_types(stored, &encodable)).with_nullable(true);
+            let plain = map_types(found, &encodable).with_nullable(true);
             Ok(cast(&json_text::encode(&convert(array, found, &plain)?, plain)?, to)?)
         }
         (_, DataType::Struct(from), DataType::Struct(to)) => convert_struct(array.as_struct(), from, to),

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::spark;
 use super::text::is_binary;
-use super::types::list_item;
+use super::types::{list_item, without_dictionary};
 use crate::batch::{DType, DeclaredTensor, TensorType, product};
 use crate::limits::{TENSOR_RANK, TENSOR_VALUES};
 
@@ -149,9 +149,7 @@ fn element_type(column: &DataType, declared: Option<DType>) -> Result<(DType, Sh
         shape.push(len);
         leaf = item.data_type();
     }
-    if let DataType::Dictionary(_, values) = leaf {
-        leaf = values;
-    }
+    let leaf = without_dictionary(leaf);
     if is_binary(leaf) || matches!(leaf, DataType::FixedSizeBinary(_)) {
         let dtype = declared.ok_or("it holds binary data; give its `dtype` under [input.tensors]")?;
         match *leaf {

@@ -28,7 +28,7 @@ mod type_name;
 mod types;
 mod widen;
 
-pub use conform::{Conversion, conforms, convert_exactly, without_dictionary};
+pub use conform::{Conversion, conforms, convert_exactly};
 pub use error::{Drift, RowError, WithSource};
 pub use field_use::{FieldUse, FieldUses};
 pub use format::{is_plain_tensor, tensor_type};
@@ -40,6 +40,7 @@ pub use tensor::tensor;
 pub use text::{byte_rows, is_plain_string, is_text, string_bytes, text};
 pub use type_name::{TYPE_NAMES, parse_type, type_name};
 pub use types::{
-    FieldIndex, children, leaf_count, list_item, map_children, map_types, portable, struct_fields, with_item,
+    FieldIndex, any_field, children, leaf_count, list_item, map_children, map_types, portable, struct_fields,
+    with_item, with_wide_keys, without_dictionary,
 };
 pub use widen::{loosen, merge, merge_fields};

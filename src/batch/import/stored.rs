@@ -16,6 +16,6 @@ pub fn stored(found: &Field, array: &ArrayRef, path: &[String], batch: &mut Batc
         text if is_string(&text) => DataType::Utf8View,
         other => other,
     };
-    let planned = &found.clone().with_data_type(map_types(found.data_type(), &plain));
+    let planned = &map_types(found, &plain);
     Conversion { found, planned, path, can_widen: &|_| false }.apply(array, batch)
 }

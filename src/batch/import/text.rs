@@ -7,6 +7,7 @@ use arrow_schema::{DataType, Field};
 use indicatif::HumanBytes;
 
 use super::error::{RowError, column_error};
+use super::types::without_dictionary;
 use crate::batch::{Batch, DType, HostColumn, Layout, MAX_VALUES};
 use crate::error::Result;
 use crate::limits::ROW_BYTES;
@@ -18,10 +19,7 @@ const HUGE_ROW: usize = 4 << 20;
 /// Whether a field can be read as text. Binary can, because older writers do not annotate strings. So can a column of
 /// the null type.
 pub fn is_text(field: &Field) -> bool {
-    let values = match field.data_type() {
-        DataType::Dictionary(_, values) => values,
-        other => other,
-    };
+    let values = without_dictionary(field.data_type());
     values.is_null() || is_string(values) || is_binary(values)
 }
 

@@ -35,6 +35,13 @@ pub fn list_item(data_type: &DataType) -> Option<(&Field, Option<usize>)> {
     }
 }
 
+pub fn without_dictionary(data_type: &DataType) -> &DataType {
+    match data_type {
+        DataType::Dictionary(_, values) => values,
+        other => other,
+    }
+}
+
 /// The fields directly within a struct, a list or a map.
 pub fn children(data_type: &DataType) -> Vec<&Field> {
     match data_type {
@@ -42,6 +49,11 @@ pub fn children(data_type: &DataType) -> Vec<&Field> {
         DataType::Map(entries, _) => vec![entries],
         other => list_item(other).map(|(item, _)| item).into_iter().collect(),
     }
+}
+
+/// Whether `test` holds for `field`, or for a field at any depth within it.
+pub fn any_field(field: &Field, test: &impl Fn(&Field) -> bool) -> bool {
+    test(field) || children(field.data_type()).into_iter().any(|child| any_field(child, test))
 }
 
 /// The number of columns that Parquet stores a field as.
@@ -95,12 +107,26 @@ pub(super) fn with_each_child(data_type: &DataType, change: impl Fn(&Field) -> F
     }
 }
 
-/// Applies `change` to every type within `data_type`, the innermost first, and then to the whole.
-pub fn map_types(data_type: &DataType, change: &impl Fn(DataType) -> DataType) -> DataType {
+/// Applies `change` to every type within `field`, the innermost first, and then to its own.
+pub fn map_types(field: &Field, change: &impl Fn(DataType) -> DataType) -> Field {
+    field.clone().with_data_type(map_type(field.data_type(), change))
+}
+
+fn map_type(data_type: &DataType, change: &impl Fn(DataType) -> DataType) -> DataType {
     change(match data_type {
-        DataType::Dictionary(keys, values) => DataType::Dictionary(keys.clone(), map_types(values, change).into()),
-        _ => with_each_child(data_type, |field| field.clone().with_data_type(map_types(field.data_type(), change))),
+        DataType::Dictionary(keys, values) => DataType::Dictionary(keys.clone(), map_type(values, change).into()),
+        _ => with_each_child(data_type, |field| map_types(field, change)),
     })
+}
+
+/// Gives a dictionary keys of at least 32 bits, and leaves any other type as it is.
+pub fn with_wide_keys(data_type: DataType) -> DataType {
+    match data_type {
+        DataType::Dictionary(keys, values) if keys.primitive_width() < Some(4) => {
+            DataType::Dictionary(DataType::Int32.into(), values)
+        }
+        other => other,
+    }
 }
 
 /// The field as users get it. Views and fixed-size lists become plain types, which Parquet stores in the
@@ -108,7 +134,7 @@ pub fn map_types(data_type: &DataType, change: &impl Fn(DataType) -> DataType) -
 /// is, because its storage type is part of its meaning.
 pub fn portable(field: &Field) -> Field {
     let field = &super::without_marks(field);
-    if has_extension(field) {
+    if any_field(field, &|field| field.extension_type_name().is_some()) {
         return field.clone();
     }
     let plain = |data_type| match data_type {
@@ -118,9 +144,5 @@ pub fn portable(field: &Field) -> Field {
         DataType::BinaryView => DataType::Binary,
         other => other,
     };
-    field.clone().with_data_type(map_types(field.data_type(), &plain))
-}
-
-fn has_extension(field: &Field) -> bool {
-    field.extension_type_name().is_some() || children(field.data_type()).into_iter().any(has_extension)
+    map_types(field, &plain)
 }

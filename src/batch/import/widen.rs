@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use arrow_schema::{DECIMAL128_MAX_PRECISION, DataType, Field, FieldRef, Fields};
 
-use super::conform::{conforms, decimal_digits, without_dictionary};
+use super::conform::{conforms, decimal_digits};
 use super::field_use::FieldUse;
 use super::json_text::{is_json, json_field};
-use super::types::{FieldIndex, entries, list_item, map_types, with_item};
+use super::types::{FieldIndex, entries, list_item, map_types, with_item, with_wide_keys, without_dictionary};
 
 /// The union of two sets of fields: `first` in its order, and then the new ones of `second`.
 pub fn merge_fields(first: &Fields, second: &Fields, uses: FieldUse) -> Fields {
@@ -74,16 +74,13 @@ fn common_number(first: &DataType, second: &DataType) -> Option<DataType> {
 pub fn loosen(field: &Field, uses: FieldUse) -> Field {
     let nullable = |field: &FieldRef| Arc::new(field.as_ref().clone().with_nullable(true));
     let unconstrained = |data_type| match data_type {
-        DataType::Dictionary(keys, values) if keys.primitive_width() < Some(4) => {
-            DataType::Dictionary(DataType::Int32.into(), values)
-        }
         DataType::List(item) | DataType::FixedSizeList(item, _) => DataType::List(nullable(&item)),
         DataType::LargeList(item) => DataType::LargeList(nullable(&item)),
-        other => other,
+        other => with_wide_keys(other),
     };
-    let loosened = match map_types(field.data_type(), &unconstrained) {
+    let loosened = match map_types(field, &unconstrained).data_type() {
         DataType::Struct(fields) => DataType::Struct(fields.iter().map(nullable).collect()),
-        other => other,
+        other => other.clone(),
     };
     if loosened != *field.data_type() {
         Field::new(field.name(), loosened, true)

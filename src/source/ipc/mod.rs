@@ -37,8 +37,7 @@ pub(super) fn open(input: &InputFile, plan: &Arc<Plan>) -> Result<Box<dyn Reader
     let columns = FileColumns::find(input, &fields, plan)?;
     let needed: BTreeSet<usize> = columns.found.iter().flatten().map(|found| found.index).collect();
     let has_dictionary = needed.iter().any(|&index| has_dictionary(&fields[index]));
-    let lenient = |field: &Field| field.clone().with_data_type(import::map_types(field.data_type(), &as_binary));
-    let schema = Schema::new(fields.iter().map(|field| lenient(field)).collect::<Fields>());
+    let schema = Schema::new(fields.iter().map(|field| import::map_types(field, &as_binary)).collect::<Fields>());
     // V1 lets each message state its own version.
     let decoder = FileDecoder::new(Arc::new(schema), MetadataVersion::V1).with_projection(needed.into_iter().collect());
     let file = Arc::new(IpcFile { input: input.clone(), columns, has_dictionary, plan: plan.clone() });

@@ -57,7 +57,6 @@ impl Projection {
 
         let root = footer.metadata.file_metadata().schema_descr().root_schema_ptr();
         let root = without_strings(&root).map_err(|error| input.error_from(footer::describe(&error), error))?;
-        let lenient = |field: &Field| field.clone().with_data_type(import::map_types(field.data_type(), &lenient_type));
         let projection = Self {
             input: input.clone(),
             plan: plan.clone(),
@@ -65,7 +64,7 @@ impl Projection {
             leaf_indices,
             input_leaves,
             lenient_schema: SchemaDescriptor::new(root),
-            lenient_fields: footer.fields.iter().map(|field| lenient(field)).collect(),
+            lenient_fields: footer.fields.iter().map(|field| import::map_types(field, &lenient_type)).collect(),
             declines: DeclineCounter::default(),
             footer,
         };
@@ -96,12 +95,9 @@ impl Projection {
 
     /// Whether a leaf's top-level column has a map anywhere in it.
     pub fn is_in_map(&self, position: usize) -> bool {
-        fn has_map(field: &Field) -> bool {
-            matches!(field.data_type(), DataType::Map(..))
-                || import::children(field.data_type()).into_iter().any(has_map)
-        }
+        let is_map = |field: &Field| matches!(field.data_type(), DataType::Map(..));
         let root = self.lenient_schema.get_column_root(self.leaf_indices[position]);
-        self.footer.fields.find(root.name()).is_some_and(|(_, field)| has_map(field))
+        self.footer.fields.find(root.name()).is_some_and(|(_, field)| import::any_field(field, &is_map))
     }
 
     /// The bytes that each row of a row group takes beside its stored values. This includes making a sparse Spark
