@@ -10,7 +10,7 @@ use super::span::SMALL_BATCH_BYTES;
 use crate::batch::Batch;
 use crate::error::Result;
 use crate::plan::Plan;
-use crate::source::{self, AddedMemory, AmendedBatch, RawBatch, Reader};
+use crate::source::{self, AddedMemory, AmendedBatch, OnLongRow, RawBatch, Reader};
 use crate::stages::Dedup;
 
 pub fn open(sampled: &SampledSpan, plan: &Arc<Plan>) -> Result<Box<dyn Reader>> {
@@ -54,9 +54,9 @@ struct SampleReader {
 }
 
 impl Reader for SampleReader {
-    fn next(&mut self, target_bytes: usize) -> Result<Option<Box<dyn RawBatch>>> {
+    fn next_watching(&mut self, target_bytes: usize, on_long_row: OnLongRow) -> Result<Option<Box<dyn RawBatch>>> {
         while let Some(&wanted) = self.rows.get(self.next) {
-            let Some(raw) = self.reader.next(target_bytes.min(SMALL_BATCH_BYTES))? else { break };
+            let Some(raw) = self.reader.next_watching(target_bytes.min(SMALL_BATCH_BYTES), on_long_row)? else { break };
             if wanted < raw.rows().end {
                 self.next = self.rows.partition_point(|&row| row < raw.rows().end);
                 let rows = self.rows.clone();
@@ -72,5 +72,30 @@ impl Reader for SampleReader {
 
     fn held_bytes(&self, target_bytes: usize) -> usize {
         self.reader.held_bytes(target_bytes.min(SMALL_BATCH_BYTES))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    struct LongRow;
+
+    impl Reader for LongRow {
+        fn next_watching(&mut self, _: usize, on_long_row: OnLongRow) -> Result<Option<Box<dyn RawBatch>>> {
+            on_long_row(7);
+            Ok(None)
+        }
+
+        fn held_bytes(&self, _: usize) -> usize {
+            0
+        }
+    }
+
+    #[test]
+    fn the_engine_hears_of_a_long_row_in_a_sample() {
+        let (mut reader, mut heard) = (SampleReader { reader: Box::new(LongRow), rows: [0].into(), next: 0 }, 0);
+        reader.next_watching(1, &mut |bytes| heard = bytes).unwrap();
+        assert_eq!(heard, 7);
     }
 }

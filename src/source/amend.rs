@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::reader::ROW_OVERHEAD;
-use super::{LoadOptions, RawBatch, Reader};
+use super::{LoadOptions, OnLongRow, RawBatch, Reader};
 use crate::batch::Batch;
 use crate::error::Result;
 
@@ -36,15 +36,7 @@ struct AmendedReader<F> {
 }
 
 impl<F: FnMut(Range<u64>) -> Result<Amendment> + Send> Reader for AmendedReader<F> {
-    fn next(&mut self, target_bytes: usize) -> Result<Option<Box<dyn RawBatch>>> {
-        self.next_watching(target_bytes, &mut |_| ())
-    }
-
-    fn next_watching(
-        &mut self,
-        target_bytes: usize,
-        on_long_row: &mut dyn FnMut(usize),
-    ) -> Result<Option<Box<dyn RawBatch>>> {
+    fn next_watching(&mut self, target_bytes: usize, on_long_row: OnLongRow) -> Result<Option<Box<dyn RawBatch>>> {
         let own_share = self.row_bytes as f64 / (self.row_bytes + self.memory.bytes_per_row) as f64;
         let target_bytes = (target_bytes as f64 * own_share).ceil() as usize;
         let Some(raw) = self.reader.next_watching(target_bytes, on_long_row)? else { return Ok(None) };

@@ -33,7 +33,7 @@ pub use self::jsonl::{JsonNode, decode_text, parse_json};
 pub use self::pages::{FirstDecoder, MIN_DEVICE_BYTES, documents, prose, self_test_cases};
 pub use self::parquet::RowGroups;
 pub use self::partition::partition_fields;
-pub use self::reader::{Extent, LoadOptions, RawBatch, Reader};
+pub use self::reader::{Extent, LoadOptions, OnLongRow, RawBatch, Reader};
 pub use self::survey::{Depth, FileTypes, Survey};
 
 use self::file::InputFile;

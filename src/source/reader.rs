@@ -25,27 +25,23 @@ pub struct Extent {
     pub stored_bytes: u64,
 }
 
+/// A format that must read a row to learn its size calls this whenever it reads on in a long one, with its bytes so far.
+pub type OnLongRow<'a> = &'a mut dyn FnMut(usize);
+
 /// Cuts one extent into raw batches, in order.
 pub trait Reader: Send {
     /// Returns the next rows: at least one, and about `target_bytes` once decoded. The same targets give the same cuts.
-    fn next(&mut self, target_bytes: usize) -> Result<Option<Box<dyn RawBatch>>>;
-
-    /// As [`Reader::next`]. A format that must read a row to learn its size calls `on_long_row` with the bytes so far
-    /// whenever it reads on in a long one, so that the caller can make it wait for memory.
-    fn next_watching(
-        &mut self,
-        target_bytes: usize,
-        _on_long_row: &mut dyn FnMut(usize),
-    ) -> Result<Option<Box<dyn RawBatch>>> {
-        self.next(target_bytes)
+    fn next(&mut self, target_bytes: usize) -> Result<Option<Box<dyn RawBatch>>> {
+        self.next_watching(target_bytes, &mut |_| ())
     }
+
+    /// As [`Reader::next`], but lets the caller wait for memory before a long row is read to its end.
+    fn next_watching(&mut self, target_bytes: usize, on_long_row: OnLongRow) -> Result<Option<Box<dyn RawBatch>>>;
 
     /// Estimates the memory that the reader needs beside its raw batches, if it is asked for batches of `target_bytes`.
     /// This covers its buffers and metadata, and the pages or record batches that several raw batches share. It may
     /// read headers from the file, so call it once.
-    fn held_bytes(&self, _target_bytes: usize) -> usize {
-        0
-    }
+    fn held_bytes(&self, target_bytes: usize) -> usize;
 
     /// A Parquet page of several times the target size is returned as one batch, which is faster than sharing it among
     /// several but takes more memory. This limits such a batch to `decoded_bytes`. Call it before the other methods.

@@ -20,7 +20,7 @@ use self::messages::MessageReader;
 use super::categories::has_dictionary;
 use super::columns::FileColumns;
 use super::file::InputFile;
-use super::reader::{LoadOptions, RESERVED_PER_DECODED_BYTE, ROW_OVERHEAD, RawBatch, Reader};
+use super::reader::{LoadOptions, OnLongRow, RESERVED_PER_DECODED_BYTE, ROW_OVERHEAD, RawBatch, Reader};
 use crate::batch::{Batch, Origin, import};
 use crate::error::Result;
 use crate::plan::Plan;
@@ -121,7 +121,7 @@ impl IpcReader {
 }
 
 impl Reader for IpcReader {
-    fn next(&mut self, target_bytes: usize) -> Result<Option<Box<dyn RawBatch>>> {
+    fn next_watching(&mut self, target_bytes: usize, _: OnLongRow) -> Result<Option<Box<dyn RawBatch>>> {
         self.file.input.clone().catch_damage(|| self.gather(target_bytes))
     }
 

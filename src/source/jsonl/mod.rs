@@ -46,7 +46,7 @@ use self::parse::Parser;
 use self::sample::LineSample;
 use super::columns;
 use super::file::InputFile;
-use super::reader::{LoadOptions, RawBatch, Reader};
+use super::reader::{LoadOptions, OnLongRow, RawBatch, Reader};
 use super::survey::Depth;
 use crate::batch::import::Drift;
 use crate::batch::{Batch, Origin};
@@ -100,15 +100,7 @@ struct JsonReader {
 }
 
 impl Reader for JsonReader {
-    fn next(&mut self, target_bytes: usize) -> Result<Option<Box<dyn RawBatch>>> {
-        self.next_watching(target_bytes, &mut |_| ())
-    }
-
-    fn next_watching(
-        &mut self,
-        target_bytes: usize,
-        on_long_row: &mut dyn FnMut(usize),
-    ) -> Result<Option<Box<dyn RawBatch>>> {
+    fn next_watching(&mut self, target_bytes: usize, on_long_row: OnLongRow) -> Result<Option<Box<dyn RawBatch>>> {
         let Some(block) = self.lines.next(target_bytes, on_long_row)? else { return Ok(None) };
         let first_row = self.rows;
         self.rows += block.rows() as u64;

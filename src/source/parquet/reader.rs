@@ -12,7 +12,7 @@ use super::slice::RowGroupSlice;
 use super::span::LeafPages;
 use super::splitter::RowGroupSplitter;
 use crate::error::Result;
-use crate::source::reader::{Extent, RawBatch, Reader};
+use crate::source::reader::{Extent, OnLongRow, RawBatch, Reader};
 
 /// A row group of up to this many times the target size is not worth splitting.
 const MAX_GROUP_TARGETS: u64 = 2;
@@ -145,7 +145,7 @@ impl ParquetReader {
 }
 
 impl Reader for ParquetReader {
-    fn next(&mut self, target_bytes: usize) -> Result<Option<Box<dyn RawBatch>>> {
+    fn next_watching(&mut self, target_bytes: usize, _: OnLongRow) -> Result<Option<Box<dyn RawBatch>>> {
         let slices = self.slices(self.for_width(target_bytes))?;
         if slices.is_empty() {
             return Ok(None);
