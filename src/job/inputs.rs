@@ -42,6 +42,8 @@ pub struct InputFiles {
 impl InputFiles {
     /// Like [`Self::list`], but fails if any of the paths gives no file.
     pub fn find(pipeline: &PipelineFile, pins: &Pins, cancel: &Cancel) -> Result<Self> {
+        // Checked now, because a failure to split a file would count as a fault of that file.
+        source::part_bytes()?;
         let inputs = Self::list(pipeline, pins, cancel)?;
         let Some((path, ignored)) = &inputs.first_empty_path else { return Ok(inputs) };
         let hint = match ignored.as_slice() {

@@ -31,7 +31,7 @@ pub use self::amend::{AddedMemory, AmendedBatch, amend};
 pub use self::format::{may_be_metadata, output_stem, refusal_by_name};
 pub use self::jsonl::{JsonNode, decode_text, parse_json};
 pub use self::pages::{FirstDecoder, MIN_DEVICE_BYTES, documents, prose, self_test_cases};
-pub use self::parquet::RowGroups;
+pub use self::parquet::{RowGroups, part_bytes};
 pub use self::partition::partition_fields;
 pub use self::reader::{Extent, LoadOptions, OnLongRow, RawBatch, Reader};
 pub use self::survey::{Depth, FileTypes, Survey};

@@ -33,7 +33,7 @@ use self::projection::Projection;
 use self::reader::ParquetReader;
 use super::file::InputFile;
 use super::reader::{Extent, Reader};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::plan::Plan;
 
 /// The uncompressed size of a part. It leaves little to redo after a crash, and gives files of a size that data loaders
@@ -45,9 +45,19 @@ pub(super) fn fields(input: &InputFile) -> Result<[Fields; 2]> {
     Footer::read(input).map(|(footer, _permit)| [footer.fields.clone(), footer.fields_with_values()])
 }
 
-/// Splits a file between row groups, into extents of about [`PART_BYTES`] or of `ROCPIPE_PART_BYTES` if that is set.
+/// [`PART_BYTES`], unless `ROCPIPE_PART_BYTES` sets another size.
+pub fn part_bytes() -> Result<u64> {
+    match std::env::var_os("ROCPIPE_PART_BYTES").unwrap_or_default().to_string_lossy().as_ref() {
+        "" => Ok(PART_BYTES),
+        text => {
+            text.parse().map_err(|_| Error::usage(format!("ROCPIPE_PART_BYTES is {text:?}; give a number of bytes")))
+        }
+    }
+}
+
+/// Splits a file between row groups, into extents of about [`part_bytes`].
 pub(super) fn split(input: &InputFile, whole: &Extent) -> Result<Vec<Extent>> {
-    let limit = std::env::var("ROCPIPE_PART_BYTES").ok().and_then(|bytes| bytes.parse().ok()).unwrap_or(PART_BYTES);
+    let limit = part_bytes()?;
     let mut extents = Vec::new();
     let (mut start, mut bytes, mut stored_bytes) = (0, 0u64, 0u64);
     let (footer, _permit) = Footer::read(input)?;
