@@ -1,14 +1,14 @@
 //! What happened to each sampled row of a batch, and the counts that a run would make of those rows.
 
 use super::values::WeightedRow;
-use crate::batch::{Batch, ColumnId, StageCounts};
+use crate::batch::{Batch, StageCounts};
 use crate::engine::FunnelCounter;
 use crate::error::Result;
 use crate::interned::Interned;
 use crate::job::Counts;
 use crate::pipeline::CheckedPipeline;
 use crate::plan::{Plan, Verdicts};
-use crate::sink::DocumentRule;
+use crate::sink::Sink;
 
 /// A place where rows can be dropped. Places sort in the order in which a row reaches them.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -52,21 +52,19 @@ impl Fate {
 pub struct FateCounter<'a> {
     plan: &'a Plan,
     funnel: FunnelCounter,
-    token_columns: Vec<ColumnId>,
-    document_rule: Option<DocumentRule>,
+    sink: &'a Sink,
 }
 
 impl<'a> FateCounter<'a> {
     pub fn new(CheckedPipeline { plan, sink, .. }: &'a CheckedPipeline) -> Self {
-        let token_columns = sink.needs(plan).token_columns;
-        Self { plan, funnel: FunnelCounter::new(plan), token_columns, document_rule: sink.document_rule }
+        Self { plan, funnel: FunnelCounter::new(plan), sink }
     }
 
     /// One for each row of the batch.
     pub fn fates(&self, batch: &Batch) -> Result<Vec<Fate>> {
         let verdict = |point, is_flag, reason: &str| Verdict { point, is_flag, reason: Interned::new(reason) };
         let mut fates = vec![Fate::default(); batch.rows()];
-        if let Some(rule) = &self.document_rule {
+        if let Some(rule) = &self.sink.document_rule {
             for (fate, reason) in fates.iter_mut().zip(rule.reasons(batch)?) {
                 fate.dropped = reason.map(|reason| verdict(DropPoint::Output, false, reason));
             }
@@ -87,8 +85,7 @@ impl<'a> FateCounter<'a> {
 
     /// Counts each of `rows` as many times as its weight. `rows_out` is before any packing.
     pub fn count(&self, batch: &Batch, fates: &[Fate], rows: &[WeightedRow]) -> Result<Counts> {
-        let token_layouts = self.token_columns.iter().map(|&id| batch.layout(id)).collect::<Result<Vec<_>>>()?;
-        let max_tokens = self.document_rule.map_or(usize::MAX, |rule| rule.max_tokens());
+        let tokens = self.sink.token_counter(batch)?;
         let stages = (0..self.plan.stages.len()).map(|index| self.count_stage(index, batch, fates, rows));
         let mut counts = Counts { stages: stages.collect::<Result<_>>()?, ..Counts::default() };
         for &(row, weight) in rows {
@@ -99,8 +96,7 @@ impl<'a> FateCounter<'a> {
             }
             if fates[row].passes(DropPoint::Output) {
                 counts.rows_out += weight;
-                counts.tokens += weight
-                    * token_layouts.iter().map(|layout| layout.range(row).len().min(max_tokens) as u64).sum::<u64>();
+                counts.tokens += weight * tokens(row);
             }
         }
         Ok(counts)

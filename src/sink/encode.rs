@@ -37,25 +37,22 @@ impl Sink {
             let is_uncounted = |&(&row, &split): &(&u32, &usize)| split == TRAIN && !numbers.is_valid(row as usize);
             counts.count(ROWS_WITHOUT_TOKEN_COUNT, rows.iter().zip(&splits).filter(is_uncounted).count());
         }
-        let token_columns = self.token_columns.iter().map(|&id| batch.layout(id)).collect::<Result<Vec<_>>>()?;
-        let tokens = |&row: &u32| {
-            token_columns.iter().map(|ids| ids.range(row as usize).len().min(self.max_tokens()) as u64).sum::<u64>()
-        };
+        let tokens = self.token_counter(&batch)?;
 
         if self.shuffle.is_some() {
-            let place = |(row, split): (&u32, usize)| {
-                let source_row = batch.origin().first_row + u64::from(*row);
-                RowPlace { source_row, split, tokens: tokens(row) as u32, bytes: 0 }
+            let place = |(&row, split): (&u32, usize)| {
+                let source_row = batch.origin().first_row + u64::from(row);
+                RowPlace { source_row, split, tokens: tokens(row as usize) as u32, bytes: 0 }
             };
             let places = rows.iter().zip(splits).map(place).collect();
-            let rows = self.serialize(SelectedRows::of(&batch, rows, on_device), places, source_file, memory)?;
+            let rows = self.serialize(SelectedRows::new(&batch, rows, on_device), places, source_file, memory)?;
             return Ok(Encoded { rows: EncodedRows::ForShuffle(rows), counts });
         }
         let of_split = |split| {
             let rows: Vec<u32> =
                 rows.iter().zip(&splits).filter(|(_, of)| **of == split).map(|(&row, _)| row).collect();
-            let tokens = rows.iter().map(tokens).sum();
-            let mut selected = SelectedRows::of(&batch, rows, std::mem::take(&mut on_device));
+            let tokens = rows.iter().map(|&row| tokens(row as usize)).sum();
+            let mut selected = SelectedRows::new(&batch, rows, std::mem::take(&mut on_device));
             let rows = selected.gather(&self.columns, source_file)?;
             Ok(match (&self.format, stream) {
                 (OutputFormat::Plain(..), Some(format)) => (Prepared::Batch(format.convert(&rows)?), tokens),
@@ -65,6 +62,13 @@ impl Sink {
         };
         let splits = (0..self.splits.count()).map(of_split).collect::<Result<_>>()?;
         Ok(Encoded { rows: EncodedRows::InOrder(splits), counts })
+    }
+
+    /// Returns a function that gives how many tokens the output takes from a row of the batch, if it writes that row.
+    pub fn token_counter(&self, batch: &Batch) -> Result<impl Fn(usize) -> u64 + use<>> {
+        let columns = self.token_columns.iter().map(|&id| batch.layout(id)).collect::<Result<Vec<_>>>()?;
+        let max_tokens = self.max_tokens();
+        Ok(move |row| columns.iter().map(|ids| ids.range(row).len().min(max_tokens) as u64).sum())
     }
 
     /// The rows of the batch that a mix chooses from.

@@ -134,10 +134,7 @@ impl FileWriter {
                 builder.map_or(Ok(()), |mut builder| file.push(builder.take()?))?;
                 file.finish()?
             }
-            FormatWriter::Packed(packer, _) => packer.finish().map(|(rows, counts)| {
-                written = counts;
-                rows
-            })?,
+            FormatWriter::Packed(packer, _) => packer.finish(&mut written)?,
             FormatWriter::Megatron(files, _) => {
                 written.count(TOKENS_WRITTEN, self.tokens as usize);
                 files.finish()?

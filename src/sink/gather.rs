@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use arrow_array::{Int64Array, make_array};
 use arrow_data::ArrayData;
+use arrow_schema::DataType;
 
 use super::rows::{Column, Rows};
-use super::schema::{OutputField, Representation};
+use super::schema::{OutputField, Representation, SOURCE_FILE, SOURCE_ROW};
 use crate::batch::{Batch, ColumnId, DType, Element, HostColumn, OutputColumn, arrow_type};
 use crate::error::{Error, Result};
 
@@ -20,6 +21,14 @@ pub enum ColumnSource {
     Values(ColumnId),
     FileName,
     RowNumber,
+}
+
+/// The two columns that say where a row came from.
+pub fn provenance_columns() -> [(ColumnSource, OutputField); 2] {
+    [
+        (ColumnSource::FileName, OutputField::arrow(SOURCE_FILE, DataType::Utf8)),
+        (ColumnSource::RowNumber, OutputField::arrow(SOURCE_ROW, DataType::Int64)),
+    ]
 }
 
 impl ColumnSource {
@@ -40,13 +49,8 @@ pub struct SelectedRows<'a> {
 }
 
 impl<'a> SelectedRows<'a> {
-    pub fn new(batch: &'a Batch, is_selected: impl Fn(usize) -> bool) -> Self {
-        let rows = (0..batch.rows() as u32).filter(|&row| is_selected(row as usize)).collect();
-        Self { batch, rows, encoded: Vec::new() }
-    }
-
     /// `encoded` must be for exactly these `rows`.
-    pub fn of(batch: &'a Batch, rows: Vec<u32>, encoded: Vec<(ColumnId, Box<dyn OutputColumn>)>) -> Self {
+    pub fn new(batch: &'a Batch, rows: Vec<u32>, encoded: Vec<(ColumnId, Box<dyn OutputColumn>)>) -> Self {
         Self { batch, rows, encoded }
     }
 

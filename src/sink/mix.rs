@@ -8,7 +8,7 @@ use arrow_array::types::UInt32Type;
 use arrow_schema::DataType;
 use serde::{Deserialize, Serialize};
 
-use super::rows::Column;
+use super::row_group::cannot_encode;
 use super::shuffle::Shuffle;
 use crate::batch::{Batch, ColumnId, DType};
 use crate::error::{Error, Result};
@@ -94,10 +94,9 @@ impl Mix {
                         .into(),
                     _ => format!("name one of {} with `mix = {{ column = … }}` under [output]", made.join(", ")),
                 };
-                document
-                    .check()
-                    .is_ok()
-                    .then(|| document.mistake(span, "it is not clear which tokens to mix by", hint));
+                if document.check().is_ok() {
+                    document.mistake(span, "it is not clear which tokens to mix by", hint);
+                }
                 None
             }
         };
@@ -131,7 +130,7 @@ impl Mix {
                 .map(|ends| self.max_tokens.min(ends[1] - ends[0]))
                 .collect());
         }
-        let stored = Column::from_stage(batch.host(self.column)?)?.arrow(&DataType::Null)?;
+        let stored = batch.host(self.column)?.to_array().map_err(cannot_encode)?;
         let counts =
             arrow_cast::cast(&stored, &DataType::UInt32).map_err(|error| Error::input(&batch.origin().file, error))?;
         let count = |(row, count): (usize, Option<u32>)| match count {

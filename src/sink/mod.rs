@@ -34,10 +34,10 @@ mod writer;
 
 use std::sync::Arc;
 
-use arrow_schema::{DataType, Schema, SchemaRef};
+use arrow_schema::{Schema, SchemaRef};
 
 pub use context::{SpareFile, WriterContext, WrittenCounts};
-pub use document_rule::{DROP_REASONS, DocumentRule, TOKENS_TOO_LONG, TOO_LONG};
+pub use document_rule::{DROP_REASONS, TOKENS_TOO_LONG, TOO_LONG};
 pub use file_writer::{FileWriter, Files};
 pub use megatron::Header as MegatronHeader;
 pub use mix::{Draws, Mix, NOT_DRAWN, ROWS_WITHOUT_TOKEN_COUNT};
@@ -58,12 +58,13 @@ use crate::error::{Error, Result};
 use crate::memory::Budget;
 use crate::plan::{ColumnKind, InputTables, Plan, Scope, Table};
 use context::HELD_OUT_PART_BYTES;
+use document_rule::DocumentRule;
 use file_writer::OutputFormat;
-use gather::ColumnSource;
+use gather::{ColumnSource, provenance_columns};
 use options::{Content, Options};
 use pack::{PackedFormat, TooLong};
 use row_group::{Codec, RowGroupEncoder};
-use schema::{OutputField, Representation, SOURCE_FILE, SOURCE_ROW, TokenColumn};
+use schema::{OutputField, Representation, TokenColumn};
 use shuffle::ColumnFormat;
 
 #[derive(Clone)]
@@ -93,7 +94,7 @@ impl Sink {
     }
 
     fn new(options: Options, scope: &Scope) -> Result<Self> {
-        let Options { content, codec, shuffle, splits, mix, provenance, warning } = options;
+        let Options { content, codec, shuffle, splits, mut mix, provenance, warning } = options;
         let ids = |tokens: &TokenColumn, dtype| OutputField::ids(&tokens.name, dtype, tokens.vocabulary);
         let document_rule = match &content {
             Content::Columns(_) => None,
@@ -112,10 +113,7 @@ impl Sink {
                 };
                 let mut columns: Vec<_> = named.into_iter().map(|(id, field)| (source(id), field)).collect();
                 if provenance {
-                    columns.extend([
-                        (ColumnSource::FileName, OutputField::arrow(SOURCE_FILE, DataType::Utf8)),
-                        (ColumnSource::RowNumber, OutputField::arrow(SOURCE_ROW, DataType::Int64)),
-                    ]);
+                    columns.extend(provenance_columns());
                 }
                 let mut fields: Vec<_> = columns.iter().map(|(_, field)| field.clone()).collect();
                 let serialized = shuffle.map(|_| ColumnFormat::new(&fields).map(Arc::new)).transpose()?;
@@ -137,30 +135,16 @@ impl Sink {
                 (vec![(ColumnSource::Values(tokens.id), ids(&tokens, dtype))], OutputFormat::Megatron(dtype))
             }
         };
-        let token_columns = scope.token_ids();
-        let mut sink = Self {
-            columns,
-            token_columns,
-            format,
-            document_rule,
-            shuffle,
-            splits,
-            mix,
-            codec,
-            rejected: None,
-            warning,
-        };
         // An output that holds only tokens accounts for each of them, and a mix for its own, so the run counts just those.
-        let mixed = sink.mix.as_ref().filter(|mix| !mix.has_counts).map(|mix| mix.column);
-        if let Some(id) = document_rule.map(|rule| rule.ids).or(mixed) {
-            sink.token_columns = vec![id];
-        }
-        if let Some((mix, rule)) =
-            sink.mix.as_mut().zip(document_rule).filter(|(mix, rule)| mix.has_counts || mix.column == rule.ids)
+        let mixed = mix.as_ref().filter(|mix| !mix.has_counts).map(|mix| mix.column);
+        let token_columns =
+            document_rule.map(|rule| rule.ids).or(mixed).map_or_else(|| scope.token_ids(), |id| vec![id]);
+        if let (Some(mix), Some(rule)) = (&mut mix, document_rule)
+            && (mix.has_counts || mix.column == rule.ids)
         {
             mix.max_tokens = rule.max_tokens().try_into().unwrap_or(u32::MAX);
         }
-        Ok(sink)
+        Ok(Self { columns, token_columns, format, document_rule, shuffle, splits, mix, codec, rejected: None, warning })
     }
 
     /// Loads all of the input's columns, if `[output]` asks for the rows that are left out.

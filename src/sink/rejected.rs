@@ -10,7 +10,7 @@ use arrow_schema::DataType;
 use super::context::{WriterContext, WrittenCounts};
 use super::document_rule::DocumentRule;
 use super::file_writer::{OutputFormat, Prepared};
-use super::gather::{ColumnSource, SelectedRows};
+use super::gather::{ColumnSource, SelectedRows, provenance_columns};
 use super::row_group::{Codec, RowGroupEncoder};
 use super::rows::Column;
 use super::schema::{OutputField, SOURCE_FILE, SOURCE_ROW};
@@ -35,10 +35,7 @@ pub struct RejectedRows {
 
 impl RejectedRows {
     pub(super) fn new(scope: &mut Scope, codec: Option<Codec>, rule: Option<DocumentRule>) -> Result<Self> {
-        let mut columns = vec![
-            (ColumnSource::FileName, OutputField::arrow(SOURCE_FILE, DataType::Utf8)),
-            (ColumnSource::RowNumber, OutputField::arrow(SOURCE_ROW, DataType::Int64)),
-        ];
+        let mut columns = Vec::from(provenance_columns());
         let inputs = scope.input_columns();
         let taken: HashSet<&str> = inputs.iter().map(|(_, field)| field.name().as_str()).collect();
         for (id, field) in &inputs {
@@ -65,7 +62,8 @@ impl RejectedRows {
         if let Some(rule) = &self.rule {
             reasons.iter_mut().zip(rule.reasons(batch)?).for_each(|(reason, own)| *reason = reason.or(own));
         }
-        let mut rows = SelectedRows::new(batch, |row| reasons[row].is_some()).gather(&self.columns, source_file)?;
+        let left_out = (0..batch.rows() as u32).filter(|&row| reasons[row as usize].is_some()).collect();
+        let mut rows = SelectedRows::new(batch, left_out, Vec::new()).gather(&self.columns, source_file)?;
         let reasons = StringArray::from_iter_values(reasons.into_iter().flatten().collect::<Vec<_>>());
         rows.columns.insert(OWN_COLUMNS.len() - 1, Column::Arrow(Arc::new(reasons)));
         let rows = EncodedRows::InOrder(vec![(Prepared::plain(rows, &self.encoder, memory)?, 0)]);

@@ -29,12 +29,7 @@ pub enum Column {
 
 impl Rows {
     pub fn len(&self) -> usize {
-        match &self.columns[0] {
-            Column::Arrow(array) => array.len(),
-            Column::Flat(column) => column.layout.rows(),
-            Column::Sliced(column) => column.layout.rows(),
-            Column::Encoded(encoded) => encoded.rows,
-        }
+        self.columns[0].len()
     }
 
     /// About the memory that these rows use, not counting the rest of any buffer that they are a slice of.
@@ -54,8 +49,7 @@ impl Rows {
 
     /// A copy that holds on to no pool buffer.
     pub fn copy(&self) -> Result<Self> {
-        let all: Vec<u32> = (0..self.len() as u32).collect();
-        Ok(Self { columns: self.columns.iter().map(|column| column.select(&all)).collect::<Result<_>>()? })
+        Ok(Self { columns: self.columns.iter().map(Column::copy).collect::<Result<_>>()? })
     }
 }
 
@@ -71,6 +65,19 @@ impl Column {
             return Ok(Self::Flat(column));
         }
         Ok(Self::Arrow(column.to_array().map_err(cannot_encode)?))
+    }
+
+    fn len(&self) -> usize {
+        match self {
+            Self::Arrow(array) => array.len(),
+            Self::Flat(column) => column.layout.rows(),
+            Self::Sliced(column) => column.layout.rows(),
+            Self::Encoded(encoded) => encoded.rows,
+        }
+    }
+
+    pub fn copy(&self) -> Result<Self> {
+        self.select(&Vec::from_iter(0..self.len() as u32))
     }
 
     /// A copy of these rows.

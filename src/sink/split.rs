@@ -34,8 +34,10 @@ impl Splits {
     pub(super) fn read(output: &Table, scope: &mut Scope) -> Option<Self> {
         let by = output.has("split_by").then(|| ScalarColumn::read(output, "split_by", scope));
         let Some(item) = output.item("split") else {
-            let hint = "add `split = { validation = 0.01 }`, or remove it";
-            by.iter().for_each(|_| output.mistake("split_by", "`split_by` has no effect", hint));
+            if by.is_some() {
+                let hint = "add `split = { validation = 0.01 }`, or remove it";
+                output.mistake("split_by", "`split_by` has no effect", hint);
+            }
             return Some(Self::default());
         };
         let table = item.table()?;

@@ -29,10 +29,7 @@ impl BatchFormat {
     fn array(&self, column: &Column, field: &FieldRef) -> Result<ArrayRef> {
         let item = list_item(field.data_type()).map(|(item, _)| item.data_type());
         let array = match column {
-            Column::Arrow(array) => {
-                let all = Vec::from_iter(0..array.len() as u32);
-                arrow_select::take::take(array, &arrow_array::UInt32Array::from(all), None)
-            }
+            Column::Arrow(_) => Ok(column.copy()?.arrow(field.data_type())?),
             other => match other.flat().ok_or_else(super::rows::already_encoded)? {
                 text if item.is_none() => self.copy(&text)?.to_strings().map(|strings| Arc::new(strings) as _),
                 ids if ids.dtype == DType::U16 && item == Some(&DataType::Int32) => ids.to_ids(&self.pool)?.to_array(),

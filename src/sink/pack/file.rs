@@ -137,9 +137,10 @@ impl PackedFile {
         self.file.push(Rows { columns })
     }
 
-    /// Also returns the number of rows.
-    pub fn finish(mut self) -> Result<(u64, WrittenCounts)> {
+    /// Adds its counters to `counts`, and returns the number of rows.
+    pub fn finish(mut self, counts: &mut WrittenCounts) -> Result<u64> {
         self.flush()?;
-        Ok((self.file.finish()?, self.written))
+        counts.add(self.written);
+        self.file.finish()
     }
 }

@@ -189,8 +189,8 @@ impl Packer {
         Ok(())
     }
 
-    /// Also returns the number of rows.
-    pub fn finish(self) -> Result<(u64, WrittenCounts)> {
+    /// Adds its counters to `counts`, and returns the number of rows.
+    pub fn finish(self, counts: &mut WrittenCounts) -> Result<u64> {
         let Self { format, method, mut shuffle, mut file, .. } = self;
         match method {
             Method::BestFit(best_fit) => best_fit.finish(&mut |row| pass_on(row, &mut shuffle, &mut file))?,
@@ -202,7 +202,7 @@ impl Packer {
             },
         }
         shuffle.map_or(Ok(()), |shuffle| shuffle.drain(&format.dtypes, |row| file.push(row)))?;
-        file.finish()
+        file.finish(counts)
     }
 
     fn pack(&mut self, document: Sequence) -> Result<()> {

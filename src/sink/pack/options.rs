@@ -93,10 +93,11 @@ fn read_splitting(table: &Table, labels: Option<CarriedLabels>) -> (Mode, TooLon
     }
     let too_long = table.choice("too_long", &treatments);
     // Settings leave out only the defaults that hold without labels, so that equal settings always pack alike.
-    for (key, word, is_chosen) in
-        [("mode", "best_fit", mode == Mode::BestFit), ("too_long", "drop", too_long == TooLong::Drop)]
-    {
-        is_chosen.then(|| table.record(key, format_args!("{word:?}")));
+    if mode == Mode::BestFit {
+        table.record("mode", "\"best_fit\"");
+    }
+    if too_long == TooLong::Drop {
+        table.record("too_long", "\"drop\"");
     }
     if labels.is_some_and(|labels| labels.are_for_conversations) {
         let why = "a reply would be trained on without its question";

@@ -51,17 +51,10 @@ fn streams(slot: &mut Slot) -> Result<()> {
 fn text_pages(slot: &mut Slot) -> Result<()> {
     let rng = &mut Rng::with_seed(2);
     for (codec, rows, longest) in [(Codec::Snappy, 8, 2000), (Codec::None, 500, 20)] {
-        let (mut layout, mut text) = (LayoutBuilder::new(1, rows), Vec::new());
-        for document in documents(rng, rows, longest) {
-            match &document {
-                Some(document) => layout.push(&[document.len()]),
-                None => layout.push_null(),
-            }
-            text.extend(document.unwrap_or_default().bytes());
-        }
+        let text = HostColumn::from_strings(documents(rng, rows, longest))?;
         let keep: Vec<bool> = (0..rows).map(|row| row % 5 != 2).collect();
         let field = OutputField::arrow("text", DataType::Utf8);
-        expect_round_trip(field, codec, &HostColumn::from_vec(layout.finish()?, text), &keep, slot)?;
+        expect_round_trip(field, codec, &text, &keep, slot)?;
     }
     Ok(())
 }
