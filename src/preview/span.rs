@@ -136,7 +136,7 @@ fn in_parquet(file: &Entry, groups: Arc<RowGroups>, quota: &Quota) -> Result<Vec
 /// Counts the rows in about the first `span_bytes`, without parsing them. Stored bytes count too, because Arrow IPC
 /// reads the columns that it does not decode.
 fn in_stream(file: &Entry, plan: &Arc<Plan>, span_bytes: u64, cancel: &Cancel) -> Result<RowSpan> {
-    let extent = Extent { row_groups: None, stored_bytes: file.size };
+    let extent = source::whole_file(file);
     let mut reader = source::open(file, &extent, plan)?;
     let (mut rows, mut decoded_bytes, mut stored_bytes) = (0, 0, 0);
     while let Some(batch) = reader.next(SMALL_BATCH_BYTES)? {

@@ -12,7 +12,7 @@ use super::categories::Categories;
 use super::file::InputFile;
 use super::pages::MIN_DEVICE_BYTES;
 use crate::batch::import::{self, Conversion, Drift, FieldIndex, type_name};
-use crate::batch::{Batch, DType};
+use crate::batch::{Batch, ColumnId, DType, HostColumn};
 use crate::error::{Error, Result};
 use crate::limits::{NESTING, ROW_BYTES};
 use crate::plan::{ColumnKind, InputColumn, InputRules, Plan, Renames};
@@ -286,13 +286,15 @@ fn convert_and_put(
             let tensor = import::tensor(&pinned, array, &column.declared, planned, &info.name, batch)?;
             batch.put_host(column.id, tensor);
         }
-        _ => {
-            let text = import::text(array, &info.name, batch)?;
-            batch.count("text_bytes_decoded_on_host", text.bytes.len() as u64);
-            batch.put_host(column.id, text);
-        }
+        _ => put_decoded_text(column.id, import::text(array, &info.name, batch)?, batch),
     }
     Ok(())
+}
+
+/// Puts text that the host has decoded in `batch`, and counts it for the summary.
+pub(super) fn put_decoded_text(id: ColumnId, text: HostColumn, batch: &mut Batch) {
+    batch.count("text_bytes_decoded_on_host", text.bytes.len() as u64);
+    batch.put_host(id, text);
 }
 
 /// Whether strings are many and long, so that neither a dictionary nor their minimum and maximum would be of use.

@@ -115,7 +115,7 @@ impl IpcReader {
         let stored_bytes = position.saturating_sub(self.reported);
         self.reported += stored_bytes;
         let batch = IpcBatch { file: self.file.clone(), slices, first_row: self.rows, decoded_bytes, stored_bytes };
-        self.rows += batch.slices.iter().map(|slice| slice.num_rows() as u64).sum::<u64>();
+        self.rows = batch.rows().end;
         Ok((!batch.slices.is_empty()).then(|| Box::new(batch) as _))
     }
 }

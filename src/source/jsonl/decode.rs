@@ -6,8 +6,8 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, LargeBinaryArray};
 use arrow_schema::{DataType, Field, Fields};
 
+use super::block::{LineBlock, LineOverhead, VALUE_BYTES};
 use super::builder::{self, Appended, ColumnBuilder, ValueError};
-use super::lines::{LineBlock, LineOverhead, VALUE_BYTES};
 use super::parse::{Members, Parser};
 use super::sample::LineSample;
 use super::select::{Selected, Selection, Selector};
@@ -68,9 +68,7 @@ impl LineDecoder {
         for (index, (column, builder)) in self.plan.inputs.iter().zip(builders).enumerate() {
             let (field, values) = builder.finish();
             if pooled == Some(index) {
-                let text = into_text_column(values.as_binary());
-                batch.count("text_bytes_decoded_on_host", text.bytes.len() as u64);
-                batch.put_host(column.id, text);
+                columns::put_decoded_text(column.id, into_text_column(values.as_binary()), batch);
             } else {
                 columns::put(&field, &values, column, &self.plan, batch)?;
             }

@@ -4,8 +4,7 @@ use std::io::{self, Read};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
-use super::block::LONG_LINE;
-pub(super) use super::block::{LineBlock, LineOverhead, VALUE_BYTES};
+use super::block::{LONG_LINE, LineBlock, LineOverhead};
 use super::framing;
 use super::scanner::{Boundary, RecordScanner};
 use super::stream::{self, TextStream};

@@ -40,8 +40,9 @@ pub use self::observed::ObservedRows;
 pub use self::stream::decode_text;
 pub use self::tree::{JsonNode, parse_json};
 
+use self::block::{LineBlock, LineOverhead};
 use self::decode::LineDecoder;
-use self::lines::{LineBlock, LineOverhead, LineReader};
+use self::lines::LineReader;
 use self::parse::Parser;
 use self::sample::LineSample;
 use super::columns;

@@ -4,7 +4,8 @@
 
 use std::ops::ControlFlow;
 
-use super::lines::{LineBlock, LineOverhead, LineReader};
+use super::block::{LineBlock, LineOverhead};
+use super::lines::LineReader;
 use super::observed::{ObservedRows, too_many_keys};
 use super::parse::Parser;
 use crate::error::Result;

@@ -42,6 +42,7 @@ pub use stored::PageRange;
 use self::decline::{DecodeError, DecodeResult, unless_declined};
 use self::device::EncodedText;
 use self::stored::{StoredPages, all_pages, find_pages};
+use super::columns::put_decoded_text;
 use super::reader::LoadOptions;
 use crate::batch::{Batch, ColumnId, TensorType};
 use crate::error::{Error, Result};
@@ -98,9 +99,7 @@ fn load_text(
         batch.put_encoded(id, Box::new(encoded));
         return Ok(());
     }
-    let column = text::decode(pages, options.pool)?;
-    batch.count("text_bytes_decoded_on_host", column.bytes.len() as u64);
-    batch.put_host(id, column);
+    put_decoded_text(id, text::decode(pages, options.pool)?, batch);
     Ok(())
 }
 

@@ -7,7 +7,7 @@ use std::ops::Range;
 use super::codec::PageCodec;
 use super::indices::{LENGTH_BYTES, Strings};
 use super::stored::StoredPage;
-use crate::batch::{HostColumn, LayoutBuilder};
+use crate::batch::HostColumn;
 
 /// A dictionary or PLAIN page within a buffer of stored pages.
 pub struct HostPage {
@@ -57,15 +57,7 @@ pub fn decode(stored: &[u8], pages: &[HostPage], rows: impl Iterator<Item = Opti
             })?;
         }
     }
-    let (mut layout, mut text) = (LayoutBuilder::new(1, rows.len()), Vec::<u8>::new());
-    for string in rows.iter().map(|number| number.map(|number| &wanted[&number])) {
-        match string {
-            Some(string) => {
-                layout.push(&[string.len()]);
-                text.extend(simdutf8::basic::from_utf8(string).ok()?.as_bytes());
-            }
-            None => layout.push_null(),
-        }
-    }
-    Some(HostColumn::from_vec(layout.finish().ok()?, text))
+    let text = |number: &usize| simdutf8::basic::from_utf8(&wanted[number]);
+    let texts = rows.iter().map(|row| row.as_ref().map(text).transpose()).collect::<Result<Vec<_>, _>>();
+    HostColumn::from_strings(texts.ok()?).ok()
 }

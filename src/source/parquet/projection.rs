@@ -100,6 +100,12 @@ impl Projection {
         self.footer.fields.find(root.name()).is_some_and(|(_, field)| import::any_field(field, &is_map))
     }
 
+    /// A lower bound on the decoded size of a row group, from the footer alone.
+    pub fn min_decoded_bytes(&self, row_group: usize) -> u64 {
+        let overhead = self.row_overhead(row_group).saturating_mul(self.rows(row_group) as u64);
+        self.leaves(row_group).map(|leaf| footer::uncompressed_bytes(leaf.column)).fold(overhead, u64::saturating_add)
+    }
+
     /// The bytes that each row of a row group takes beside its stored values. This includes making a sparse Spark
     /// vector dense, at the largest `size` in the statistics.
     pub fn row_overhead(&self, row_group: usize) -> u64 {

@@ -96,17 +96,10 @@ impl ParquetReader {
         target.saturating_mul(MAX_PAGE_TARGETS).min(self.max_batch_bytes)
     }
 
-    /// A lower bound on the decoded size of a row group, from the footer alone.
-    fn min_group_bytes(&self, row_group: usize) -> u64 {
-        let overhead = self.projection.row_overhead(row_group).saturating_mul(self.projection.rows(row_group) as u64);
-        let sizes = self.projection.leaves(row_group).map(|leaf| footer::uncompressed_bytes(leaf.column));
-        sizes.fold(overhead, u64::saturating_add)
-    }
-
     /// Estimates the pages that are kept between batches while a row group is read.
     fn held_page_bytes(&self, row_group: usize, target: u64) -> u64 {
         let leaves = self.projection.leaves(row_group);
-        if self.min_group_bytes(row_group) <= target.saturating_mul(MAX_GROUP_TARGETS) {
+        if self.projection.min_decoded_bytes(row_group) <= target.saturating_mul(MAX_GROUP_TARGETS) {
             // The row group is split only if its strings turn out to be much longer than they are stored.
             let unknown = leaves.filter(|&leaf| !estimate::is_size_known(leaf));
             return unknown.map(|leaf| footer::uncompressed_bytes(leaf.column).min(estimate::SMALL_COLUMN_CHUNK)).sum();
@@ -129,7 +122,7 @@ impl ParquetReader {
             return Ok(0);
         }
         let mut bytes = projection.row_overhead(row_group).saturating_mul(rows as u64);
-        let at_least = self.min_group_bytes(row_group);
+        let at_least = self.projection.min_decoded_bytes(row_group);
         if at_least > enough {
             return Ok(at_least);
         }
@@ -160,7 +153,7 @@ impl Reader for ParquetReader {
 
     fn held_bytes(&self, target_bytes: usize) -> usize {
         // The largest row group stands for the others, whose page headers would take too long to read.
-        let largest = self.groups.clone().max_by_key(|&group| self.min_group_bytes(group));
+        let largest = self.groups.clone().max_by_key(|&group| self.projection.min_decoded_bytes(group));
         let pages = largest.map_or(0, |group| self.held_page_bytes(group, self.for_width(target_bytes)));
         self.projection.footer.metadata.memory_size() + pages as usize
     }

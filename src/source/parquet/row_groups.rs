@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::footer::{self, Footer};
+use super::footer::Footer;
 use super::projection::Projection;
 use super::reader::ParquetReader;
 use crate::error::Result;
@@ -35,10 +35,8 @@ impl RowGroups {
         let (projection, mut end) = (&self.projection, 0);
         let size = |index| {
             let rows = projection.rows(index) as u64;
-            let columns = projection.leaves(index).map(|leaf| footer::uncompressed_bytes(leaf.column));
-            let decoded_bytes = columns.fold(projection.row_overhead(index).saturating_mul(rows), u64::saturating_add);
             end += rows;
-            RowGroupSize { rows: end - rows..end, decoded_bytes }
+            RowGroupSize { rows: end - rows..end, decoded_bytes: projection.min_decoded_bytes(index) }
         };
         (0..projection.footer.metadata.num_row_groups()).map(size).collect()
     }
