@@ -6,7 +6,7 @@ use super::markers::Marker;
 use super::path_glob::PathGlob;
 use super::{NamedFile, Selection};
 use crate::error::{Error, Result};
-use crate::store::{Entry, FindOptions, Location};
+use crate::store::{Entry, FindOptions, Location, slash_path};
 
 /// Names are relative to the folder that has the table of contents.
 pub struct Contents {
@@ -47,10 +47,9 @@ impl Contents {
         for listed in &self.files {
             let Some(below) = listed.name.strip_prefix(&marker.inner) else { continue };
             let name = format!("{}{below}", marker.prefix);
-            let is_wanted = (options.wanted)(below.rsplit('/').next().unwrap_or(below));
             let file = match present.remove(&name) {
                 Some(file) => file,
-                None if !is_wanted || !glob.covers(&name) => continue,
+                None if !options.wants(below) || !glob.covers(&name) => continue,
                 // A listing leaves out hidden names, and a table of contents may have those.
                 None => selection.root.join(&name).lookup()?.ok_or_else(|| {
                     Error::input(selection.root.join(&name), format!("it is missing, though {} lists it", self.source))
@@ -78,7 +77,7 @@ impl Contents {
     fn check_names(&self) -> Result<()> {
         let mut seen = HashSet::new();
         for ListedFile { name, .. } in &self.files {
-            if name.split('/').any(|component| matches!(component, "" | "." | "..")) {
+            if !slash_path::is_plain(name) {
                 return Err(Error::input(&self.source, format!("it lists `{name}`, which is no file in its folder")));
             }
             if !seen.insert(name) {

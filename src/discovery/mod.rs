@@ -23,7 +23,6 @@ use self::contents::Contents;
 use self::markers::{Kind, Marker};
 pub use self::output::{MANIFEST_VERSION, Unfinished, manifest_location};
 use self::path_glob::PathGlob;
-pub use self::path_glob::is_pattern;
 use crate::error::{Error, Result};
 use crate::source;
 use crate::store::{Entry, FindOptions, FoundFiles, Location};

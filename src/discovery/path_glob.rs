@@ -5,7 +5,7 @@ use std::path::Path;
 use glob::{MatchOptions, Pattern};
 
 use crate::error::{Error, Result};
-use crate::store::{FoundFiles, Location};
+use crate::store::{FoundFiles, Location, is_pattern, slash_path};
 
 /// Names are relative to the path's fixed prefix.
 pub enum PathGlob {
@@ -16,10 +16,6 @@ pub enum PathGlob {
         pattern: Pattern,
         names_files: bool,
     },
-}
-
-pub fn is_pattern(text: &str) -> bool {
-    text.contains(['*', '?', '['])
 }
 
 impl PathGlob {
@@ -68,8 +64,8 @@ impl PathGlob {
             Self::File => false,
             Self::Folder => true,
             Self::Glob { pattern, .. } => {
-                let mut folders = name.match_indices('/').map(|(at, _)| &name[..at]);
-                folders.any(|folder| matches(pattern, folder)) || matches(pattern, name.trim_end_matches('/'))
+                slash_path::ancestors(name).any(|folder| matches(pattern, folder))
+                    || matches(pattern, name.trim_end_matches('/'))
             }
         }
     }

@@ -10,8 +10,7 @@ use super::path_glob::PathGlob;
 use super::{Selection, output};
 use crate::cancel::Cancel;
 use crate::error::{Error, Result};
-
-const TRAIN: &str = "train";
+use crate::sink::TRAIN_NAME;
 
 /// `markers` are of the folders that may be outputs, and whose `data/` has folders that the path reaches.
 pub fn keep_train(markers: &[Marker], glob: &PathGlob, selection: &mut Selection, cancel: &Cancel) -> Result<()> {
@@ -27,7 +26,7 @@ pub fn keep_train(markers: &[Marker], glob: &PathGlob, selection: &mut Selection
             held_out_folder = Some(marker.folder.join(&format!("{}{split}", output::DATA)));
         }
         if marker.prefix.is_empty() {
-            train_of_root = Some(format!("{data}{TRAIN}/"));
+            train_of_root = Some(format!("{data}{TRAIN_NAME}/"));
         }
         selection.held_out.extend(held_out);
     }
@@ -47,7 +46,7 @@ fn leave_out(data: &str, splits: &BTreeSet<String>, glob: &PathGlob, selection: 
     let mut held_out = BTreeSet::new();
     let mut keeps = |name: &str| {
         let Some((split, rest)) = name.strip_prefix(data).and_then(|below| below.split_once('/')) else { return true };
-        let is_kept = split == TRAIN || !splits.contains(split) || glob.names_folder(data, split, rest);
+        let is_kept = split == TRAIN_NAME || !splits.contains(split) || glob.names_folder(data, split, rest);
         held_out.extend((!is_kept).then(|| split.to_owned()));
         is_kept
     };

@@ -48,7 +48,7 @@ impl InputFiles {
         let Some((path, ignored)) = &inputs.first_empty_path else { return Ok(inputs) };
         let hint = match ignored.as_slice() {
             [] if !inputs.unlisted.is_empty() => format!("{UNLISTED}: {}", abbreviated(&inputs.unlisted)),
-            [] if discovery::is_pattern(&path.as_written) => "this glob matches nothing".to_owned(),
+            [] if store::is_pattern(&path.as_written) => "this glob matches nothing".to_owned(),
             [] if location(path)?.lookup()?.is_some() => "the folder has no files, hidden ones aside".to_owned(),
             [] => "there is no such file or folder".to_owned(),
             ignored => format!("names must end in .parquet, .jsonl, .json or .arrow; found {}", with_refusal(ignored)),

@@ -47,7 +47,7 @@ pub use rejected::RejectedRows;
 pub use row_group::self_test_cases;
 pub use schema::SEQ_LENGTHS;
 pub use shuffle::{ALL_KEYS, Keys, Order, PartShuffle, Shuffle, Sorter, SplitTotals};
-pub use split::{ROWS_WITHOUT_SPLIT_BY, Splits, TRAIN};
+pub use split::{ROWS_WITHOUT_SPLIT_BY, Splits, TRAIN, TRAIN_NAME};
 #[cfg(feature = "python")]
 pub use stream::{BatchFormat, BatchWriter, SendBatch};
 pub use writer::{Encoded, PartWriter};

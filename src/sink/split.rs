@@ -17,7 +17,7 @@ use crate::sql::ScalarColumn;
 
 /// The index of the split that has all rows which are not held out.
 pub const TRAIN: usize = 0;
-const TRAIN_NAME: &str = "train";
+pub const TRAIN_NAME: &str = "train";
 /// The counter of the rows that were split by file and number, because `split_by` is null.
 pub const ROWS_WITHOUT_SPLIT_BY: &str = "rows_without_split_by";
 

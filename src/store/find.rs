@@ -12,8 +12,8 @@ use super::entry::Entry;
 use super::failure::{io_error, unless_missing};
 use super::hub::{self, HubPath};
 use super::location::{Location, or_current};
-use super::s3;
 use super::s3_key::S3Key;
+use super::{s3, slash_path};
 use crate::cancel::Cancel;
 use crate::error::{BoxedError, Error, Result};
 
@@ -76,8 +76,8 @@ impl FoundFiles {
 }
 
 impl FindOptions<'_> {
-    fn wants(&self, name: &str) -> bool {
-        (self.wanted)(name.rsplit('/').next().unwrap_or(name))
+    pub fn wants(&self, name: &str) -> bool {
+        (self.wanted)(slash_path::split(name).1)
     }
 }
 
@@ -169,8 +169,9 @@ fn select(root: Location, listing: Vec<(String, Entry)>, glob: &Glob, options: &
     found
 }
 
-fn is_pattern(component: &str) -> bool {
-    component.contains(['*', '?', '['])
+/// Whether `text` has any of the special characters of a glob.
+pub fn is_pattern(text: &str) -> bool {
+    text.contains(['*', '?', '['])
 }
 
 /// Splits a path into its fixed prefix and its glob. A name such as `data[1]` is taken literally if it exists.

@@ -21,7 +21,7 @@ mod object;
 mod remote;
 mod s3;
 mod s3_key;
-mod slash_path;
+pub mod slash_path;
 mod temp;
 mod temp_name;
 #[cfg(test)]
@@ -29,7 +29,7 @@ mod tests;
 
 pub use atomic_write::write_atomically;
 pub use entry::{Entry, Identity};
-pub use find::{FindOptions, FoundFiles, find};
+pub use find::{FindOptions, FoundFiles, find, is_pattern};
 pub use hub::is_outage;
 pub use if_present::IfPresent;
 pub use lfs::is_lfs_pointer;

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use super::failure::unless_missing;
 use super::hub::{self, HubPath};
+use super::slash_path;
 
 #[derive(Clone, Debug)]
 pub enum ModelPath {
@@ -90,7 +91,7 @@ impl ModelPath {
         match self {
             Self::Local(path) => path.parent().filter(|_| path.ends_with(name)).map(|it| Self::Local(it.to_owned())),
             Self::Hub { path, .. } => {
-                let (folder, file) = path.path.rsplit_once('/').unwrap_or(("", &path.path));
+                let (folder, file) = slash_path::split(&path.path);
                 (file == name).then(|| Self::Hub { path: path.with_path(folder), is_folder: true })
             }
         }

@@ -97,7 +97,7 @@ impl HubPath {
             None => (root, rest),
         };
         let parsed = root.join(path);
-        if parsed.path.is_empty() || is_plain_path(&parsed.path) {
+        if parsed.path.is_empty() || slash_path::is_plain(&parsed.path) {
             return Ok(parsed);
         }
         Err(invalid("a path on the Hub cannot have `.` or `..` in it"))
@@ -201,11 +201,6 @@ pub fn is_repo_name(name: &str) -> bool {
 pub fn is_safe_name(name: &str) -> bool {
     let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.+".contains(&byte);
     !name.is_empty() && !name.starts_with('.') && name.bytes().all(is_allowed)
-}
-
-/// Whether `path` stays below any folder that it is joined to, such as the cache or an output.
-pub fn is_plain_path(path: &str) -> bool {
-    path.split('/').all(|component| !matches!(component, "" | "." | ".."))
 }
 
 pub fn is_commit(revision: &str) -> bool {

@@ -9,12 +9,13 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
 use super::client::{self, Request, broken, host};
-use super::path::{HubPath, invalid, is_commit, is_plain_path};
+use super::path::{HubPath, invalid, is_commit};
 use super::recent::Recent;
 use super::retry::{Backoff, outage};
 use crate::store::entry::Entry;
 use crate::store::failure::unless_missing;
 use crate::store::remote::wait;
+use crate::store::slash_path;
 
 #[derive(Deserialize)]
 struct RepoInfo {
@@ -70,7 +71,7 @@ pub fn list(folder: &HubPath) -> io::Result<Vec<(String, Entry)>> {
     };
     let named = |file: &TreeFile| {
         let path = folder.with_path(&*file.path);
-        let name = path.relative_to(&folder).filter(|name| is_plain_path(name)).map(str::to_owned);
+        let name = path.relative_to(&folder).filter(|name| slash_path::is_plain(name)).map(str::to_owned);
         let name = name.ok_or_else(|| outage(format!("the Hub lists `{}`, which is not in the folder", file.path)))?;
         Ok((name, Entry::on_hub(path, file.size, file.content_id())))
     };

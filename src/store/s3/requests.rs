@@ -16,6 +16,7 @@ use crate::store::if_present::IfPresent;
 use crate::store::location::Location;
 use crate::store::remote::{fill_in_parallel, wait};
 use crate::store::s3_key::S3Key;
+use crate::store::slash_path::ancestors;
 
 /// Streamed ranges are fetched one after another and are not held, so longer ones only save round trips.
 const STREAMED_RANGE_BYTES: u64 = 32 << 20;
@@ -132,8 +133,4 @@ async fn stream_range(
 fn entry(key: S3Key, object: &ObjectMeta) -> io::Result<Entry> {
     let (identity, modified) = (identity(object.e_tag.as_deref())?, object.last_modified.into());
     Ok(Entry { location: Location::S3(key), size: object.size, identity, modified, inode: 0 })
-}
-
-fn ancestors(path: &str) -> impl Iterator<Item = &str> {
-    path.match_indices('/').map(|(at, _)| &path[..at])
 }

@@ -40,7 +40,7 @@ fn needs_listing(table: &Table, written: &str) -> bool {
         return matches!(Location::parse(written), Ok(Location::S3(_)));
     }
     let path = table.document().resolve(written);
-    path.is_dir() || (discovery::is_pattern(written) && !path.exists())
+    path.is_dir() || (store::is_pattern(written) && !path.exists())
 }
 
 /// The files in the order of their rows. Data in a format that is not read is listed too, so that it is an error.
