@@ -2,12 +2,12 @@
 
 #![allow(unsafe_code)]
 
-/// With fewer, the result is likely to be read while it is still in the cache.
+/// With fewer ids than this, the result is likely to be read while it is still in the cache.
 #[cfg(target_arch = "x86_64")]
 const MIN_IDS_PAST_CACHE: usize = 1 << 18;
 
-/// The slices have one length. Memory bandwidth is the limit, so many ids are stored past the cache, which saves reading
-/// what they overwrite.
+/// The slices have equal lengths. Memory bandwidth is the limit, so a large output is written with non-temporal stores,
+/// which bypass the cache and do not first read what they overwrite.
 pub fn widen(narrow: &[u16], wide: &mut [i32]) {
     let mut done = 0;
     #[cfg(target_arch = "x86_64")]

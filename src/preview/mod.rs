@@ -45,7 +45,7 @@ use work::SampleWork;
 /// The most of the sample's output that is kept for estimating sizes. It is less under a small `--memory`.
 const MAX_COPY_BYTES: usize = 32 * MIB;
 
-/// The schema is taken from so many files, spread over each input table, where a run takes it from all.
+/// The schema is taken from this many files, spread over each input table, where a run takes it from all.
 const SURVEYED_FILES: usize = 32;
 
 pub struct PreviewOptions {

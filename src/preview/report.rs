@@ -25,9 +25,9 @@ use crate::sink;
 pub(super) struct Measurements {
     pub device: String,
     pub findings: Findings,
-    /// Of the sample.
+    /// The rows that were written for the sample.
     pub rows_out: u64,
-    /// Of the whole job.
+    /// An estimate for the whole job.
     pub output: OutputSize,
     /// Whether a run divides the rows among its files in another way than by input, as the sample's were.
     pub has_other_files: bool,
@@ -77,7 +77,7 @@ pub(super) struct Estimates {
     pub funnel: Funnel,
     pub tokens: u64,
     pub bytes_written: u64,
-    /// Of `rows_out`, `tokens` and `bytes_written`.
+    /// How far `rows_out`, `tokens` and `bytes_written` hold for the job.
     pub accuracy: Accuracy,
     /// Whether those three are of all that the inputs have, before a mix takes its share of each.
     pub before_mix: bool,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BinaryHeap};
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::span::{Coverage, Quota, RowSpan};
+use super::span::{Coverage, RowSpan, SpanLimits};
 use super::strata::{SEED, stratify_groups};
 use crate::error::{Error, Result};
 use crate::job;
@@ -66,8 +66,8 @@ impl Sample {
             let new: Vec<_> = strata.iter().filter(|stratum| !found.contains_key(&stratum.chosen)).collect();
             let results = pool.map(&new, |stratum| {
                 let (name, file) = files[stratum.chosen];
-                let quota = Quota { share: stratum.weight * file.size as f64 / all_bytes, strata: count, growth };
-                RowSpan::find(file, &plan.for_input(name), &quota, &pool.cancel)
+                let limits = SpanLimits { share: stratum.weight * file.size as f64 / all_bytes, strata: count, growth };
+                RowSpan::find(file, &plan.for_input(name), &limits, &pool.cancel)
             })?;
             found.extend(new.iter().map(|stratum| stratum.chosen).zip(results));
 

@@ -48,7 +48,7 @@ enum Opener {
 }
 
 /// How much of one file the spans may cover.
-pub struct Quota {
+pub struct SpanLimits {
     /// The share of all input bytes that the file stands for.
     pub share: f64,
     /// The number of strata over all inputs.
@@ -57,7 +57,7 @@ pub struct Quota {
     pub growth: usize,
 }
 
-impl Quota {
+impl SpanLimits {
     /// The decoded bytes that each of `spans` spans may cover.
     fn span_bytes(&self, spans: usize) -> u64 {
         let share = (ALL_SPANS_BYTES as f64 * self.share) as usize / spans;
@@ -67,10 +67,10 @@ impl Quota {
 
 impl RowSpan {
     /// Also checks that the file fits the plan.
-    pub fn find(file: &Entry, plan: &Arc<Plan>, quota: &Quota, cancel: &Cancel) -> Result<Vec<Self>> {
+    pub fn find(file: &Entry, plan: &Arc<Plan>, limits: &SpanLimits, cancel: &Cancel) -> Result<Vec<Self>> {
         match source::row_groups(file, plan)? {
-            Some(groups) => in_parquet(file, Arc::new(groups), quota),
-            None => Ok(vec![in_stream(file, plan, quota.span_bytes(1), cancel)?]),
+            Some(groups) => in_parquet(file, Arc::new(groups), limits),
+            None => Ok(vec![in_stream(file, plan, limits.span_bytes(1), cancel)?]),
         }
     }
 
@@ -94,11 +94,11 @@ impl RowSpan {
 }
 
 /// A small file is covered whole. Of a larger one, row groups are sampled as files are.
-fn in_parquet(file: &Entry, groups: Arc<RowGroups>, quota: &Quota) -> Result<Vec<RowSpan>> {
+fn in_parquet(file: &Entry, groups: Arc<RowGroups>, limits: &SpanLimits) -> Result<Vec<RowSpan>> {
     let sizes = groups.sizes();
     let file_rows = sizes.last().map_or(0, |size| size.rows.end);
     let file_bytes = sizes.iter().map(|size| size.decoded_bytes).fold(0, u64::saturating_add);
-    if file_rows == 0 || file_bytes <= MIN_SPAN_BYTES.saturating_mul(quota.growth) as u64 {
+    if file_rows == 0 || file_bytes <= MIN_SPAN_BYTES.saturating_mul(limits.growth) as u64 {
         let rows_before = |index: usize| sizes.get(index).map_or(file_rows, |size| size.rows.start);
         let part = |extent: Extent| {
             let indices = extent.row_groups.clone().unwrap_or(0..sizes.len());
@@ -108,13 +108,13 @@ fn in_parquet(file: &Entry, groups: Arc<RowGroups>, quota: &Quota) -> Result<Vec
     }
 
     let sizes: Vec<_> = sizes.iter().enumerate().filter(|(_, size)| !size.rows.is_empty()).collect();
-    let count = ((quota.share * quota.strata as f64).round() as usize).max(1);
+    let count = ((limits.share * limits.strata as f64).round() as usize).max(1);
     let strata = stratify(sizes.iter().map(|(_, size)| size.decoded_bytes), count);
     let mut spans = Vec::new();
     for stratum in &strata {
         let (index, size) = sizes[stratum.chosen];
         let group_rows = size.rows.end - size.rows.start;
-        let covered = quota.span_bytes(strata.len()) as f64 / size.decoded_bytes as f64;
+        let covered = limits.span_bytes(strata.len()) as f64 / size.decoded_bytes as f64;
         // A row group that is only a little too large is worth covering whole.
         let rows = if covered >= 0.5 { group_rows } else { ((group_rows as f64 * covered) as u64).max(1) };
         let extent = Extent { row_groups: Some(index..index + 1), stored_bytes: 0 };

@@ -85,8 +85,10 @@ impl Funnel {
         let packed = (self.rows_out != self.documents_out).then(|| plural(self.rows_out, "row"));
         table.step(packed.map_or("rows out".to_owned(), |rows| format!("documents out, in {rows}")), 0);
         // The bytes of the rows that the output dropped are not counted.
-        if let Some(steps) = self.steps.as_ref().filter(|steps| steps.dropped_by_output.is_empty()) {
-            steps.stages.last().into_iter().for_each(|last| table.bytes(0, last.bytes_out));
+        if let Some(last) = stages.last()
+            && self.steps.as_ref().is_some_and(|steps| steps.dropped_by_output.is_empty())
+        {
+            table.bytes(0, last.bytes_out);
         }
         Some(Section::new(heading, Body::figures(HEADER.map(String::from), table.lines.into_iter().map(Line::row))))
     }
@@ -95,7 +97,9 @@ impl Funnel {
 impl Steps {
     fn new(mut elsewhere: RowsByReason, stages: Vec<StageCounts>) -> Self {
         for (reason, &rows) in stages.iter().flat_map(|stage| &stage.dropped_by_reason) {
-            elsewhere.get_mut(reason.as_str()).into_iter().for_each(|all| *all = all.saturating_sub(rows));
+            if let Some(all) = elsewhere.get_mut(reason.as_str()) {
+                *all = all.saturating_sub(rows);
+            }
         }
         let elsewhere = elsewhere.into_iter().filter(|&(_, rows)| rows > 0);
         let (dropped_by_output, dropped_by_reader) =
@@ -152,15 +156,21 @@ impl Table {
     ) {
         self.step_if_it_drops("bad rows in the input", dropped_by_reader);
         // Bytes are first counted after the reader.
-        stages.first().into_iter().for_each(|first| self.bytes(0, first.bytes_in));
+        if let Some(first) = stages.first() {
+            self.bytes(0, first.bytes_in);
+        }
         for (stage, number) in stages.iter().zip(1..) {
             self.stage(number, stage, not_estimated.iter().copied().find(|it| it.stage == number));
         }
         let mut without_tokens = dropped_by_output.clone();
         let [too_long, not_drawn] = [sink::TOO_LONG, sink::NOT_DRAWN].map(|reason| without_tokens.remove(reason));
         self.step_if_it_drops("no tokens to write", &without_tokens);
-        too_long.into_iter().for_each(|rows| self.step("too long to pack", rows));
-        not_drawn.into_iter().for_each(|rows| self.step("not taken by the mix", rows));
+        if let Some(rows) = too_long {
+            self.step("too long to pack", rows);
+        }
+        if let Some(rows) = not_drawn {
+            self.step("not taken by the mix", rows);
+        }
     }
 
     fn stage(&mut self, number: usize, stage: &StageCounts, not_estimated: Option<NotEstimated>) {
@@ -168,9 +178,9 @@ impl Table {
         let remark = if not_estimated.is_some() { " (not estimated)" } else { "" };
         self.step(format!("{number} {}{remark}", stage.name), stage.rows_dropped);
         self.bytes(stage.bytes_dropped, bytes_kept(stage));
-        self.last_step()
-            .into_iter()
-            .for_each(|line| (line.flagged, line.not_estimated) = (stage.rows_flagged, not_estimated));
+        if let Some(line) = self.last_step() {
+            (line.flagged, line.not_estimated) = (stage.rows_flagged, not_estimated);
+        }
         // A reason that is only the stage's name would repeat the line above it.
         if stage.dropped_by_reason.keys().any(|&reason| reason != stage.name) {
             self.dropped(&stage.dropped_by_reason);

@@ -13,7 +13,7 @@ const SHOWN_SPANS: usize = 12;
 
 #[derive(Clone, Default, Serialize)]
 pub struct LabelledShare {
-    /// That of the labels.
+    /// The name of the labels' column.
     pub column: String,
     /// Padding is not among them.
     pub tokens: u64,

@@ -111,7 +111,7 @@ impl Sequence {
         Self { source, source_row, tokens, columns: dtypes.iter().map(column).collect(), is_held }
     }
 
-    /// Of its values.
+    /// The size of its values.
     pub fn bytes(&self) -> usize {
         self.columns.iter().map(Buffer::len).sum()
     }

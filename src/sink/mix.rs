@@ -115,7 +115,7 @@ impl Mix {
         }))
     }
 
-    /// Whether this setting affects nothing before the draws.
+    /// Whether this setting only decides which rows are drawn, and has no effect on the counts of tokens.
     pub fn is_about_draws(key: &str) -> bool {
         key == "output.mix.tokens" || InputTable::of_setting(key).is_some_and(|(_, key)| key == "weight")
     }

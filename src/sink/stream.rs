@@ -46,7 +46,7 @@ impl BatchFormat {
     }
 }
 
-/// It waits while the reader is behind.
+/// Hands a batch to the reader, and waits while the reader is behind.
 pub type SendBatch = Arc<dyn Fn(RecordBatch) -> Result<()> + Send + Sync>;
 
 /// Takes the place of one split's file.

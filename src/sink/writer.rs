@@ -36,7 +36,7 @@ pub struct PartWriter {
 }
 
 impl PartWriter {
-    /// Writes so many `splits`.
+    /// Writes a file for each of the first `splits` splits.
     pub(super) fn new(
         format: &OutputFormat,
         shuffle: Option<PartShuffle>,

@@ -25,7 +25,8 @@ pub struct Extent {
     pub stored_bytes: u64,
 }
 
-/// A format that must read a row to learn its size calls this whenever it reads on in a long one, with its bytes so far.
+/// A format that must read a row to learn its size calls this whenever it reads on in a long one. The argument is
+/// the row's bytes so far.
 pub type OnLongRow<'a> = &'a mut dyn FnMut(usize);
 
 /// Cuts one extent into raw batches, in order.

@@ -8,7 +8,7 @@ pub struct Concat {
     /// The row that is not full yet.
     row: Vec<Sequence>,
     tokens: usize,
-    /// So many of its sequences are detached.
+    /// How many of the row's first sequences are [detached](Sequence::detach).
     detached: usize,
 }
 

@@ -43,7 +43,7 @@ const TOLERATED_WASTE: f64 = 0.01;
 pub struct PackedFormat {
     pub encoder: Arc<RowGroupEncoder>,
     pack: PackOptions,
-    /// Of the ids, and of each column in `with`.
+    /// The types of the ids and of each column in `with`.
     pub dtypes: Vec<DType>,
     /// For each of those columns, the bytes of one value of padding.
     padding: Vec<Vec<u8>>,
@@ -93,7 +93,8 @@ impl PackedFormat {
         Ok(Self { encoder, pack, dtypes, padding, provenance, shuffle })
     }
 
-    /// The seed with which the packed rows are shuffled, if they are. `concat` within files keeps its released order.
+    /// The seed with which the packed rows are shuffled, if they are. Under `concat` with a shuffle within
+    /// files they are not, so that the order stays that of version 0.1.
     pub fn row_seed(&self) -> Option<u64> {
         self.shuffle.filter(|shuffle| shuffle.is_global || self.pack.mode == Mode::BestFit).map(|shuffle| shuffle.seed)
     }

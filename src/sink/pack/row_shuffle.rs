@@ -40,7 +40,7 @@ impl RowShuffle {
         self.pushed += 1;
         let kept_alive: usize = row.iter().filter(|sequence| !sequence.is_held).map(Sequence::footprint).sum();
         let bytes = 2 * size_of::<KeyedRow>() + size_of_val(row) + kept_alive;
-        // A late row that stayed would keep alive a buffer whose other rows have gone.
+        // Once a row has not fitted, no later one stays in memory. It would keep a whole buffer alive by itself.
         if self.run.is_empty() && self.spill.is_none() && self.allowance.take(bytes) {
             self.rows.push(keyed);
             return Ok(());

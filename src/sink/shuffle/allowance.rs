@@ -6,8 +6,8 @@ use crate::memory::{Budget, Reservation};
 
 /// The budget has a lock, so it is asked for at least this much at a time.
 const STEP_BYTES: usize = 64 << 10;
-/// A part that spills takes about three times as long. So a part waits for memory, instead of spilling, while at least so
-/// many others are being written from memory.
+/// A part that spills takes about three times as long. So a part waits for memory, instead of spilling, while at least
+/// this many others are being written from memory.
 const MIN_ENDING_TO_WAIT: usize = 3;
 
 pub struct Allowance {
@@ -23,7 +23,7 @@ impl Allowance {
         Self { budget: budget.clone(), own_bytes, reservations: Vec::new(), unused: own_bytes }
     }
 
-    /// False if so much is not free now.
+    /// Returns false if `bytes` are not free now.
     pub fn take(&mut self, bytes: usize) -> bool {
         if bytes > self.unused {
             let Some(more) = self.budget.try_reserve(STEP_BYTES.max(bytes - self.unused)) else { return false };
@@ -45,7 +45,8 @@ impl Allowance {
 
     /// Says that this allowance will be dropped without waiting for any other.
     pub fn will_end_soon(&mut self) {
-        // The budget counts its short-lived reservations, and an allowance has none but this empty one.
+        // Others wait only while the budget has enough short-lived reservations. An allowance's are all long-lived, so
+        // it adds an empty short-lived one to be counted.
         if !self.reservations.is_empty() {
             self.reservations.extend(self.budget.try_reserve(0));
         }

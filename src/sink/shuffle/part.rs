@@ -47,7 +47,7 @@ impl PartShuffle {
                 Some((row, *end - row.bytes..*end))
             });
             let rows = places.filter(|(row, _)| row.split == split).flat_map(|(row, bytes)| {
-                // A row that a mix does not take was dropped before the stages.
+                // Every row here has a copy, since those that a mix does not take were dropped before the stages.
                 let copies = draws.map_or(1, |draws| draws.copies(order.sampling_key(row.source_row)).max(1));
                 totals.rows += copies;
                 totals.repeats += copies - 1;

@@ -77,7 +77,8 @@ impl Sorter {
             self.largest_row = self.largest_row.max(bytes.len());
             self.index.push(HeldRow { key, source, buffer: self.buffers.len() as u32 - 1, bytes });
             if !self.allowance.take(INDEX_BYTES_PER_ROW) {
-                // The index may fill the sorter's own memory too, or a run would end with the first row of a buffer.
+                // The index may go past the allowance, up to this size. Otherwise a buffer that used up the allowance
+                // would be spilled in runs of one row.
                 if size_of_val(&self.index[..]) > self.context.memory.part_bytes / 8 {
                     self.spill_held()?;
                     self.buffers.push(buffer.clone());

@@ -21,7 +21,7 @@ const BUCKETS: usize = 256;
 const HEADER_BYTES: usize = 24;
 /// What one row costs while its bucket is sorted.
 const INDEX_BYTES: usize = size_of::<(u64, u32, &[u8])>();
-/// It stays in a core's cache.
+/// The size of the write buffer, which is small enough to stay in a core's cache.
 const WRITE_BYTES: usize = 128 << 10;
 
 #[derive(Default)]

@@ -15,7 +15,8 @@ pub(super) const VALUE_BYTES: usize = 8;
 /// DOS tools end a file with this.
 pub(super) const END_OF_FILE_MARK: u8 = 0x1a;
 
-/// The most values that a list of so many bytes may make. Only objects that lack most of their struct's keys reach it.
+/// The most values that a list with this much text may decode to. Only a list of objects that lack most of their
+/// struct's keys can reach it.
 pub(super) fn max_list_values(text_bytes: usize) -> usize {
     text_bytes.max(1 << 20)
 }

@@ -11,7 +11,7 @@ use super::observed::{Keys, Kind, Observed, ObservedRows};
 use crate::batch::import::{self, FieldIndex, FieldUse, is_json, json_field, list_item, without_dictionary};
 
 /// A struct stores a value for each of its leaves in every row. So an object is kept as JSON text if it would have more
-/// leaves than this, while the average one has fewer than one in so many of the keys.
+/// leaves than this, and is sparse: the average object has less than a sixteenth of all the keys.
 const MAX_SPARSE_LEAVES: usize = 512;
 const SPARSE_KEYS_PER_MEMBER: u64 = 16;
 

@@ -79,8 +79,8 @@ pub(super) fn observe(input: &InputFile, rules: &InputRules, depth: Depth, max_b
 
 pub(super) fn open(input: &InputFile, plan: &Arc<Plan>) -> Result<Box<dyn Reader>> {
     columns::check_pinned_types(input, plan)?;
-    // A file is refused only if the larger sample does not fit either, so that a few odd lines at its start are bad
-    // rows.
+    // A file is refused only if the larger sample does not fit either. So a few odd lines at its start are only
+    // bad rows.
     let fit = |bytes| {
         let mut sample = LineSample::new(input, bytes);
         let decoder = LineDecoder::new(plan, &mut sample)?;

@@ -7,7 +7,7 @@ use super::value::Json;
 use crate::batch::import::FieldUse;
 use crate::plan::InputRules;
 
-/// An object with more keys than this has data for keys. A row may not have more.
+/// An object with more keys than this is taken for a map, whose keys are data. A row may not have more.
 pub(super) const MAX_KEYS: usize = 1024;
 
 /// What lies deeper than this is kept as JSON text.

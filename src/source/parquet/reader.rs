@@ -22,7 +22,8 @@ const MAX_GROUP_TARGETS: u64 = 2;
 const MAX_PAGE_TARGETS: u64 = 8;
 
 /// A batch decodes each column's dictionary, and becomes a row group with an entry for each in the footer. So a batch of
-/// a wide table has one target size for every so many leaves, or those costs would grow with the square of its width.
+/// a wide table grows by the target size for each group of this many leaves. Otherwise those costs would grow with the
+/// square of its width.
 const LEAVES_PER_TARGET: usize = 256;
 
 pub(super) struct ParquetReader {
