@@ -81,14 +81,7 @@ impl OutputField {
 
     /// A global shuffle puts the categories of all inputs in one file, which may be too many for narrow keys.
     pub fn widen_categories(&mut self) {
-        let widen = |data_type| match data_type {
-            DataType::Dictionary(key, values) if key.primitive_width() < Some(4) => {
-                DataType::Dictionary(DataType::Int32.into(), values)
-            }
-            other => other,
-        };
-        self.field =
-            self.field.as_ref().clone().with_data_type(import::map_types(self.field.data_type(), &widen)).into();
+        self.field = import::map_types(&self.field, &import::with_wide_keys).into();
     }
 
     fn new(name: &str, data_type: DataType, representation: Representation) -> Self {
@@ -101,7 +94,12 @@ pub fn id_type(vocabulary: Option<usize>) -> DType {
     if vocabulary.is_some_and(|vocabulary| vocabulary <= 1 << 16) { DType::U16 } else { DType::I32 }
 }
 
-pub fn is_float_list(field: &Field) -> bool {
+/// The field of a list's items. Unlike [`import::list_item`] it leaves out list views, whose rows may lie in any order.
+pub fn contiguous_item(data_type: &DataType) -> Option<&FieldRef> {
     use DataType::{FixedSizeList, LargeList, List};
-    matches!(field.data_type(), List(item) | LargeList(item) | FixedSizeList(item, _) if item.data_type().is_floating())
+    if let List(item) | LargeList(item) | FixedSizeList(item, _) = data_type { Some(item) } else { None }
+}
+
+pub fn is_float_list(field: &Field) -> bool {
+    contiguous_item(field.data_type()).is_some_and(|item| item.data_type().is_floating())
 }

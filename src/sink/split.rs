@@ -17,7 +17,7 @@ use crate::sql::ScalarColumn;
 
 /// The index of the split that has all rows which are not held out.
 pub const TRAIN: usize = 0;
-const TRAIN_NAME: &str = "train";
+pub const TRAIN_NAME: &str = "train";
 /// The counter of the rows that were split by file and number, because `split_by` is null.
 pub const ROWS_WITHOUT_SPLIT_BY: &str = "rows_without_split_by";
 
@@ -34,8 +34,10 @@ impl Splits {
     pub(super) fn read(output: &Table, scope: &mut Scope) -> Option<Self> {
         let by = output.has("split_by").then(|| ScalarColumn::read(output, "split_by", scope));
         let Some(item) = output.item("split") else {
-            let hint = "add `split = { validation = 0.01 }`, or remove it";
-            by.iter().for_each(|_| output.mistake("split_by", "`split_by` has no effect", hint));
+            if by.is_some() {
+                let hint = "add `split = { validation = 0.01 }`, or remove it";
+                output.mistake("split_by", "`split_by` has no effect", hint);
+            }
             return Some(Self::default());
         };
         let table = item.table()?;

@@ -20,7 +20,7 @@ use self::messages::MessageReader;
 use super::categories::has_dictionary;
 use super::columns::FileColumns;
 use super::file::InputFile;
-use super::reader::{LoadOptions, RESERVED_PER_DECODED_BYTE, ROW_OVERHEAD, RawBatch, Reader};
+use super::reader::{LoadOptions, OnLongRow, RESERVED_PER_DECODED_BYTE, ROW_OVERHEAD, RawBatch, Reader};
 use crate::batch::{Batch, Origin, import};
 use crate::error::Result;
 use crate::plan::Plan;
@@ -37,8 +37,7 @@ pub(super) fn open(input: &InputFile, plan: &Arc<Plan>) -> Result<Box<dyn Reader
     let columns = FileColumns::find(input, &fields, plan)?;
     let needed: BTreeSet<usize> = columns.found.iter().flatten().map(|found| found.index).collect();
     let has_dictionary = needed.iter().any(|&index| has_dictionary(&fields[index]));
-    let lenient = |field: &Field| field.clone().with_data_type(import::map_types(field.data_type(), &as_binary));
-    let schema = Schema::new(fields.iter().map(|field| lenient(field)).collect::<Fields>());
+    let schema = Schema::new(fields.iter().map(|field| import::map_types(field, &as_binary)).collect::<Fields>());
     // V1 lets each message state its own version.
     let decoder = FileDecoder::new(Arc::new(schema), MetadataVersion::V1).with_projection(needed.into_iter().collect());
     let file = Arc::new(IpcFile { input: input.clone(), columns, has_dictionary, plan: plan.clone() });
@@ -116,13 +115,13 @@ impl IpcReader {
         let stored_bytes = position.saturating_sub(self.reported);
         self.reported += stored_bytes;
         let batch = IpcBatch { file: self.file.clone(), slices, first_row: self.rows, decoded_bytes, stored_bytes };
-        self.rows += batch.slices.iter().map(|slice| slice.num_rows() as u64).sum::<u64>();
+        self.rows = batch.rows().end;
         Ok((!batch.slices.is_empty()).then(|| Box::new(batch) as _))
     }
 }
 
 impl Reader for IpcReader {
-    fn next(&mut self, target_bytes: usize) -> Result<Option<Box<dyn RawBatch>>> {
+    fn next_watching(&mut self, target_bytes: usize, _: OnLongRow) -> Result<Option<Box<dyn RawBatch>>> {
         self.file.input.clone().catch_damage(|| self.gather(target_bytes))
     }
 

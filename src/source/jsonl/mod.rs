@@ -40,13 +40,14 @@ pub use self::observed::ObservedRows;
 pub use self::stream::decode_text;
 pub use self::tree::{JsonNode, parse_json};
 
+use self::block::{LineBlock, LineOverhead};
 use self::decode::LineDecoder;
-use self::lines::{LineBlock, LineOverhead, LineReader};
+use self::lines::LineReader;
 use self::parse::Parser;
 use self::sample::LineSample;
 use super::columns;
 use super::file::InputFile;
-use super::reader::{LoadOptions, RawBatch, Reader};
+use super::reader::{LoadOptions, OnLongRow, RawBatch, Reader};
 use super::survey::Depth;
 use crate::batch::import::Drift;
 use crate::batch::{Batch, Origin};
@@ -78,8 +79,8 @@ pub(super) fn observe(input: &InputFile, rules: &InputRules, depth: Depth, max_b
 
 pub(super) fn open(input: &InputFile, plan: &Arc<Plan>) -> Result<Box<dyn Reader>> {
     columns::check_pinned_types(input, plan)?;
-    // A file is refused only if the larger sample does not fit either, so that a few odd lines at its start are bad
-    // rows.
+    // A file is refused only if the larger sample does not fit either. So a few odd lines at its start are only
+    // bad rows.
     let fit = |bytes| {
         let mut sample = LineSample::new(input, bytes);
         let decoder = LineDecoder::new(plan, &mut sample)?;
@@ -100,15 +101,7 @@ struct JsonReader {
 }
 
 impl Reader for JsonReader {
-    fn next(&mut self, target_bytes: usize) -> Result<Option<Box<dyn RawBatch>>> {
-        self.next_watching(target_bytes, &mut |_| ())
-    }
-
-    fn next_watching(
-        &mut self,
-        target_bytes: usize,
-        on_long_row: &mut dyn FnMut(usize),
-    ) -> Result<Option<Box<dyn RawBatch>>> {
+    fn next_watching(&mut self, target_bytes: usize, on_long_row: OnLongRow) -> Result<Option<Box<dyn RawBatch>>> {
         let Some(block) = self.lines.next(target_bytes, on_long_row)? else { return Ok(None) };
         let first_row = self.rows;
         self.rows += block.rows() as u64;
