@@ -50,15 +50,20 @@ impl Conversation {
         self.messages.iter().map(|message| message.role())
     }
 
-    /// How many messages have a string anywhere in them for which `test` holds.
-    pub fn count_messages(&self, test: impl Fn(&str) -> bool) -> usize {
-        let has_match = |message: &&Arc<Message>| {
-            let mut found = false;
-            let test = &mut |value: &Value| found |= value.as_str().is_some_and(&test);
-            message.values().for_each(|value| for_each_value(value, test));
-            found
-        };
-        self.messages.iter().filter(has_match).count()
+    /// Walks all of its values once.
+    pub fn measure(&self, is_sought: impl Fn(&str) -> bool) -> Measure {
+        let mut measure = Measure::default();
+        for message in &self.messages {
+            let mut has_match = false;
+            let visit = &mut |value: &Value| {
+                measure.add(value);
+                has_match = has_match || value.as_str().is_some_and(&is_sought);
+            };
+            message.values().for_each(|value| for_each_value(value, visit));
+            measure.matching_messages += u64::from(has_match);
+        }
+        self.tools.iter().for_each(|tools| for_each_value(tools, &mut |value| measure.add(value)));
+        measure
     }
 
     /// How many messages have text or a tool call that the rendered `text` lacks.
@@ -77,14 +82,20 @@ impl Conversation {
     pub fn first_without_content(&self) -> Option<usize> {
         self.messages.iter().position(|message| message.get("content").is_none()).map(|index| index + 1)
     }
+}
 
-    /// The number of its values, and the bytes of its strings.
-    pub(super) fn size(&self) -> (usize, usize) {
-        let (mut values, mut bytes) = (0, 0);
-        let add = &mut |value: &Value| (values, bytes) = (values + 1, bytes + value.as_str().map_or(0, str::len));
-        let fields = self.messages.iter().flat_map(|message| message.values());
-        fields.chain(&self.tools).for_each(|value| for_each_value(value, add));
-        (values, bytes)
+#[derive(Default)]
+pub struct Measure {
+    pub(super) values: u64,
+    pub(super) string_bytes: u64,
+    /// The messages that have a sought string anywhere in them.
+    pub matching_messages: u64,
+}
+
+impl Measure {
+    fn add(&mut self, value: &Value) {
+        self.values += 1;
+        self.string_bytes += value.as_str().map_or(0, str::len) as u64;
     }
 }
 

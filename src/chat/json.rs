@@ -5,10 +5,8 @@ use std::fmt::Write;
 use minijinja::value::{Kwargs, ValueKind};
 use minijinja::{Error, ErrorKind, State, Value};
 
+use super::nesting::MAX_DEPTH;
 use super::printed::as_float;
-
-/// Data is not nested as deeply as this, but a template could build a value that is.
-const MAX_DEPTH: usize = 200;
 
 /// As in `transformers`, the first argument is `ensure_ascii`, and not Jinja's `indent`.
 pub fn tojson(state: &State, value: &Value, ensure_ascii: Option<Value>, options: Kwargs) -> Result<String, Error> {

@@ -2,7 +2,7 @@
 //!
 //! A [`ValueColumn`] gives the rows of a column as template values, and [`Conversation::new`] makes messages of one. A
 //! [`ChatTemplate`] runs on `minijinja`, with what `python`, `json` and `printed` add to make it behave as Jinja does
-//! in Python.
+//! in Python. Its fuel and `nesting` limit what it can take.
 //!
 //! Labels need the ranges of the text that the assistant wrote. `rewrite` puts calls into the template's source, which
 //! report to a `trace` while it runs. With `generation` tags that is all. Otherwise the trace says which message each
@@ -11,6 +11,7 @@
 mod conversation;
 mod json;
 mod message;
+mod nesting;
 mod printed;
 mod probe;
 mod python;

@@ -43,7 +43,7 @@ impl Probes {
     ];
 
     /// `render` is also told whether to add the generation prompt.
-    pub fn run(self, mut render: impl FnMut(&Conversation, bool) -> Result<Traced, String>) -> Result<Probed, String> {
+    pub fn run<E>(self, mut render: impl FnMut(&Conversation, bool) -> Result<Traced, E>) -> Result<Probed, E> {
         let dialogue = render(&self.of(&["user", ASSISTANT, "user", ASSISTANT]), false)?;
         let (plain, asking) = (render(&self.of(&["user"]), false)?.text, render(&self.of(&["user"]), true)?.text);
         // Some templates end a conversation with a token that the prompt replaces, so whole lines and tags are compared.

@@ -1,4 +1,5 @@
-//! Puts the calls that report to the [`trace`](super::trace) into a template's source.
+//! Puts calls into a template's source: those that report to the [`trace`](super::trace), and the checks of
+//! [`nesting`](super::nesting).
 //!
 //! Each edit stays within one tag's delimiters, as in `{%- for m in messages` **`%}{% do _iteration(0, m)`** `-%}`. So
 //! the whitespace control at both ends keeps its effect, and so do the numbers of the lines.
@@ -9,6 +10,7 @@ use minijinja::Error;
 use minijinja::machinery::{Token, tokenize};
 use minijinja::syntax::SyntaxConfig;
 
+use super::nesting::STORED;
 use super::trace::{GENERATION, ITERATION, LOOP_END};
 
 pub struct Rewritten {
@@ -45,12 +47,23 @@ pub fn rewrite(source: &str, syntax: &SyntaxConfig, traces_loops: bool) -> Resul
                 format!("{original} %}}{{% do {ITERATION}({id}, {targets})")
             }
             ["endfor"] if let Some(id) = open_loops.pop() => format!("endfor %}}{{% do {LOOP_END}({id})"),
+            // Most assignments only set a flag.
+            ["set", _, _, "true" | "false"] => continue,
+            ["set", ..] if let Some(targets) = namespace_targets(original) => {
+                format!("{original} %}}{{% set {targets} = {STORED}(({targets}))")
+            }
             _ => continue,
         };
         rewritten.extend([&source[copied..place.start], &replacement]);
         copied = place.end;
     }
     Ok(Rewritten { source: rewritten + &source[copied..], has_generation_tags })
+}
+
+/// What `set ns.a = …` assigns to, on one line. `None` for plain variables, and for a `set` block.
+fn namespace_targets(statement: &str) -> Option<String> {
+    let (targets, _) = statement.strip_prefix("set")?.split_once('=')?;
+    (targets.contains('.') && !targets.contains('|')).then(|| targets.split_whitespace().collect())
 }
 
 /// The lexer tells tags from the same words in a comment or a string.

@@ -7,17 +7,16 @@ use chrono::NaiveDate;
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, Value};
 
-use super::conversation::Conversation;
+use super::conversation::{Conversation, Measure};
 use super::probe::{Probed, Probes, REPLY, Traced, check_spans, ending_warning};
-use super::python;
+
 use super::rewrite::rewrite;
-use super::trace::{self, Output, OutputRange};
+use super::trace::{self, OutputRange, RenderError};
 use super::turns::Turns;
+use super::{nesting, python};
 use crate::panics::catch_panic;
 
 const NAME: &str = "template";
-const MISPLACED_TAGS: &str = "its `generation` tags are within a macro or a `set` block, where even `transformers` \
-                              cannot tell their place; put them around what prints that text";
 
 /// A template may run this many instructions, or make 64 times as many bytes, for any conversation. It gets more for
 /// each value and byte of that, and for each pair of messages, since many look back from every message.
@@ -61,6 +60,7 @@ impl ChatTemplate {
         environment.add_template_owned(NAME, rewritten.source).map_err(describe)?;
         let reads = environment.get_template(NAME).map_err(describe)?.undeclared_variables(false);
         python::add_to(&mut environment);
+        nesting::add_to(&mut environment);
         trace::add_to(&mut environment, makes_labels);
         if reads.contains(python::STRFTIME_NOW) {
             python::set_date(&mut environment, today());
@@ -83,7 +83,7 @@ impl ChatTemplate {
         let probed = match self.probe() {
             Ok(probed) => probed,
             // Tags need no probe, and the template may take only data that is unlike those.
-            Err(cause) if self.has_generation_tags && cause != MISPLACED_TAGS => {
+            Err(RenderError::Failed(_)) if self.has_generation_tags => {
                 return Ok(Labelling { description, warning: None });
             }
             Err(cause) => return Err(format!("it fails on a plain dialogue: {cause}")),
@@ -103,11 +103,12 @@ impl ChatTemplate {
     }
 
     /// The first kind of probe whose replies the template prints, or else what it does with the plainest.
-    fn probe(&self) -> Result<Probed, String> {
+    fn probe(&self) -> Result<Probed, RenderError> {
         let mut renderer = self.renderer();
         let mut run = |probes: Probes| {
             probes.run(|conversation, asks| {
-                let ranges = renderer.trace(conversation, Some(("add_generation_prompt", asks.into())))?;
+                let extra = Some(("add_generation_prompt", asks.into()));
+                let ranges = renderer.trace(conversation, &conversation.measure(|_| false), extra)?;
                 Ok(Traced { text: String::from_utf8_lossy(&renderer.text).into(), ranges })
             })
         };
@@ -135,28 +136,33 @@ pub struct Renderer<'a> {
 }
 
 impl Renderer<'_> {
-    /// Returns the text, and the ranges of it that are to be labelled. The error says why the template failed.
-    pub fn render(&mut self, conversation: &Conversation) -> Result<(&str, Vec<Range<usize>>), String> {
-        let ranges = self.trace(conversation, None)?;
-        let text = simdutf8::basic::from_utf8(&self.text).map_err(|error| error.to_string())?;
+    /// Returns the text, and the ranges of it that are to be labelled.
+    pub fn render(
+        &mut self,
+        conversation: &Conversation,
+        measure: &Measure,
+    ) -> Result<(&str, Vec<Range<usize>>), RenderError> {
+        let ranges = self.trace(conversation, measure, None)?;
+        let text = simdutf8::basic::from_utf8(&self.text).map_err(|error| RenderError::Failed(error.to_string()))?;
         Ok((text, self.template.spans(text, &ranges)))
     }
 
     fn trace(
         &mut self,
         conversation: &Conversation,
+        measure: &Measure,
         extra: Option<(&'static str, Value)>,
-    ) -> Result<Vec<OutputRange>, String> {
-        let ((values, bytes), messages) = (conversation.size(), conversation.roles().len() as u64);
-        let for_size = FUEL_PER_VALUE * values as u64 + FUEL_PER_BYTE * bytes as u64;
+    ) -> Result<Vec<OutputRange>, RenderError> {
+        let messages = conversation.roles().len() as u64;
+        let for_size = FUEL_PER_VALUE * measure.values + FUEL_PER_BYTE * measure.string_bytes;
         self.environment.set_fuel(Some(BASE_FUEL + for_size + FUEL_PER_PAIR * messages * messages));
-        let template = self.environment.get_template(NAME).map_err(describe)?;
+
         let variables = Value::from_pairs(conversation.variables().chain(extra));
         // `minijinja` panics on some templates that Jinja refuses, such as one with `continue` in a `filter` block.
-        let render = |output: Output| {
-            catch_panic(|| template.render_captured_to(variables, output).map(drop))?.map_err(describe)
-        };
-        trace::record(&mut self.text, render)?.ok_or_else(|| MISPLACED_TAGS.to_owned())
+        trace::record(&mut self.text, |output| {
+            let render = || self.environment.get_template(NAME)?.render_captured_to(variables, output).map(drop);
+            catch_panic(render)?.map_err(describe)
+        })
     }
 }
 

@@ -7,6 +7,7 @@
 //! The trace is the thread's, because a message cannot reach the template's state when its content is read.
 
 use std::cell::RefCell;
+use std::fmt;
 use std::io::{self, Write};
 use std::ops::Range;
 
@@ -51,6 +52,25 @@ pub struct OutputRange {
     pub is_interrupted: bool,
 }
 
+pub enum RenderError {
+    /// The template raised an error, or ran out of fuel.
+    Failed(String),
+    /// The text within a pair of `generation` tags is not where the output stood when they ran.
+    MisplacedTags,
+}
+
+impl fmt::Display for RenderError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Failed(cause) => cause,
+            Self::MisplacedTags => {
+                "its `generation` tags are within a macro or a `set` block, where even `transformers` cannot tell \
+                 their place; put them around what prints that text"
+            }
+        })
+    }
+}
+
 pub fn add_to(environment: &mut Environment, makes_labels: bool) {
     environment.add_filter(GENERATION, move |body: Value| {
         TRACE.with_borrow_mut(|trace| {
@@ -84,17 +104,17 @@ pub fn content_read(is_assistant: impl FnOnce() -> bool) {
     });
 }
 
-/// Calls `render`, which writes to `text`. Returns the ranges in order, or `None` if a tagged one is not at its place.
+/// Calls `render`, which writes to `text`. Returns the ranges in order.
 pub fn record(
     text: &mut Vec<u8>,
     render: impl FnOnce(Output) -> Result<(), String>,
-) -> Result<Option<Vec<OutputRange>>, String> {
+) -> Result<Vec<OutputRange>, RenderError> {
     TRACE.take();
     text.clear();
-    render(Output(text))?;
+    render(Output(text)).map_err(RenderError::Failed)?;
     let Trace { ranges, tagged, .. } = TRACE.take();
     let is_in_place = |(range, body): (&OutputRange, &Value)| text.get(range.bytes.clone()) == body.as_bytes();
-    Ok(ranges.iter().zip(&tagged).all(is_in_place).then_some(ranges))
+    ranges.iter().zip(&tagged).all(is_in_place).then_some(ranges).ok_or(RenderError::MisplacedTags)
 }
 
 pub struct Output<'a>(&'a mut Vec<u8>);

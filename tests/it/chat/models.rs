@@ -163,6 +163,25 @@ fn a_template_cannot_run_without_end() {
 }
 
 #[test]
+fn a_template_cannot_nest_values_until_the_stack_overflows() {
+    let scratch = with_rows(&[dialogue(&["Q", "A"])]);
+    let run = |assignment: &str| {
+        let repeated = format!("{{% for a in range(30000) %}}{{%- set {assignment} -%}}{{% endfor %}}");
+        let on_the_row = format!("{{% if messages[0].content == 'Q' %}}{repeated}{{% endif %}}");
+        let reply = printing("{{ ns.x | join }}");
+        scratch.write(TEMPLATE, format!("{{% set ns = namespace(x=['A', 'B']) %}}{on_the_row}{reply}"));
+        scratch.run(&pipeline("", "").replace("'skip'", "'fail'")).afresh()
+    };
+    for nesting in
+        ["ns.x = [ns.x]", "ns.x = {'a': ns.x}", "ns.x = namespace(x=ns.x)", "ns.y, ns.x = 1, [ns.x]", "ns.x = ns"]
+    {
+        run(nesting).fails(1).says(&["line 1", "nests a value more than 200 deep"]);
+    }
+    run("ns.x = ns.x[0:]").succeeds();
+    assert_eq!(marked_rows(&scratch, "a.parquet"), [Some("⟦AB⟧".to_owned())]);
+}
+
+#[test]
 fn a_model_on_the_hub_is_pinned_and_then_needs_no_request() {
     let (hub, scratch) = (Hub::start(), with_rows(&[dialogue(&["Q", "A"])]));
     let config = |text| json!({ "chat_template": printing(text) }).to_string().into_bytes();

@@ -26,8 +26,8 @@ use crate::tokenizer::{MAX_VOCAB_SIZE, SpecialText, TokenOffsets};
 
 pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
     table.allow(options::KEYS);
-    let messages = lists(table, scope, "input", false);
-    let tools = table.has("tools").then(|| lists(table, scope, "tools", true));
+    let messages = list_column(table, scope, "input", false);
+    let tools = table.has("tools").then(|| list_column(table, scope, "tools", true));
     let parses_arguments = table.or("parse_arguments", false);
     let options = options::read(table, scope.has("tools"));
 
@@ -70,7 +70,7 @@ pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
 }
 
 /// Looks up the column that `key` names, which must hold lists of objects or their JSON text.
-fn lists(table: &Table, scope: &mut Scope, key: &str, is_optional: bool) -> Option<ColumnId> {
+fn list_column(table: &Table, scope: &mut Scope, key: &str, is_optional: bool) -> Option<ColumnId> {
     let name = Scope::name(table, key)?;
     let (id, field) = scope.stored(&name, is_optional)?;
     let item = import::list_item(field.data_type()).map_or(&*field, |(item, _)| item);

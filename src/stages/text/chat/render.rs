@@ -57,18 +57,18 @@ impl HostStep for Render {
                 continue;
             };
             let renderer = tool_use.as_mut().filter(|_| conversation.has_tools()).unwrap_or(&mut default);
-            let error = match renderer.render(&conversation) {
+            let measure = conversation.measure(|text| self.special_text.is_in(text));
+            let error = match renderer.render(&conversation, &measure) {
                 Ok((_, spans)) if self.spans.is_some() && spans.is_empty() => no_turns(&conversation),
                 Ok((text, spans)) => {
                     // A long system message in the template can make a short conversation many times its size.
                     batch.check_size(rendered.text.len() + text.len())?;
                     rendered.push(text, &spans);
-                    let spelling = conversation.count_messages(|text| self.special_text.is_in(text));
-                    batch.count(MESSAGES_WITH_SPECIAL_TEXT, spelling as u64);
+                    batch.count(MESSAGES_WITH_SPECIAL_TEXT, measure.matching_messages);
                     batch.count(MESSAGES_LEFT_OUT, conversation.count_left_out(text) as u64);
                     continue;
                 }
-                Err(cause) => refusal(&conversation, &cause),
+                Err(cause) => refusal(&conversation, &cause.to_string()),
             };
             error.mark_bad(batch, row, messages.name);
             rendered.push_null();
