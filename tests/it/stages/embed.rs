@@ -105,6 +105,24 @@ fn a_prefix_picks_a_transformers_token_vectors_and_none_of_its_settings() {
 }
 
 #[test]
+fn a_model_whose_tokenizer_falls_back_warns_and_keeps_to_the_memory_limit() {
+    let scratch = Scratch::new();
+    let table = Tensor::random(&[2, 3], &mut Rng::with_seed(13));
+    scratch.write("model/model.safetensors", safetensors(&[("embeddings", &table)]));
+    scratch.write("model/config.json", r#"{"max_length": null}"#);
+    let model = r#"{"model": {"type": "WordLevel", "unk_token": "?", "vocab": {"?": 0, "a": 1}}}"#;
+    scratch.write("model/tokenizer.json", model);
+    let run = |text: &str| {
+        scratch.write("in.jsonl", format!(r#"{{"text": "{text}"}}"#));
+        let stage = "[[stage]]\nop = 'embed'\ninput = 'text'\noutput = 'y'\ntable = 'model'";
+        let pipeline = format!("[input]\npath = 'in.jsonl'\n{stage}\n[output]\npath = 'out'\ncolumns = ['y']");
+        scratch.run(&pipeline).args(["--memory", "128MiB"]).afresh()
+    };
+    run("a").succeeds().says(&["`embed` falls back to the `tokenizers` crate"]);
+    run(&"1".repeat(2 << 20)).fails(1).says(&["times the --memory"]);
+}
+
+#[test]
 #[ignore = "needs Python with model2vec, and the real tokenizers"]
 fn text_gives_what_the_model2vec_package_does() {
     let scratch = Scratch::new();

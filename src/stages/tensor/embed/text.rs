@@ -13,7 +13,7 @@ use crate::batch::{Batch, ColumnId, DType, DeviceColumn, HostColumn, Layout};
 use crate::error::Result;
 use crate::gpu::{Gpu, Kernel, Slot, args};
 use crate::plan::{ColumnKind, DeviceStage, Pins, Placement, Scope, Stage, Table, TomlDocument};
-use crate::stages::text::tokenize;
+use crate::stages::text::tokenize::{self, Tokenize};
 use crate::tensor::{
     CommonKernels, DeviceValues, Gather, GridStrideLaunch, HostValues, RowNumbers, offsets_from_lengths,
 };
@@ -27,13 +27,13 @@ const TEXT: ColumnId = ColumnId(0);
 const IDS: ColumnId = ColumnId(1);
 
 /// The model's `tokenize` stage, and how many ids it has.
-pub fn tokenizer(table: &Table, model: &ModelTokenizer) -> Option<(Box<dyn Stage>, usize)> {
+pub fn tokenizer(table: &Table, model: &ModelTokenizer) -> Option<(Tokenize, usize)> {
     let path = toml::Value::from(model.name.as_str());
     let keys = format!("input = 'text'\noutput = 'ids'\nspecial_text = 'match'\ntokenizer = {path}");
     let built = TomlDocument::parse(Path::new("model"), &keys).and_then(|document| {
         let schema = Schema::new(vec![Field::new("text", DataType::Utf8, true)]);
         let mut scope = Scope::new(&document, Some(schema.into()), String::new(), Pins::new());
-        let stage = tokenize::build(&document.root(), &mut scope);
+        let stage = tokenize::build_for("embed", &document.root(), &mut scope);
         document.check()?;
         document.settings().into_iter().for_each(|(key, value)| table.record(&format!("table_{key}"), value));
         Ok(stage.map(|stage| (stage, scope.column(IDS).kind.clone())))
@@ -58,7 +58,7 @@ pub struct EmbedText {
     pub columns: TextColumns,
     pub max_chars: Option<usize>,
     pub max_tokens: Option<usize>,
-    pub tokenizer: Box<dyn Stage>,
+    pub tokenizer: Tokenize,
     pub mean: Box<dyn Stage>,
 }
 
@@ -101,6 +101,9 @@ impl Stage for EmbedText {
         }
         let (gather, layout) = gather_kept(&text.layout, &kept);
         let mut inner = batch.scratch(batch.rows());
+        if let Some(budget) = batch.scratch_memory() {
+            inner.set_scratch_memory(budget);
+        }
         let shortened = HostValues::from(&text).gather(&gather, None, batch)?;
         inner.put_host(TEXT, HostColumn::new(layout, DType::U8, shortened.bytes));
         self.tokenizer.run(&mut inner)?;
@@ -131,6 +134,14 @@ impl Stage for EmbedText {
 
     fn wanted_cache_bytes(&self) -> usize {
         self.tokenizer.wanted_cache_bytes()
+    }
+
+    fn wants_scratch_memory(&self) -> bool {
+        self.tokenizer.wants_scratch_memory()
+    }
+
+    fn warnings(&self) -> Vec<String> {
+        self.tokenizer.warnings()
     }
 
     fn details(&self) -> Vec<(&'static str, String)> {

@@ -21,6 +21,11 @@ use crate::plan::{ColumnKind, Scope, Stage, Table};
 use crate::tokenizer::MAX_VOCAB_SIZE;
 
 pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
+    Some(Box::new(build_for("tokenize", table, scope)?))
+}
+
+/// `op` is the one that messages name.
+pub fn build_for(op: &'static str, table: &Table, scope: &mut Scope) -> Option<Tokenize> {
     table.allow(options::KEYS);
     let text = Scope::name(table, "input").and_then(|name| scope.text(&name));
     let output = Scope::name(table, "output");
@@ -32,8 +37,8 @@ pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
     let columns = TokenizeColumns::new(table, scope, text, ids, vocabulary)?;
 
     let TokenizeOptions { tokenizer, post_processor, end_token_advice, source } = options?;
-    let stage = Tokenize::new("tokenize", tokenizer, source, post_processor, columns, scope);
-    Some(Box::new(Tokenize { has_special_text_key: table.has("special_text"), end_token_advice, ..stage }))
+    let stage = Tokenize::new(op, tokenizer, source, post_processor, columns, scope);
+    Some(Tokenize { has_special_text_key: table.has("special_text"), end_token_advice, ..stage })
 }
 
 /// The special tokens that `stage` encodes as ordinary text only because that is the default.
