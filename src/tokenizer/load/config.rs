@@ -3,11 +3,13 @@
 use std::collections::BTreeMap;
 use std::io;
 
+use foldhash::HashMap;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::file::{TokenizerFile, TokenizerFileError};
+use crate::plan::Pins;
 use crate::store::ModelPath;
 
 const CONFIG: &str = "tokenizer_config.json";
@@ -15,7 +17,6 @@ const CONFIG: &str = "tokenizer_config.json";
 const SPECIAL_TOKENS_MAP: &str = "special_tokens_map.json";
 const DEFAULT_TEMPLATE: &str = "default";
 
-type Pins = BTreeMap<String, String>;
 type Loaded<T> = Result<T, TokenizerFileError>;
 
 #[derive(Default)]
@@ -27,9 +28,9 @@ pub struct TokenizerConfig {
     /// Such as `eos_token`, each with its text.
     pub named_tokens: BTreeMap<String, String>,
     /// Those of `added_tokens_decoder`, in the order of their ids.
-    added_tokens: Vec<AddedToken>,
+    added_tokens: Vec<TokenEntry>,
     /// The named tokens, and those that are only listed as special.
-    special_tokens: Vec<AddedToken>,
+    special_tokens: Vec<TokenEntry>,
     templates: BTreeMap<String, String>,
 }
 
@@ -39,10 +40,11 @@ pub struct TemplateFile {
     pub source: String,
 }
 
-/// As both a `tokenizer.json` and the configuration write it.
+/// An added token as the configuration writes it, where any key may be absent. The loader's own type must refuse that,
+/// as `tokenizers` does.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-struct AddedToken {
+struct TokenEntry {
     /// Loaders number the tokens themselves, but `tokenizers` wants the key.
     id: u32,
     content: String,
@@ -53,7 +55,7 @@ struct AddedToken {
     special: bool,
 }
 
-impl AddedToken {
+impl TokenEntry {
     /// A special token is written as its text, or as an object.
     fn special(value: &Value) -> Option<Self> {
         let token = match value {
@@ -73,18 +75,18 @@ impl TokenizerConfig {
         config.exists = main.is_some() || older.is_some();
         let keys: Map<String, Value> = main.into_iter().chain(older).flatten().collect();
 
-        let by_id = keys.get("added_tokens_decoder").map(BTreeMap::<u32, AddedToken>::deserialize).transpose();
+        let by_id = keys.get("added_tokens_decoder").map(BTreeMap::<u32, TokenEntry>::deserialize).transpose();
         let by_id = by_id.map_err(|error| config.unreadable(CONFIG, error.into()))?;
-        config.added_tokens = by_id.into_iter().flatten().map(|(id, token)| AddedToken { id, ..token }).collect();
+        config.added_tokens = by_id.into_iter().flatten().map(|(id, token)| TokenEntry { id, ..token }).collect();
         let extra =
             || ["extra_special_tokens", "additional_special_tokens"].into_iter().filter_map(|key| keys.get(key));
         let named = keys.iter().filter(|(key, _)| key.ends_with("_token"));
         for (name, value) in named.chain(extra().filter_map(Value::as_object).flatten()) {
-            let Some(token) = AddedToken::special(value) else { continue };
+            let Some(token) = TokenEntry::special(value) else { continue };
             config.named_tokens.insert(name.clone(), token.content.clone());
             config.special_tokens.push(token);
         }
-        config.special_tokens.extend(extra().filter_map(Value::as_array).flatten().filter_map(AddedToken::special));
+        config.special_tokens.extend(extra().filter_map(Value::as_array).flatten().filter_map(TokenEntry::special));
         config.templates = templates_in(&keys);
         Ok(config)
     }
@@ -106,17 +108,19 @@ impl TokenizerConfig {
         }
         // A file that does not parse is left for the loader to report.
         let mut sections: BTreeMap<String, &RawValue> = serde_json::from_slice(json).ok()?;
-        let listed: Vec<AddedToken> = serde_json::from_str(sections.get("added_tokens")?.get()).ok()?;
+        let listed: Vec<TokenEntry> = serde_json::from_str(sections.get("added_tokens")?.get()).ok()?;
         let mut tokens = listed.clone();
-        for token in &self.added_tokens {
-            match tokens.iter_mut().find(|known| known.content == token.content) {
-                Some(known) => *known = AddedToken { id: known.id, ..token.clone() },
-                None => tokens.push(token.clone()),
-            }
+        let mut places = HashMap::default();
+        for (place, token) in listed.iter().enumerate() {
+            places.entry(&token.content).or_insert(place);
         }
-        for token in &self.special_tokens {
-            if tokens.iter().all(|known| known.content != token.content) {
-                tokens.push(token.clone());
+        for (index, token) in self.added_tokens.iter().chain(&self.special_tokens).enumerate() {
+            let place = *places.entry(&token.content).or_insert(tokens.len());
+            match tokens.get_mut(place) {
+                None => tokens.push(token.clone()),
+                Some(known) if index < self.added_tokens.len() => *known = TokenEntry { id: known.id, ..token.clone() },
+                // Naming a token as special does not change one that is already added.
+                Some(_) => {}
             }
         }
         let changed = serde_json::value::to_raw_value(&tokens).ok().filter(|_| tokens != listed)?;

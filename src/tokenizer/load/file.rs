@@ -1,9 +1,9 @@
 //! Finds the file that a tokenizer's name means: a file or a model folder, here or on the Hugging Face Hub.
 
-use std::collections::BTreeMap;
 use std::io;
 use std::path::Path;
 
+use crate::plan::Pins;
 use crate::store::{ModelFile, ModelPath};
 
 /// The tokenizer's file in a model folder or a Hub repository.
@@ -31,12 +31,7 @@ impl TokenizerFile {
     /// Reads `path`, which is where `name` would be on this machine, or else downloads `name` from the Hub.
     ///
     /// `pins` remembers the commit that each Hub name resolved to, so that a resumed run gets the same file.
-    pub fn read(
-        name: &str,
-        path: &Path,
-        revision: Option<&str>,
-        pins: &mut BTreeMap<String, String>,
-    ) -> Result<Self, TokenizerFileError> {
+    pub fn read(name: &str, path: &Path, revision: Option<&str>, pins: &mut Pins) -> Result<Self, TokenizerFileError> {
         let is_file_name = [".json", ".dat", ".tiktoken", ".model"].iter().any(|suffix| name.ends_with(suffix));
         if let Some(model) = ModelPath::of_hub_name(name).filter(|_| !is_file_name && !path.exists()) {
             let fetched =

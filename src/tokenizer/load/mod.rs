@@ -6,7 +6,6 @@ mod file;
 mod json;
 mod tiktoken;
 
-use std::collections::BTreeMap;
 use std::path::Path;
 
 pub use self::config::{TemplateFile, TokenizerConfig};
@@ -16,8 +15,8 @@ use super::loaded::Tokenizer;
 use super::patterns::Pattern;
 use super::trie::{self, Trie};
 use crate::error::{BoxedError, Error, Result};
-use crate::store::is_lfs_pointer;
-use crate::store::is_outage;
+use crate::plan::Pins;
+use crate::store::{is_lfs_pointer, is_outage};
 
 #[derive(Clone, Copy)]
 pub struct ParseOptions {
@@ -51,7 +50,7 @@ pub fn parse(name: &str, file: &[u8], options: ParseOptions) -> Result<Tokenizer
 
 /// The text that each token stands for, by id. `name` is a path or a Hub name.
 pub fn decoded_vocabulary(name: &str) -> Result<Vec<Vec<u8>>> {
-    let file = TokenizerFile::read(name, Path::new(name), None, &mut BTreeMap::new()).map_err(|error| {
+    let file = TokenizerFile::read(name, Path::new(name), None, &mut Pins::new()).map_err(|error| {
         let kind = if is_outage(&error.cause) { Error::unavailable } else { Error::usage };
         kind(error.title).caused_by(error.cause)
     })?;

@@ -7,8 +7,7 @@ use super::not_native::{NotNative, unsupported};
 use super::schema::{JsonString, MergeJson, ModelJson};
 use crate::tokenizer::spec::{Alphabet, Bpe, MAX_BPE_SYMBOLS, Merge, Model, PreTokenizer, Unigram, WordPiece};
 use crate::tokenizer::token_text;
-use crate::tokenizer::vocab::check_vocab_size;
-use crate::tokenizer::vocab::{METASPACE, NO_TOKEN, Vocab};
+use crate::tokenizer::vocab::{METASPACE, NO_TOKEN, Vocab, check_vocab_size};
 
 /// Threads share the merges in blocks of this many.
 const MERGES_PER_BLOCK: usize = 8192;
