@@ -7,9 +7,7 @@ use crate::error::Result;
 use crate::memory::Budget;
 
 /// Made by `Tokenizer::encoder`. Keep it for a batch: its scratch memory is freed when it is dropped.
-pub struct RowEncoder<'a>(pub(super) EngineEncoder<'a>);
-
-pub(super) enum EngineEncoder<'a> {
+pub enum RowEncoder<'a> {
     Native(Box<CpuEncoder<'a>>),
     Hf { engine: &'a HfEngine, memory: Option<Budget>, cancel: &'a Cancel },
 }
@@ -26,7 +24,7 @@ pub enum RowOutcome {
 impl RowEncoder<'_> {
     /// Makes the `tokenizers` crate reserve its scratch memory from `budget`. Our own engines need too little to count.
     pub fn with_scratch_memory(mut self, budget: Option<&Budget>) -> Self {
-        if let EngineEncoder::Hf { memory, .. } = &mut self.0 {
+        if let Self::Hf { memory, .. } = &mut self {
             *memory = budget.cloned();
         }
         self
@@ -35,9 +33,9 @@ impl RowEncoder<'_> {
     /// Appends the ids of one row, without special tokens. After an error, which means that the run should stop, `ids`
     /// may hold some of the row.
     pub fn encode(&mut self, text: &str, ids: &mut Vec<u32>) -> Result<RowOutcome> {
-        Ok(match &mut self.0 {
-            EngineEncoder::Native(encoder) => RowOutcome::Encoded { unknown_bytes: encoder.encode(text, ids)? },
-            EngineEncoder::Hf { engine, memory, cancel } => engine.encode(text, ids, memory.as_ref(), cancel)?,
+        Ok(match self {
+            Self::Native(encoder) => RowOutcome::Encoded { unknown_bytes: encoder.encode(text, ids)? },
+            Self::Hf { engine, memory, cancel } => engine.encode(text, ids, memory.as_ref(), cancel)?,
         })
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::cpu::{self, CpuEngine};
-use super::encoder::{EngineEncoder, RowEncoder};
+use super::encoder::RowEncoder;
 use super::gpu::{self, GpuTokenizer};
 use super::hf::{self, HfEngine};
 use super::post_processor::PostProcessor;
@@ -219,10 +219,10 @@ impl Tokenizer {
 
     /// An encoder for one thread. It stops soon after `cancel` is requested, even within a row.
     pub fn encoder<'a>(&'a self, cache_limit: usize, cancel: &'a Cancel) -> RowEncoder<'a> {
-        RowEncoder(match &self.engine {
-            TokenizerEngine::Native(engine) => EngineEncoder::Native(Box::new(engine.encoder(cache_limit, cancel))),
-            TokenizerEngine::Hf(engine) => EngineEncoder::Hf { engine, memory: None, cancel },
-        })
+        match &self.engine {
+            TokenizerEngine::Native(engine) => RowEncoder::Native(Box::new(engine.encoder(cache_limit, cancel))),
+            TokenizerEngine::Hf(engine) => RowEncoder::Hf { engine, memory: None, cancel },
+        }
     }
 
     /// Checks that the GPU kernels can run this tokenizer. The error says why they cannot.

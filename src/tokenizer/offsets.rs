@@ -13,6 +13,7 @@ use memchr::memmem::Finder;
 use super::hf::HfEngine;
 use super::loaded::{Tokenizer, TokenizerFormat};
 use super::spec::{AddedToken, MetaspaceSplit, Model, PreTokenizer};
+use super::vocab::METASPACE_CHAR;
 
 pub struct TokenOffsets {
     /// `None` for a tokenizer whose tokens do not spell the text, such as one that removes whitespace.
@@ -84,7 +85,7 @@ impl Spellings {
         let mut is_anchor = vec![false; tokens.len()];
         for &AddedToken { ref text, id, single_word, lstrip, rstrip, .. } in &spec.added_tokens {
             // The model may make a token of spaces from ordinary text too.
-            let is_blank = text.chars().all(|c| c.is_whitespace() || c == '▁');
+            let is_blank = text.chars().all(|c| c.is_whitespace() || c == METASPACE_CHAR);
             if !single_word && !is_blank && tokens[id as usize] == text.as_bytes() {
                 is_anchor[id as usize] = true;
                 anchors.insert(id, Anchor { finder: Finder::new(text).into_owned(), lstrip, rstrip });

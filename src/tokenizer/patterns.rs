@@ -65,16 +65,17 @@ const SYMBOLS: &str = r" ?[^\s\p{L}\p{N}]+";
 const SPACES: &str = r"\s+(?!\S)|\s+";
 
 impl Pattern {
+    pub const NAMED: [Self; 6] = [Self::Gpt2, Self::Gpt2Digits, Self::Cl100k, Self::Qwen, Self::O200k, Self::Tekken];
+
     /// The pattern that cuts as `splits` do, one after another. The error completes "our engines do not cover …".
     pub fn new(mut splits: Vec<Split>) -> Result<Self, String> {
-        let mut named = PATTERN_NAMES.iter().map(|&(_, pattern)| pattern).chain([Self::Gpt2Digits]);
         if let [Split { regex, behavior: behavior @ Behavior::MatchesOnly }] = &mut splits[..]
-            && named.clone().any(|pattern| pattern.regex() == *regex)
+            && Self::NAMED.iter().any(|pattern| pattern.regex() == *regex)
         {
             // These patterns match every character, so keeping only their matches removes nothing.
             *behavior = Behavior::Isolated;
         }
-        if let Some(pattern) = named.find(|pattern| pattern.splits() == splits) {
+        if let Some(pattern) = Self::NAMED.into_iter().find(|pattern| pattern.splits() == splits) {
             return Ok(pattern);
         }
         if let Some(error) = splits.iter().find_map(|split| SysRegex::new(&split.regex).err()) {
@@ -104,6 +105,7 @@ impl Pattern {
         }
     }
 
+    /// It completes "split as …".
     pub fn name(self) -> &'static str {
         match self {
             Self::Gpt2 => "gpt2",

@@ -33,15 +33,17 @@ pub fn is_bert_punctuation(c: char) -> bool {
     if c.is_ascii() { c.is_ascii_punctuation() } else { c.is_punctuation() }
 }
 
+/// What the `Digits` step of `tokenizers` isolates. It goes by `char::is_numeric`, whose Unicode version is the compiler's.
+pub fn numerals() -> impl Iterator<Item = char> {
+    ('\0'..'\u{20000}').filter(|c| c.is_numeric())
+}
+
 /// The class of every code point, as `pattern` sees it.
 pub fn classes(pattern: Pattern) -> &'static [Class] {
     static REGEX: LazyLock<Vec<Class>> = LazyLock::new(regex_classes);
-    // `tokenizers` isolates digits by `char::is_numeric`, whose Unicode version is the compiler's.
     static DIGITS: LazyLock<Vec<Class>> = LazyLock::new(|| {
         let mut classes = regex_classes();
-        for numeral in ('\0'..'\u{20000}').filter(|c| c.is_numeric()) {
-            classes[numeral as usize] = Class::Number;
-        }
+        numerals().for_each(|numeral| classes[numeral as usize] = Class::Number);
         classes
     });
     if pattern == Pattern::Gpt2Digits { &DIGITS } else { &REGEX }

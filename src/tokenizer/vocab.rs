@@ -8,6 +8,7 @@ pub const MAX_VOCAB_SIZE: u32 = crate::limits::VOCABULARY as u32;
 
 /// The character that SentencePiece writes in place of a space: `▁`.
 pub const METASPACE: &str = "\u{2581}";
+pub const METASPACE_CHAR: char = '\u{2581}';
 
 /// Refuses a vocabulary whose ids are not all below [`MAX_VOCAB_SIZE`].
 pub fn check_vocab_size(vocab_size: usize) -> Result<(), String> {

@@ -13,7 +13,7 @@ use crate::cancel::{Cancel, TEXT_BYTES_PER_CHECK};
 use crate::error::Result;
 use crate::tokenizer::spec::{MetaspaceSplit, Model, PreTokenizer, SubwordSpec};
 use crate::tokenizer::unicode::is_bert_punctuation;
-use crate::tokenizer::vocab::{METASPACE, Vocab};
+use crate::tokenizer::vocab::{METASPACE, METASPACE_CHAR, Vocab};
 
 /// The lookup tables that are built from a [`Model`].
 pub enum ModelTables {
@@ -33,7 +33,7 @@ pub struct ModelScratch {
 }
 
 #[derive(Default)]
-struct WordScratch {
+pub struct WordScratch {
     bpe: BpeScratch,
     unigram: UnigramScratch,
 }
@@ -106,7 +106,7 @@ impl ModelTables {
     }
 
     /// Appends one list to `ids` for each word.
-    fn encode_words<'a>(
+    pub fn encode_words<'a>(
         &self,
         vocab: &Vocab,
         mut words: impl Iterator<Item = &'a str>,
@@ -165,7 +165,7 @@ fn push_with_metaspaces(
     words: &mut StringList,
     mut after_word: impl FnMut(&mut StringList) -> Result<()>,
 ) -> Result<()> {
-    for (index, between_spaces) in text.split([' ', '▁']).enumerate() {
+    for (index, between_spaces) in text.split([' ', METASPACE_CHAR]).enumerate() {
         if index > 0 {
             if cut_at_spaces {
                 words.close();

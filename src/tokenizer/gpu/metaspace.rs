@@ -1,13 +1,13 @@
 //! Cuts SentencePiece text into pieces on the device, by the rules in hip/tokenize_words.hip.
 
 use super::resources::DeviceResources;
-use super::spaces::{DroppedSpaces, METASPACE_CHAR};
+use super::spaces::DroppedSpaces;
 use super::tables::home;
 use super::text::{SPAN_BYTES, Text, Tokens, empty_mask};
 use crate::error::Result;
 use crate::gpu::{DeviceSlice, Kernel, Slot, args, kernel_struct};
 use crate::tokenizer::spec::{Merge, MetaspaceSplit, Model, SubwordSpec};
-use crate::tokenizer::vocab::Vocab;
+use crate::tokenizer::vocab::{METASPACE_CHAR, Vocab};
 
 const ASCII_PAIRS: usize = 1 << 14;
 const HASHED_PAIRS: usize = 1 << 22;

@@ -4,10 +4,11 @@ use bytemuck::{Pod, Zeroable};
 use rayon::prelude::*;
 use unicode_normalization_alignments::char::{canonical_combining_class, compose, decompose_canonical};
 
-use super::spaces::{DroppedSpaces, METASPACE_CHAR, whitespace};
+use super::spaces::{DroppedSpaces, whitespace};
 use super::tables::Pair;
 use crate::tokenizer::normalizer::{BertOptions, Charsmap, GraphemeRole, Normalizer, normalize_bert_char};
 use crate::tokenizer::spec::{PreTokenizer, SubwordSpec};
+use crate::tokenizer::vocab::METASPACE_CHAR;
 
 const EXPANDS: u16 = 1;
 const CHANGES_ALONE: u16 = 2;

@@ -57,7 +57,7 @@ struct Case {
 
 fn pattern_cases() -> impl Iterator<Item = Case> {
     use Pattern::*;
-    let named = [Gpt2, Gpt2Digits, Cl100k, Qwen, O200k, Tekken].into_iter().map(|pattern| {
+    let named = Pattern::NAMED.into_iter().map(|pattern| {
         let pre_tokenizer = PreTokenizer::ByteLevel { pattern, add_prefix_space: pattern == Qwen };
         Case {
             long_pieces: vec![format!(" {}", "ab".repeat(300)), format!(" {}", "日本語".repeat(300))],

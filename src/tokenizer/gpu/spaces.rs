@@ -4,9 +4,7 @@ use std::borrow::Cow;
 
 use crate::tokenizer::normalizer::Normalizer;
 use crate::tokenizer::spec::{MetaspaceSplit, PreTokenizer, SubwordSpec};
-use crate::tokenizer::vocab::METASPACE;
-
-pub const METASPACE_CHAR: char = '\u{2581}';
+use crate::tokenizer::vocab::{METASPACE, METASPACE_CHAR};
 
 /// Which spaces give no token when they have no word to lead. They stay in the text, and the cutting kernel skips them.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -3,9 +3,10 @@
 use super::greedy;
 use super::model::MAX_UNIGRAM_TOKEN_BYTES;
 use super::rules::{MAX_CHARSMAP_GROWTH, keeps_ascii_short};
-use super::spaces::{DroppedSpaces, METASPACE_CHAR, with_spaces};
+use super::spaces::{DroppedSpaces, with_spaces};
 use crate::tokenizer::normalizer::Normalizer;
 use crate::tokenizer::spec::{AddedToken, Alphabet, MetaspaceSplit, Model, PreTokenizer, Spec, SubwordSpec};
+use crate::tokenizer::vocab::METASPACE_CHAR;
 
 /// A row's state counts tokens in 31 bits, so the rewritten text must be shorter than this.
 const MAX_REWRITTEN_BYTES: usize = 1 << 31;
@@ -35,10 +36,14 @@ pub fn check_support(spec: &Spec) -> Result<(), String> {
     }
     let plain = matches!(spec.normalizer, Normalizer::None | Normalizer::Nfc);
     match (&spec.model, &spec.pre_tokenizer) {
-        (Model::Bpe(bpe), PreTokenizer::ByteLevel { .. }) => together(bpe.alphabet == Alphabet::Bytes && plain),
+        (Model::Bpe(bpe), PreTokenizer::ByteLevel { .. }) => {
+            check_combination(bpe.alphabet == Alphabet::Bytes && plain)
+        }
         (Model::Bpe(_) | Model::Unigram(_), PreTokenizer::Metaspace { split, .. }) => check_metaspace(spec, *split),
-        (Model::WordPiece(_), PreTokenizer::Bert) => together(plain || matches!(spec.normalizer, Normalizer::Bert(_))),
-        _ => together(false),
+        (Model::WordPiece(_), PreTokenizer::Bert) => {
+            check_combination(plain || matches!(spec.normalizer, Normalizer::Bert(_)))
+        }
+        _ => check_combination(false),
     }
 }
 
@@ -59,7 +64,7 @@ fn check_metaspace(spec: &SubwordSpec, split: MetaspaceSplit) -> Result<(), Stri
     if DroppedSpaces::of(spec) != DroppedSpaces::None && normalized.any(has_spaces) {
         return Err("it drops spaces, and has a `normalized` added token with whitespace".into());
     }
-    together(match &spec.normalizer {
+    check_combination(match &spec.normalizer {
         Normalizer::None | Normalizer::Nfc => true,
         Normalizer::Metaspace { .. } => split != MetaspaceSplit::Whitespace,
         Normalizer::Charsmap(charsmap) => split != MetaspaceSplit::Never && keeps_ascii_short(charsmap),
@@ -67,7 +72,7 @@ fn check_metaspace(spec: &SubwordSpec, split: MetaspaceSplit) -> Result<(), Stri
     })
 }
 
-fn together(has_kernels: bool) -> Result<(), String> {
+fn check_combination(has_kernels: bool) -> Result<(), String> {
     has_kernels
         .then_some(())
         .ok_or_else(|| "its normalizer, pre-tokenizer and model have no GPU kernels together".into())

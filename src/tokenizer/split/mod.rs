@@ -46,9 +46,9 @@ impl Split {
         Split { regex: regex.into(), behavior: Behavior::Isolated }
     }
 
-    /// The `Digits` step of `tokenizers`. It goes by `char::is_numeric`, whose Unicode version is the compiler's.
+    /// The `Digits` step of `tokenizers`.
     pub fn digits(individual: bool) -> Split {
-        let numerals: String = ('\0'..'\u{20000}').filter(|c| c.is_numeric()).collect();
+        let numerals: String = super::unicode::numerals().collect();
         Split::isolated(format!("[{numerals}]{}", if individual { "" } else { "+" }))
     }
 }

@@ -58,8 +58,7 @@ fn by_windows<'a>(rules: &PatternRules, text: &'a str, find: fn(FindByRules) -> 
 
 #[test]
 fn pieces_are_the_matches_of_the_regex() {
-    use Pattern::*;
-    for (pattern, seed) in [Gpt2, Gpt2Digits, Cl100k, Qwen, O200k, Tekken].into_iter().zip(0..) {
+    for (pattern, seed) in Pattern::NAMED.into_iter().zip(0..) {
         let (rules, regex) = (PatternRules::of(pattern).unwrap(), SysRegex::new(&pattern.regex()).unwrap());
         let mut random = fastrand::Rng::with_seed(seed);
         for round in 0..3000 {

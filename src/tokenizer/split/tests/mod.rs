@@ -41,8 +41,7 @@ pub fn cases(seed: u64) -> impl Iterator<Item = Case> {
 }
 
 fn real_patterns() -> Vec<Vec<Split>> {
-    use Pattern::*;
-    let named = [Gpt2, Gpt2Digits, Cl100k, Qwen, O200k, Tekken].map(Pattern::splits);
+    let named = Pattern::NAMED.map(Pattern::splits);
     let possessive = r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}++|\p{N}{1,3}+| ?[^\s\p{L}\p{N}]++[\r\n]*+|\s++$|\s*[\r\n]|\s+(?!\S)|\s";
     // Here the earlier steps cut late, and leave gaps.
     let chain = [r"[\r\n]", r"\s?\p{L}+", r"\s?[!-/:-@]+", r"\s+$", "[一-龥]+"].map(Split::isolated);
