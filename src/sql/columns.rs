@@ -6,8 +6,7 @@ use arrow_schema::DataType;
 
 use super::kernel::Computed;
 use super::types::{self, TEXT};
-use crate::batch::arrow_type;
-use crate::batch::{Batch, ColumnId, import};
+use crate::batch::{Batch, ColumnId, arrow_type, import};
 use crate::plan::ColumnKind;
 
 pub struct Column {

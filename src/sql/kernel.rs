@@ -140,11 +140,6 @@ where
     Ok(Arc::new(A::from_iter(values)))
 }
 
-/// Cuts `items` into lists of these lengths.
-pub fn group_items(items: ArrayRef, lengths: impl IntoIterator<Item = usize>, nulls: Option<NullBuffer>) -> Computed {
-    Ok(crate::batch::group_items(items, lengths, nulls)?)
-}
-
 /// Builds text by writing each row in which no argument is null.
 pub fn map_text(
     args: &[ArrayRef],

@@ -128,11 +128,11 @@ pub fn format(values: &ArrayRef) -> Computed {
     match values.data_type() {
         Float32 => rows(&|row| {
             let value = values.as_primitive::<Float32Type>().value(row);
-            Some(format_float(value, value.is_nan().then(|| value.is_sign_negative())))
+            Some(format_float(value, value.is_sign_negative()))
         }),
         Float64 => rows(&|row| {
             let value = values.as_primitive::<Float64Type>().value(row);
-            Some(format_float(value, value.is_nan().then(|| value.is_sign_negative())))
+            Some(format_float(value, value.is_sign_negative()))
         }),
         time @ (Date32 | Timestamp(..)) => {
             let ticks = arrow_cast::cast(values, &Int64)?;
@@ -148,15 +148,12 @@ pub fn format(values: &ArrayRef) -> Computed {
 }
 
 /// The shortest digits that give the value again. An exponent has a sign and two digits.
-fn format_float(value: impl Debug, is_negative_nan: Option<bool>) -> String {
+fn format_float(value: impl Debug, is_negative: bool) -> String {
     let text = format!("{value:?}");
-    match (
-        is_negative_nan,
-        text.split_once('e').and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?))),
-    ) {
-        (Some(is_negative), _) => if is_negative { "-nan" } else { "nan" }.to_owned(),
-        (_, Some((digits, exponent))) => format!("{digits}e{exponent:+03}"),
-        _ => text,
+    match text.split_once('e').and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?))) {
+        Some((digits, exponent)) => format!("{digits}e{exponent:+03}"),
+        None if text == "NaN" => if is_negative { "-nan" } else { "nan" }.to_owned(),
+        None => text,
     }
 }
 

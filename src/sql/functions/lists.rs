@@ -16,12 +16,12 @@ use super::Parameter::{Any, Integer, List, Text};
 use super::arithmetic::{from_unscaled, unscaled};
 use super::compare::{Extreme, check_ordered, comparator};
 use super::{Call, Definition, index_of, integer_at, substrings, text_at};
-use crate::batch::item;
+use crate::batch::{group_items, item};
 use crate::plan::{find_spelling, suggestion};
 use crate::sql::cast::from_stored;
 use crate::sql::coerce::{Purpose, common_type, mismatch, unify};
 use crate::sql::expr::{Bound, Expr, Node};
-use crate::sql::kernel::{Computed, Limits, group_items, map_rows, map_text, valid_rows};
+use crate::sql::kernel::{Computed, Limits, map_rows, map_text, valid_rows};
 use crate::sql::parse::Name;
 use crate::sql::source::Mistake;
 use crate::sql::types::{self, MAX_DIGITS, TEXT, list_of};
@@ -75,8 +75,7 @@ fn gather<I: Iterator<Item = (usize, usize)>>(
         lengths.push(picked.len() - start);
         limits.check(size_of_val(&picked[..]))?;
     }
-    let items = interleave(sources, &picked)?;
-    group_items(items, lengths, nulls)
+    Ok(group_items(interleave(sources, &picked)?, lengths, nulls)?)
 }
 
 /// Builds a list of strings for each row of `texts`, or null for a null. `fill` is called for every row in turn.

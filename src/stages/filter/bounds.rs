@@ -8,11 +8,12 @@ use std::sync::Arc;
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Float64Type, Int64Type, UInt64Type};
 use arrow_array::{Array, ArrayRef};
-use arrow_schema::{ArrowError, DataType, Field};
+use arrow_schema::{DataType, Field};
 use half::f16;
 use serde::Deserialize;
 
 use super::advice;
+use crate::batch::import::WithSource;
 use crate::batch::{Batch, ColumnId, DType, import};
 use crate::error::{Error, Result};
 use crate::plan::{ColumnKind, Scope, Table, Verdicts};
@@ -47,25 +48,6 @@ pub struct Bounds {
     condition: Condition,
     /// What to write instead, for the message about a row that turns out to have several values.
     list_advice: String,
-}
-
-/// Arrow could not cast a column to the type in which it is compared.
-#[derive(Debug)]
-struct CastError {
-    column: String,
-    error: ArrowError,
-}
-
-impl fmt::Display for CastError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "column `{}`: {}", self.column, self.error)
-    }
-}
-
-impl std::error::Error for CastError {
-    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
-        Some(&self.error)
-    }
 }
 
 impl Bounds {
@@ -116,6 +98,51 @@ impl Bounds {
         };
         let condition = Condition::read(table, value_kind)?;
         Some(Self { column, name: name.value, arrow, condition, list_advice: advice::for_lists(table, depth) })
+    }
+
+    /// `place` gives the index of a row's first value and how many it has, or `None` for a null.
+    fn apply(
+        &self,
+        batch: &mut Batch,
+        verdicts: &Verdicts,
+        place: impl Fn(usize) -> Option<(usize, usize)>,
+        accepts: impl Fn(usize) -> bool,
+    ) -> Result<()> {
+        for row in 0..batch.rows() {
+            if let Some((_, found @ (0 | 2..))) = place(row) {
+                let (name, advice) = (&self.name, &self.list_advice);
+                let cause = format!("column `{name}` has the wrong width: expected 1, found {found}; {advice}");
+                let BadRowCause { reason, cause } = cause.into();
+                batch.mark_bad(row, reason, cause);
+            }
+        }
+        verdicts.apply(batch, |row| (!place(row).is_some_and(|(index, _)| accepts(index))).then_some(0))
+    }
+
+    pub fn judge(&self, batch: &mut Batch, verdicts: &Verdicts) -> Result<()> {
+        let Some(read_as) = &self.arrow else {
+            let column = batch.host(self.column)?;
+            let (layout, values) = (&column.layout, HostValues::from(&column));
+            if let Condition::Text(text) = &self.condition {
+                let place = |row| layout.is_valid(row).then_some((row, 1));
+                return self.apply(batch, verdicts, place, |row| column.row::<u8>(row) == text.as_bytes());
+            }
+            let place = |row| layout.is_valid(row).then(|| (layout.range(row).start, layout.range(row).len()));
+            return self.apply(batch, verdicts, place, |index| self.condition.accepts(values.get(index)));
+        };
+        let array = arrow_cast::cast(&batch.arrow(self.column)?, read_as).map_err(|error| {
+            Error::input(&batch.origin().file, WithSource::new(&format!("column `{}`: {error}", self.name), error))
+        })?;
+        match array.as_list_opt::<i64>() {
+            Some(lists) => {
+                let extent = |row| (lists.value_offsets()[row] as usize, lists.value_length(row) as usize);
+                let place = |row| lists.is_valid(row).then(|| extent(row));
+                self.apply(batch, verdicts, place, |index| self.condition.accepts_element(lists.values(), index))
+            }
+            None => {
+                self.apply(batch, verdicts, |row| Some((row, 1)), |index| self.condition.accepts_element(&array, index))
+            }
+        }
     }
 }
 
@@ -210,51 +237,5 @@ fn at_most(a: Number, b: Number) -> bool {
     match a.to_f64().partial_cmp(&b.to_f64()) {
         Some(Ordering::Equal) => whole(a) <= whole(b),
         order => order == Some(Ordering::Less),
-    }
-}
-
-impl Bounds {
-    /// `place` gives the index of a row's first value and how many it has, or `None` for a null.
-    fn apply(
-        &self,
-        batch: &mut Batch,
-        verdicts: &Verdicts,
-        place: impl Fn(usize) -> Option<(usize, usize)>,
-        accepts: impl Fn(usize) -> bool,
-    ) -> Result<()> {
-        for row in 0..batch.rows() {
-            if let Some((_, found @ (0 | 2..))) = place(row) {
-                let (name, advice) = (&self.name, &self.list_advice);
-                let cause = format!("column `{name}` has the wrong width: expected 1, found {found}; {advice}");
-                let BadRowCause { reason, cause } = cause.into();
-                batch.mark_bad(row, reason, cause);
-            }
-        }
-        verdicts.apply(batch, |row| (!place(row).is_some_and(|(index, _)| accepts(index))).then_some(0))
-    }
-
-    pub fn judge(&self, batch: &mut Batch, verdicts: &Verdicts) -> Result<()> {
-        let Some(read_as) = &self.arrow else {
-            let column = batch.host(self.column)?;
-            let (layout, values) = (&column.layout, HostValues::from(&column));
-            if let Condition::Text(text) = &self.condition {
-                let place = |row| layout.is_valid(row).then_some((row, 1));
-                return self.apply(batch, verdicts, place, |row| column.row::<u8>(row) == text.as_bytes());
-            }
-            let place = |row| layout.is_valid(row).then(|| (layout.range(row).start, layout.range(row).len()));
-            return self.apply(batch, verdicts, place, |index| self.condition.accepts(values.get(index)));
-        };
-        let array = arrow_cast::cast(&batch.arrow(self.column)?, read_as)
-            .map_err(|error| Error::input(&batch.origin().file, CastError { column: self.name.clone(), error }))?;
-        match array.as_list_opt::<i64>() {
-            Some(lists) => {
-                let extent = |row| (lists.value_offsets()[row] as usize, lists.value_length(row) as usize);
-                let place = |row| lists.is_valid(row).then(|| extent(row));
-                self.apply(batch, verdicts, place, |index| self.condition.accepts_element(lists.values(), index))
-            }
-            None => {
-                self.apply(batch, verdicts, |row| Some((row, 1)), |index| self.condition.accepts_element(&array, index))
-            }
-        }
     }
 }
