@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use super::double;
 use super::job::GpuJob;
-use crate::support::{Rocpipe, Scratch, needed, repository};
+use crate::support::{Rocpipe, Scratch, binary, needed, repository};
 
 const PACKAGES: &str = "venv/lib/python3.12/site-packages";
 
@@ -57,6 +57,24 @@ fn rocm_from_pip_is_found() {
         assert_eq!(library_files(&backend, &scratch.path(PACKAGES)), installed[..3], "{backend}");
         assert_eq!(backend["devices"][0]["gemm_dtypes"], json!(["f32", "f16", "bf16"]), "{backend}");
     }
+}
+
+#[test]
+#[ignore = "needs a machine with no ROCm of its own, which would come first"]
+fn rocm_is_found_in_the_python_environment_that_has_the_command_even_off_the_path() {
+    let scratch = Scratch::new();
+    install(&scratch, "libamdhip64.so.6", &format!("{PACKAGES}/_rocm_sdk_core/lib/libamdhip64.so.6"));
+    let command = scratch.path("venv/bin/rocpipe");
+    fs::create_dir(scratch.path("venv/bin")).unwrap();
+    symlink(binary(), &command).unwrap();
+    let found = |program: &Path| {
+        let run = scratch.program(program, &["devices", "--json"]).env("ROCM_PATH", "");
+        library_files(&run.succeeds().json()["backends"][0], &scratch.path(PACKAGES))
+    };
+    let runtime = "_rocm_sdk_core/lib/libamdhip64.so.6".to_owned();
+    assert!(found(&command).contains(&runtime));
+    // A relative name could load code from whatever folder the job runs in.
+    assert!(!found(Path::new("venv/bin/rocpipe")).contains(&runtime));
 }
 
 #[test]
