@@ -165,18 +165,14 @@ impl Gpu {
     pub(super) fn load_blas(&self) -> Result<()> {
         Blas::for_device(&self.context).map(|_| ())
     }
+}
 
-    /// Prints the kernels' times if `ROCPIPE_PROFILE` is set. Dropping the device prints any that were not printed yet.
-    pub fn print_profile(&self) {
+impl Drop for Gpu {
+    /// Prints the kernels' times if `ROCPIPE_PROFILE` is set.
+    fn drop(&mut self) {
         let times = self.profile.take();
         if !times.is_empty() {
             _ = write!(io::stderr(), "kernels on {}\n{}", self.info.label, profile::table(&times));
         }
-    }
-}
-
-impl Drop for Gpu {
-    fn drop(&mut self) {
-        self.print_profile();
     }
 }

@@ -46,7 +46,7 @@ pub(crate) use self::argument::{args, kernel_struct};
 pub use self::blas::{Gemm, Precision};
 pub use self::cards::has_card;
 pub use self::compiler::resources::{CrossCompiler, KernelResources};
-pub use self::device::{DeviceInfo, Gpu, device_count};
+pub use self::device::{Gpu, device_count};
 pub use self::kernel::Kernel;
 pub use self::kernel_source::{kernel_files, kernel_source_hash};
 pub use self::memory::{DeviceBuffer, DeviceSlice};

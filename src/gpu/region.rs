@@ -1,8 +1,8 @@
 //! A mapping of host memory that can be pinned for the device after it is already in use.
 //!
 //! The driver's own pinned allocator faults its memory in as small pages, while it holds the driver's lock.
-//! Mapping huge pages here and registering them
-//! is faster, and lets readers fill buffers while the device is still starting.
+//! Mapping huge pages here and registering them is faster, and lets readers fill buffers while the device is still
+//! starting.
 
 #![allow(unsafe_code)]
 

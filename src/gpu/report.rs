@@ -8,9 +8,10 @@ use serde::Serialize;
 
 use super::blas::Blas;
 use super::compiler::Compiler;
+use super::device::DeviceInfo;
 use super::driver::{Context, Driver};
 use super::self_test::basics::check_product;
-use super::{DeviceInfo, Gpu, HostPool, Precision, Slot, Vendor};
+use super::{Gpu, HostPool, Precision, Slot, Vendor};
 use crate::error::Result;
 
 #[derive(Serialize)]

@@ -96,7 +96,7 @@ impl Slot {
         if to.is_empty() {
             return Ok(());
         }
-        self.profiled(&Arc::from("driver/fill"), |slot| {
+        self.profiled("driver/fill", |slot| {
             // SAFETY: the slice is live device memory of that length, and the stream is live.
             unsafe { call!(slot.gpu.context, fill(to.address(), byte, to.bytes(), slot.stream.handle)) }
         })
@@ -188,7 +188,7 @@ impl Slot {
             return Ok(());
         }
         self.check_live([gemm.x.array(), gemm.w.array(), gemm.y.array()].into_iter().flatten())?;
-        self.profiled(&Arc::from("blas/gemm"), |slot| {
+        self.profiled("blas/gemm", |slot| {
             let blas = match &mut slot.blas {
                 Some(blas) => blas,
                 none => none.insert(BlasHandle::new(&slot.stream, &slot.gpu.allocator)?),
@@ -299,11 +299,11 @@ impl Slot {
         self.phases.switch(&self.stream, self.phase)
     }
 
-    fn profiled(&mut self, name: &Arc<str>, work: impl FnOnce(&mut Slot) -> Result<()>) -> Result<()> {
+    fn profiled(&mut self, name: &str, work: impl FnOnce(&mut Slot) -> Result<()>) -> Result<()> {
         if !self.gpu.debug.profile {
             return work(self);
         }
-        self.launches.switch(&self.stream, Some(Arc::clone(name)))?;
+        self.launches.switch(&self.stream, Some(name.into()))?;
         let result = work(self);
         self.launches.switch(&self.stream, None)?;
         result
