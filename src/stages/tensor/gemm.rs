@@ -11,9 +11,6 @@ use crate::tensor::{
     new_device_column, weights,
 };
 
-const PRECISIONS: [(&str, Precision); 3] =
-    [("f32", Precision::F32), ("f16", Precision::F16), ("bf16", Precision::Bf16)];
-
 struct GemmOp {
     input: InputColumn,
     output: ColumnId,
@@ -23,7 +20,7 @@ struct GemmOp {
 pub fn build(table: &Table, scope: &mut Scope) -> Option<Box<dyn Stage>> {
     let columns = UnaryColumns::read(table, scope, &["weights", "prefix", "activation", "precision"]);
     let relu = table.choice("activation", &[("none", false), ("relu", true)]);
-    let precision = table.choice("precision", &PRECISIONS);
+    let precision = table.choice("precision", &Precision::ALL.map(|precision| (precision.name(), precision)));
     let layer =
         weights::load_layer(table, "weights", |file| Linear::load(file)?.with_relu(relu).with_precision(precision));
     let (columns, layer) = (columns?, layer?);

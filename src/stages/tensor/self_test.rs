@@ -174,7 +174,7 @@ mod tests {
         }
     }
 
-    /// In each case the outputs are within the limit, and the scratch memory does not.
+    /// In each case the outputs are within the limit, and the scratch memory is not.
     #[test]
     fn scratch_memory_counts_against_the_batch_limit() {
         let long_selection = format!("{:?}", [0; 100]);

@@ -56,11 +56,11 @@ fn screen(nearest: &Nearest, queries: &[f32], products: &mut Vec<f32>, cancel: &
         multiply(queries, &values[first * width..][..len * width], width, products);
         for (kept, products) in kept.iter_mut().zip(products.chunks_exact(len)) {
             let mut floor = f32::NEG_INFINITY;
-            for (index, (product, adjustments)) in
+            for (index, (product, adjustment)) in
                 (first + seen..).zip(products[seen..].iter().zip(&adjustments[first + seen..]))
             {
                 let similarity =
-                    if nearest.metric == NearestMetric::Cosine { product * adjustments } else { product + adjustments };
+                    if nearest.metric == NearestMetric::Cosine { product * adjustment } else { product + adjustment };
                 if similarity < floor {
                     continue;
                 }

@@ -96,24 +96,20 @@ impl BatchSections<'_> {
         batch: &mut Batch,
         mut len: impl FnMut(usize) -> Result<usize, BadRowCause>,
     ) -> Result<LiveRows> {
-        LiveRows::plan_by_shape(batch, &self.inputs(), 1, |row, shape| len(row).map(|len| shape[0] = len))
-    }
-
-    fn inputs(&self) -> Vec<&Layout> {
-        self.layouts.iter().map(Arc::as_ref).collect()
+        let inputs: Vec<&Layout> = self.layouts.iter().map(Arc::as_ref).collect();
+        LiveRows::plan_by_shape(batch, &inputs, 1, |row, shape| len(row).map(|len| shape[0] = len))
     }
 
     /// Plans the residuals, one for each overlap. A row that some overlap does not fit is marked bad.
     pub fn residual_rows(&self, batch: &mut Batch, overlaps: &Overlaps) -> Result<LiveRows> {
-        LiveRows::plan_by_shape(batch, &self.inputs(), 1, |row, shape| {
+        self.rows(batch, |row| {
             let sections = self.count(row);
             for overlap in overlaps.listed() {
                 let checked = overlap.check(Some(sections), |section| Some(self.width(row, section)));
                 checked.map_err(|cause| format!("{}: {cause}", self.names()))?;
             }
-            shape[0] = overlaps.count(sections);
-            match shape[0] {
-                ..=OVERLAPS => Ok(()),
+            match overlaps.count(sections) {
+                count @ ..=OVERLAPS => Ok(count),
                 count => Err(BadRowCause::too_large(format!(
                     "the {sections} sections of {} make {count} overlaps, and a row may have {OVERLAPS}",
                     self.names()

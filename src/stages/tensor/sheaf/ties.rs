@@ -2,7 +2,6 @@
 
 use super::host::first_worst;
 use super::metric::MetricKind;
-use super::overlap::Overlaps;
 use super::stage::Sheaf;
 use crate::error::Result;
 use crate::plan::Disagreement;
@@ -25,7 +24,6 @@ pub fn allows(sheaf: &Sheaf, disagreement: &Disagreement) -> Result<bool> {
 
 /// The last bit of a mapped value can move a p-adic distance from 0 to 1, its whole range, so no two devices need agree.
 fn has_chaotic_residuals(sheaf: &Sheaf) -> bool {
-    let Overlaps::Listed(overlaps) = &sheaf.overlaps else { return false };
     sheaf.metric.kind == MetricKind::Padic
-        && overlaps.iter().flat_map(|overlap| &overlap.sides).any(|side| side.map.is_some())
+        && sheaf.overlaps.listed().iter().flat_map(|overlap| &overlap.sides).any(|side| side.map.is_some())
 }
