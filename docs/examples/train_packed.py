@@ -1,20 +1,23 @@
-"""Trains a tiny language model on packed Parquet: python train_packed.py out/data
+"""Trains a tiny language model on packed Parquet. It needs PyTorch and pyarrow.
 
-It needs PyTorch and pyarrow, and rows of one length, such as `pack = { length = 256, remainder = "drop" }` gives.
+The model predicts each token from the one before it. Put your own in its place.
 """
 
-import sys
+import argparse
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-import pyarrow.parquet as pq
 import torch
 from torch.utils.data import DataLoader, IterableDataset, get_worker_info
 
-VOCABULARY = 50_257
-STEPS = 60
+# PyTorch comes first, or pyarrow loads the system's C++ library, which may be too old for it.
+# isort: split
+import pyarrow.parquet as pq
+
 NO_TARGET = -100
+
+Example = tuple[torch.Tensor, torch.Tensor]
 
 
 class PackedRows(IterableDataset):
@@ -23,7 +26,7 @@ class PackedRows(IterableDataset):
     def __init__(self, folder: Path) -> None:
         self.files = sorted(folder.rglob("*.parquet"))
 
-    def __iter__(self) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+    def __iter__(self) -> Iterator[Example]:
         worker = get_worker_info()
         for path in self.files[worker.id :: worker.num_workers] if worker else self.files:
             for batch in pq.ParquetFile(path).iter_batches(batch_size=256):
@@ -37,20 +40,30 @@ class PackedRows(IterableDataset):
                     yield tokens, targets
 
 
+def join(rows: list[Example]) -> Example:
+    """Rows may differ in length, so a batch is its rows end to end."""
+    tokens, targets = zip(*rows, strict=True)
+    return torch.cat(tokens), torch.cat(targets)
+
+
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="the files of one split, such as out/data/train")
+    parser.add_argument("--vocabulary", type=int, required=True, help="the tokenizer's number of ids")
+    parser.add_argument("--steps", type=int, default=60, help="the most steps to train for")
+    args = parser.parse_args()
+
     torch.manual_seed(0)
     device = "cuda" if torch.cuda.is_available() else "cpu"
-    model = torch.nn.Sequential(torch.nn.Embedding(VOCABULARY, 32), torch.nn.Linear(32, VOCABULARY)).to(device)
-    optimizer = torch.optim.AdamW(model.parameters(), lr=0.03)
-    loader = DataLoader(PackedRows(Path(sys.argv[1])), batch_size=4, num_workers=2)
-    for step, (tokens, targets) in enumerate(islice(loader, STEPS), start=1):
-        logits = model(tokens.to(device)).flatten(0, 1)
-        loss = torch.nn.functional.cross_entropy(logits, targets.to(device).flatten(), ignore_index=NO_TARGET)
+    model = torch.nn.Sequential(torch.nn.Embedding(args.vocabulary, 32), torch.nn.Linear(32, args.vocabulary))
+    optimizer = torch.optim.AdamW(model.to(device).parameters(), lr=0.03)
+    loader = DataLoader(PackedRows(args.folder), batch_size=2, num_workers=2, collate_fn=join)
+    for step, (tokens, targets) in enumerate(islice(loader, args.steps), start=1):
+        loss = torch.nn.functional.cross_entropy(model(tokens.to(device)), targets.to(device), ignore_index=NO_TARGET)
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
-        if step == 1 or step % 10 == 0:
-            print(f"step {step}: loss {loss.item():.2f}")
+        print(f"step {step}: loss {loss.item():.1f}")
 
 
 if __name__ == "__main__":
