@@ -17,9 +17,9 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from dedup_corpus import Corpus
-from dedup_job import EXACT, MINHASH, Job, arguments, print_passes, run_all
 from filters import TOKENIZE
 from headline import COLUMNS, remove, row
+from jobs import EXACT, MINHASH, Job, arguments, print_passes, run_all
 from measure import Result, measure, profile
 
 # The stages that come before `tokenize`.

@@ -18,7 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from dedup_corpus import BAND_SIZE, BANDS, NGRAM, Corpus
-from dedup_job import MINHASH, Job, arguments, print_passes, run_all
+from jobs import MINHASH, Job, arguments, print_passes, run_all
 from measure import Result
 
 # Daft reports its use over the network unless this is set when it loads.

@@ -20,8 +20,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from dedup_job import METHODS, Job, arguments, folder_bytes, print_passes, run_all
 from headline import remove
+from jobs import METHODS, Job, arguments, folder_bytes, print_passes, run_all
 from measure import Result, measure
 from memory import MIB
 

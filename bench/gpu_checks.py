@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """What the checks in a GPU run cost, on the headline job and on the quickstart with a warm kernel cache.
 
-    gpu_checks.py ROCPIPE CORPUS.xz TOKENIZERS_DIR [--baseline ROCPIPE]
+    gpu_checks.py ROCPIPE CORPUS.xz TOKENIZERS_DIR
 
 Runs with and without audits take turns, because a host's speed drifts by more than the cost.
 """
@@ -40,7 +40,6 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     for name in ("rocpipe", "corpus", "tokenizers"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--baseline", type=Path, help="another build to compare with")
     parser.add_argument("--device", default="auto")
     parser.add_argument("--copies", type=int, default=128)
     parser.add_argument("--runs", type=int, default=25)
@@ -48,8 +47,6 @@ def main() -> None:
     args = parser.parse_args()
 
     binaries: dict[str, Command] = {"checked": (args.rocpipe,), "no audits": ("env", "ROCPIPE_AUDIT=off", args.rocpipe)}
-    if args.baseline:
-        binaries["baseline"] = (args.baseline,)
     source = Inputs(args.corpus, args.work / "inputs", args.copies).get("snappy")
     pipeline = write_pipeline(args.work, args.tokenizers.resolve() / "gpt2.json", COLUMNS)
 

@@ -48,8 +48,8 @@ class Job:
 JOBS = {
     "gpt2": Job(peer_codec="none"),
     "llama3": Job(tokenizer="llama3", peer_codec="none"),
-    "zstd_output": Job(output=COLUMNS.replace("none", "zstd"), peer_codec="zstd"),
-    "zstd_input": Job(layout="zstd", peer_codec="none"),
+    "zstd_output": Job(output=COLUMNS.replace("none", "zstd")),
+    "zstd_input": Job(layout="zstd"),
     **{layout: Job(layout=layout) for layout in (*JSON_LAYOUTS, "lines")},
     "text": Job(output='columns = ["id", "text", "input_ids"]'),
     "filter": Job(tokenizer=None, output='columns = ["id", "text"]'),

@@ -31,10 +31,10 @@ from tokenizers import Tokenizer
 
 import training_set_checks as checks
 import travel
-from dedup_job import Job, arguments, print_passes, run_all
 from filters import TOKENIZE
 from headline import CHECKED_BYTES, COLUMNS, PACK, remove, row
 from inputs import ORDERS, Inputs
+from jobs import Job, arguments, print_passes, run_all
 from measure import Result, measure
 from memory import MIB
 

@@ -16,20 +16,14 @@ from pathlib import Path
 import pyarrow.parquet as pq
 
 from crawl import Crawl, write_json_lines
-from dedup_job import arguments, print_passes, run_all
 from filters import write_benchmark
 from headline import remove, row
+from jobs import arguments, print_passes, run_all
 from measure import Result, measure, median, profile
 from prose import Prose
 
-# Each job's input folder, the share of its files, and flags.
-JOBS = {
-    "parquet": ("parquet", 1, []),
-    "jsonl_zst": ("jsonl_zst", 1, []),
-    "tenth": ("parquet", 0.1, []),
-    "small_memory": ("parquet", 1, ["--memory", "1GiB"]),
-    "small_memory_tenth": ("parquet", 0.1, ["--memory", "1GiB"]),
-}
+# Each job's input folder, and the share of its files.
+JOBS = {"parquet": ("parquet", 1), "jsonl_zst": ("jsonl_zst", 1), "tenth": ("parquet", 0.1)}
 CHECKED_FILES = 2
 
 
@@ -69,13 +63,13 @@ class WholeJob:
         return [] if found[0] == found[1] and found[0][1] else ["the funnel or the data files differ from the CPU's"]
 
     def run(self, name: str) -> Result:
-        layout, share, flags = JOBS[name]
+        layout, share = JOBS[name]
         if not (self.work / layout).exists():
             write_json_lines(self.files, self.work / layout)
         files = sorted((self.work / layout).iterdir())[: max(1, round(share * len(self.files)))]
         faults = self.compare_with_cpu(files[:CHECKED_FILES]) if name == layout else []
         kernels = profile(*self.command(files[:CHECKED_FILES], "--slots", "1"))["kernels"] if name == layout else {}
-        result = self.time(files, *flags)
+        result = self.time(files, *(("--memory", self.args.memory) if self.args.memory else ()))
         gigabytes = sum(self.text_bytes[:CHECKED_FILES]) / 1e9
         result["kernel_ms_a_gb"] = {name: seconds * 1e3 / gigabytes for name, (_, seconds, _) in kernels.items()}
         result |= {"faults": faults, "checked": name == layout and not faults}
@@ -103,6 +97,7 @@ def whole_job_arguments(description: str | None, files: int, rows_a_file: int) -
 
 def main() -> None:
     parser = whole_job_arguments(__doc__, files=130, rows_a_file=24_600)
+    parser.add_argument("--memory", help="for rocpipe, such as 512MiB")
     parser.add_argument("--jobs", default=",".join(JOBS))
     args = parser.parse_args()
     with tempfile.TemporaryDirectory(dir=args.work) as work:

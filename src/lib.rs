@@ -1,4 +1,4 @@
-//! Streams Parquet text and tensor columns through GPU stages into Parquet that training code reads.
+//! Turns raw text shards into a training set: filtered, deduplicated, tokenized, shuffled and packed, on a GPU or the CPU.
 //!
 //! ```no_run
 //! let report = rocpipe::Pipeline::load("pipeline.toml")?.with_device("auto")?.run()?;

@@ -2,6 +2,8 @@
 
 use bytesize::ByteSize;
 
+use crate::error::{Error, Result};
+
 /// Parses "4GiB", "1.5 GB" or a number of bytes, which must come to at least one byte.
 ///
 /// A bare K, M, G or T is binary, as in Slurm. `bytesize` would read it as decimal, and it wants a unit after a
@@ -16,6 +18,14 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
     match format!("{}{rest_of_unit}", text.strip_prefix('+').unwrap_or(text)).parse() {
         Ok(ByteSize(bytes)) if bytes > 0 => Ok(bytes),
         _ => Err("expected a size such as 512MiB or 4GiB".to_owned()),
+    }
+}
+
+/// The size or count in an environment variable. `None` if that is not set, or is empty.
+pub fn size_from_variable(name: &str) -> Result<Option<u64>> {
+    match std::env::var_os(name).unwrap_or_default().to_string_lossy().as_ref() {
+        "" => Ok(None),
+        text => parse_size(text).map(Some).map_err(|cause| Error::usage(format!("{name} is {text:?}: {cause}"))),
     }
 }
 

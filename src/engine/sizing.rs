@@ -8,7 +8,7 @@ use super::output::OutputNeeds;
 use super::resources::{Resources, cores};
 use crate::error::{Error, Result};
 use crate::memory::MIB;
-use crate::size::parse_size;
+use crate::size::size_from_variable;
 
 const MIN_MEMORY: usize = 64 * MIB;
 /// The program's own code and data, as measured on a run of one row.
@@ -139,7 +139,9 @@ impl Sizing {
             shortfall: all.saturating_sub(memory),
             workers,
             slots,
-            batch: batch_override()?.unwrap_or(batch.max(MIN_BATCH)),
+            batch: size_from_variable("ROCPIPE_BATCH_BYTES")?
+                .map(|bytes| bytes as usize)
+                .unwrap_or(batch.max(MIN_BATCH)),
             max_batches: workers + SPARE_BATCHES,
             max_reading,
             max_writing,
@@ -183,13 +185,6 @@ pub fn memory_limit(resources: &Resources) -> Result<usize> {
         return Err(Error::usage(format!("--memory is {given}, and a run needs at least {least}")));
     }
     Ok(memory)
-}
-
-fn batch_override() -> Result<Option<usize>> {
-    const VARIABLE: &str = "ROCPIPE_BATCH_BYTES";
-    let Ok(text) = std::env::var(VARIABLE) else { return Ok(None) };
-    let bytes = parse_size(&text).map_err(|cause| Error::usage(format!("{VARIABLE}: {cause}")))?;
-    Ok(Some(bytes as usize))
 }
 
 #[cfg(test)]

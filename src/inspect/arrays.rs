@@ -9,17 +9,12 @@ use crate::batch::import;
 
 /// The type of a list's items, or `None` if `data_type` is not a list.
 pub fn list_item(data_type: &DataType) -> Option<&DataType> {
-    item_field(data_type).map(Field::data_type)
-}
-
-fn item_field(data_type: &DataType) -> Option<&Field> {
-    let is_list = !matches!(data_type, DataType::Struct(_) | DataType::Map(..));
-    import::children(data_type).pop().filter(|_| is_list)
+    import::list_item(data_type).map(|(item, _)| item.data_type())
 }
 
 /// Casts any kind of list to a large list. `None` if the array is not a list.
 pub fn lists(array: &ArrayRef) -> Option<LargeListArray> {
-    let item = item_field(array.data_type())?;
+    let (item, _) = import::list_item(array.data_type())?;
     Some(arrow_cast::cast(array, &DataType::LargeList(item.clone().into())).ok()?.as_list().clone())
 }
 

@@ -5,17 +5,16 @@ use std::path::Path;
 use std::sync::Arc;
 
 use arrow_array::{RecordBatch, RecordBatchOptions};
-use arrow_schema::{FieldRef, SchemaRef};
+use arrow_schema::SchemaRef;
 
 use super::file::{BATCH_BYTES, DatasetFile, FileBatch};
 use super::megatron;
-use crate::batch::{ColumnId, DeclaredTensor};
 use crate::cancel::Cancel;
 use crate::discovery::{self, Unfinished};
 use crate::error::{Error, Result};
 use crate::gpu::HostPool;
 use crate::job::{self, Manifest};
-use crate::plan::{ColumnInfo, ColumnKind, InputColumn, Pins, Plan};
+use crate::plan::{Pins, Plan};
 use crate::source::{self, LoadOptions};
 use crate::store::{self, FindOptions, Location};
 
@@ -101,7 +100,7 @@ impl Dataset {
         if let Some(index) = &file.megatron_index {
             return megatron::read(&file.entry, index, each);
         }
-        let (plan, pool) = (self.pass_through_plan(), HostPool::new(BATCH_BYTES));
+        let (plan, pool) = (Arc::new(Plan::reading_fields(self.schema.fields())), HostPool::new(BATCH_BYTES));
         for extent in source::split(&file.entry)? {
             let mut reader = source::open(&file.entry, &extent, &plan)?;
             while let Some(raw) = reader.next(BATCH_BYTES)? {
@@ -117,16 +116,6 @@ impl Dataset {
             }
         }
         Ok(())
-    }
-
-    /// A plan with no stages, which reads every column as it is and tolerates bad rows.
-    fn pass_through_plan(&self) -> Arc<Plan> {
-        let fields = || self.schema.fields().iter();
-        let ids = (0..fields().len()).map(ColumnId);
-        let input = |(id, name)| InputColumn { id, path: vec![name], declared: DeclaredTensor::default() };
-        let info = |field: &FieldRef| ColumnInfo { name: field.name().clone(), kind: ColumnKind::Arrow(field.clone()) };
-        let inputs = ids.zip(fields().map(|field| field.name().clone())).map(input);
-        Arc::new(Plan::reading(fields().map(info).collect(), inputs.collect()))
     }
 }
 

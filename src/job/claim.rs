@@ -5,11 +5,13 @@
 
 use std::collections::BTreeSet;
 
+use arrow_schema::FieldRef;
 use serde::{Deserialize, Serialize};
 
 use super::folder::OutputFolder;
 use super::json::{self, Stored};
 use super::schema_source::{SchemaSource, StoredSchema};
+use crate::batch::import::type_name;
 use crate::error::{Error, Result};
 use crate::pipeline::CheckedPipeline;
 use crate::plan::{InputTable, Pins, Settings, content_hash};
@@ -170,7 +172,13 @@ impl Claim {
             .map(|key| format!("{key}: was {}, is {}", shown(&self.settings, key), shown(&plan.settings, key)))
             .collect();
         if columns_before != columns_now {
-            lines.push(format!("the output's columns: were {columns_before}; are {columns_now}"));
+            let named = [&self.output_schema.0, &checked.sink.schema()].map(|schema| {
+                let column = |field: &FieldRef| format!("{}: {}", field.name(), type_name(field));
+                Vec::from_iter(schema.fields().iter().map(column)).join(", ")
+            });
+            // Our names for types leave out details, in which alone two schemas may differ.
+            let [before, now] = if named[0] == named[1] { [columns_before, columns_now] } else { named };
+            lines.push(format!("the output's columns: were {before}; are {now}"));
         }
         lines
     }

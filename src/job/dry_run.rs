@@ -70,7 +70,7 @@ pub fn dry_run(pipeline: &PipelineFile, options: &Options) -> Result<DryRun> {
     };
     let mut to_do = Vec::from_iter(work_list.items.iter().map(|item| (name(item), item.reason)));
     let (gone, mut warnings) = (status.gone_inputs(), planned.warnings);
-    warnings.extend(sink.warning.clone());
+    warnings.extend(sink.warning.clone().into_iter().chain(status.inputs.warning()));
     if !gone.is_empty() && options.prune {
         let done = status.current().filter(|record| options.shard.is_none_or(|it| it.contains(&record.part.name)));
         let unscattered = done.filter(|record| status.inventory.scattered_file(record).is_none());

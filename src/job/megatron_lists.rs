@@ -17,6 +17,7 @@ use super::manifest::ManifestFile;
 use super::name_list::abbreviated;
 use crate::error::{Error, Result};
 use crate::quality::is_space;
+use crate::sink::TRAIN_NAME;
 use crate::store::{IfPresent, Location};
 
 const PREFIXES: &str = "data-path.txt";
@@ -24,7 +25,6 @@ const WEIGHTED: &str = "data-args.txt";
 const PER_SPLIT: &str = "data-args.json";
 const LINKS: &str = "links";
 
-const TRAIN: &str = "train";
 /// The first of these splits that an output has is what Megatron calls `valid`.
 const VALIDATION_NAMES: [&str; 4] = ["validation", "valid", "val", "dev"];
 
@@ -60,7 +60,7 @@ pub fn save(folder: &OutputFolder, files: &[ManifestFile]) -> Result<()> {
     let mut lists = BTreeMap::new();
     for (&split, pairs) in &splits {
         let prefixes: String = pairs.iter().map(|pair| format!("{}\n", pair.prefix)).collect();
-        if split == TRAIN {
+        if split == TRAIN_NAME {
             lists.insert(PREFIXES.to_owned(), prefixes.clone());
             lists.insert(WEIGHTED.to_owned(), pairs.iter().map(|pair| pair.weighted().join(" ") + "\n").collect());
         }
@@ -71,7 +71,7 @@ pub fn save(folder: &OutputFolder, files: &[ManifestFile]) -> Result<()> {
     let blend = |split: &str| Some(splits.get(split)?.iter().flat_map(Pair::weighted).collect());
     let valid = VALIDATION_NAMES.into_iter().find_map(blend);
     let per_split =
-        PerSplit { train: blend(TRAIN), valid, test: blend("test"), lists: lists.keys().cloned().collect() };
+        PerSplit { train: blend(TRAIN_NAME), valid, test: blend("test"), lists: lists.keys().cloned().collect() };
 
     // `PER_SPLIT` names a list before it is written and until it is removed, so a kill leaves none behind.
     let stored = folder.metadata().join(PER_SPLIT).contents()?;
@@ -135,7 +135,7 @@ fn pairs_by_split<'a>(folder: &OutputFolder, files: &'a [ManifestFile]) -> Resul
         // The shell would also expand a wildcard.
         let needs_link = name.contains(is_space) || name.contains(['*', '?', '[']);
         let prefix = needs_link.then(|| link(&links, name)).flatten().unwrap_or_else(|| data.join(name).to_string());
-        splits.entry(file.split.as_deref().unwrap_or(TRAIN)).or_default().push(Pair { file, prefix });
+        splits.entry(file.split.as_deref().unwrap_or(TRAIN_NAME)).or_default().push(Pair { file, prefix });
     }
     Ok(splits)
 }

@@ -75,6 +75,18 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// A plan that reads these top-level columns as they are. Their indices are their ids in a batch.
+    pub fn reading_fields(fields: &[FieldRef]) -> Self {
+        let column =
+            |field: &FieldRef| ColumnInfo { name: field.name().clone(), kind: ColumnKind::Arrow(field.clone()) };
+        let input = |(index, field): (usize, &FieldRef)| InputColumn {
+            id: ColumnId(index),
+            path: vec![field.name().clone()],
+            declared: Default::default(),
+        };
+        Self::reading(fields.iter().map(column).collect(), fields.iter().enumerate().map(input).collect())
+    }
+
     /// A plan with no stages, which reads these columns and tolerates bad rows.
     pub fn reading(columns: Vec<ColumnInfo>, inputs: Vec<InputColumn>) -> Self {
         let mut input_rules = InputRules::default();

@@ -14,7 +14,7 @@ use super::verdicts::read_duplicates;
 use crate::batch::BatchCounts;
 use crate::dedup::Matcher;
 use crate::engine::Observer;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::job::passes::DedupStep;
 use crate::job::passes::scan::{FIRST_KEY_SECTION, KEY_RANGES, KeyShape};
 use crate::job::passes::scratch::Frames;
@@ -23,6 +23,7 @@ use crate::job::runner::Runner;
 use crate::job::state::JobState;
 use crate::job::{memory, parallel};
 use crate::memory::Workspace;
+use crate::size::size_from_variable;
 
 /// A task of so many keys takes a twentieth of a second, which is worth its commit.
 const MIN_KEYS_PER_TASK: u64 = 1 << 20;
@@ -35,13 +36,8 @@ const PARTS_READ_AHEAD: usize = 8;
 /// One key for each task. Their number depends on the corpus alone, so that all shards agree on it.
 pub fn task_keys(corpus: &Corpus, cluster_key: &str) -> Result<Vec<String>> {
     let per_task = (corpus.parts.len() as u64 * MIN_KEYS_PER_READ).clamp(MIN_KEYS_PER_TASK, MAX_KEYS_PER_TASK);
-    let per_task = match std::env::var("ROCPIPE_MATCH_KEYS").unwrap_or_default().as_str() {
-        "" => per_task,
-        text => {
-            text.parse().map_err(|_| Error::usage(format!("ROCPIPE_MATCH_KEYS is {text:?}; give a whole number")))?
-        }
-    };
-    let tasks = (corpus.keys / per_task.max(1)).next_power_of_two().min(KEY_RANGES as u64);
+    let per_task = size_from_variable("ROCPIPE_MATCH_KEYS")?.unwrap_or(per_task);
+    let tasks = (corpus.keys / per_task).next_power_of_two().min(KEY_RANGES as u64);
     Ok((0..tasks).map(|task| task_key(json!([cluster_key, task, tasks]))).collect())
 }
 

@@ -168,7 +168,7 @@ fn check_can_stream(checked: &CheckedPipeline, split: Option<&str>) -> Result<us
     }
     let names = &checked.sink.splits.names;
     match split {
-        None | Some("train") => Ok(TRAIN),
+        None | Some(crate::sink::TRAIN_NAME) => Ok(TRAIN),
         Some(name) if names.is_empty() => Err(Error::usage(format!("no split `{name}`: the output has no `split`"))),
         Some(name) => (names.iter().position(|it| it == name))
             .ok_or_else(|| Error::usage(format!("no split `{name}`: the splits are {}", names.join(", ")))),

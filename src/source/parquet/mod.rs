@@ -33,8 +33,9 @@ use self::projection::Projection;
 use self::reader::ParquetReader;
 use super::file::InputFile;
 use super::reader::{Extent, Reader};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::plan::Plan;
+use crate::size::size_from_variable;
 
 /// The uncompressed size of a part. It leaves little to redo after a crash, and gives files of a size that data loaders
 /// handle well.
@@ -47,12 +48,7 @@ pub(super) fn fields(input: &InputFile) -> Result<[Fields; 2]> {
 
 /// [`PART_BYTES`], unless `ROCPIPE_PART_BYTES` sets another size.
 pub fn part_bytes() -> Result<u64> {
-    match std::env::var_os("ROCPIPE_PART_BYTES").unwrap_or_default().to_string_lossy().as_ref() {
-        "" => Ok(PART_BYTES),
-        text => {
-            text.parse().map_err(|_| Error::usage(format!("ROCPIPE_PART_BYTES is {text:?}; give a number of bytes")))
-        }
-    }
+    Ok(size_from_variable("ROCPIPE_PART_BYTES")?.unwrap_or(PART_BYTES))
 }
 
 /// Splits a file between row groups, into extents of about [`part_bytes`].

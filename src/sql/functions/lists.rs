@@ -17,7 +17,7 @@ use super::arithmetic::{from_unscaled, unscaled};
 use super::compare::{Extreme, check_ordered, comparator};
 use super::{Call, Definition, index_of, integer_at, substrings, text_at};
 use crate::batch::{group_items, item};
-use crate::plan::{find_spelling, suggestion};
+use crate::plan::{find_spelling, list_choices};
 use crate::sql::cast::from_stored;
 use crate::sql::coerce::{Purpose, common_type, mismatch, unify};
 use crate::sql::expr::{Bound, Expr, Node};
@@ -272,8 +272,7 @@ pub fn field(value: Expr, name: &Name) -> Bound {
     };
     let names = Vec::from_iter(fields.iter().map(|field| field.name().as_str()));
     let Some(index) = find_spelling(&name.text, &names) else {
-        let nearest = suggestion(&name.text, names.iter().copied()).map_or(String::new(), |hint| format!("; {hint}"));
-        let hint = format!("the fields are {}{nearest}", names.join(", "));
+        let hint = format!("the fields are {}", list_choices(&name.text, &names));
         return Err(Mistake::new(&name.span, format!("no field `{}`", name.text), hint));
     };
     let (result, span) = (types::of_stored(fields[index].data_type()), value.span.start..name.span.end);

@@ -64,7 +64,7 @@ fn an_input_that_is_split_differently_leaves_no_old_part() {
 fn a_part_size_that_is_no_number_is_refused_even_if_bad_files_are_skipped() {
     let job = Job::with_files(1);
     job.pipeline("on_error = 'skip'", "", "");
-    job.run("").env("ROCPIPE_PART_BYTES", "1M").fails(2).says(&["ROCPIPE_PART_BYTES is \"1M\""]);
+    job.run("").env("ROCPIPE_PART_BYTES", "many").fails(2).says(&["ROCPIPE_PART_BYTES is \"many\""]);
 }
 
 #[test]

@@ -62,7 +62,7 @@ fn other_columns_or_another_order_are_a_different_pipeline() {
     job.run("").succeeds();
     for columns in ["['text', 'id']", "['id']"] {
         job.pipeline("", "", &format!("columns = {columns}"));
-        job.run("").fails(2).says(&["different pipeline", "the output's columns"]);
+        job.run("").fails(2).says(&["different pipeline", "the output's columns: were id: int64, text: string; are"]);
     }
 }
 

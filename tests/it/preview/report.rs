@@ -88,6 +88,7 @@ fn a_file_that_a_run_leaves_out_gets_the_runs_warning() {
     let warning = "not read, because of their suffix: more.csv";
     preview(&scratch, &pipeline, &[]).succeeds().says(&[warning]);
     scratch.run(&pipeline).succeeds().says(&[warning]);
+    scratch.rocpipe(&["check", "pipeline.toml", "--device", "cpu"]).succeeds().says(&[warning]);
 }
 
 #[test]

@@ -8,12 +8,12 @@ use rayon::prelude::*;
 
 use super::items::Items;
 use super::values::{path_within, texts};
-use crate::batch::{Batch, ColumnId, DeclaredTensor, import};
+use crate::batch::{Batch, ColumnId, import};
 use crate::cancel::Cancel;
 use crate::error::{Error, Result};
 use crate::gpu::HostPool;
 use crate::memory::{Budget, MIB};
-use crate::plan::{ColumnInfo, ColumnKind, InputColumn, InputRules, Plan, Renames};
+use crate::plan::{InputRules, Plan, Renames};
 use crate::source::{self, Depth, FileTypes, LoadOptions, RawBatch};
 use crate::store::Entry;
 
@@ -93,7 +93,7 @@ struct BatchItems {
 
 impl FileReader<'_> {
     fn read_all(&self) -> Result<Vec<BatchItems>> {
-        let (plan, pool, mut all) = (self.plan(), HostPool::new(0), Vec::new());
+        let (plan, pool, mut all) = (Arc::new(Plan::reading_fields(&self.fields)), HostPool::new(0), Vec::new());
         for extent in source::split(self.file)? {
             let mut reader = Some(source::open(self.file, &extent, &plan)?);
             let raw_batches = std::iter::from_fn(|| {
@@ -108,16 +108,6 @@ impl FileReader<'_> {
             all.extend(batches.into_iter().map(|(_, batch)| batch).collect::<Result<Vec<_>>>()?);
         }
         Ok(all)
-    }
-
-    fn plan(&self) -> Arc<Plan> {
-        let (mut columns, mut inputs) = (Vec::new(), Vec::new());
-        for (index, field) in self.fields.iter().enumerate() {
-            let path = vec![field.name().clone()];
-            inputs.push(InputColumn { id: ColumnId(index), path, declared: DeclaredTensor::default() });
-            columns.push(ColumnInfo { name: field.name().clone(), kind: ColumnKind::Arrow(field.clone()) });
-        }
-        Arc::new(Plan::reading(columns, inputs))
     }
 
     fn items(&self, batch: &Batch) -> Result<BatchItems> {

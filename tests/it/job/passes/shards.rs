@@ -90,7 +90,7 @@ fn a_pass_that_is_not_ready_does_nothing_and_an_unknown_one_is_refused() {
 
 #[test]
 fn a_task_size_that_is_no_number_is_refused() {
-    job(1).run("").env("ROCPIPE_MATCH_KEYS", "1M").fails(2).says(&["ROCPIPE_MATCH_KEYS is \"1M\""]);
+    job(1).run("").env("ROCPIPE_MATCH_KEYS", "many").fails(2).says(&["ROCPIPE_MATCH_KEYS is \"many\""]);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-"""What the benchmarks of deduplication share: a job's command line, and the figures of its passes."""
+"""What the benchmarks of jobs with several passes share: a job's command line, and the figures of its passes."""
 
 import argparse
 import contextlib
