@@ -1,6 +1,6 @@
-"""Draws how many documents each stage kept, from what `rocpipe run --json` printed.
+"""Draws how many documents each stage kept, from the manifest of an output.
 
-python draw_funnel.py report.json > funnel.svg
+python draw_funnel.py out/_rocpipe/manifest.json > funnel.svg
 """
 
 import json
@@ -32,16 +32,16 @@ def bar(y: int, name: str, kept: int, dropped: int, total: int) -> list[str]:
     return shapes
 
 
-def draw(report: dict[str, Any]) -> str:
-    total = report["rows_in"]
+def draw(manifest: dict[str, Any]) -> str:
+    total = manifest["rows_in"]
     steps = [("read", total, 0)] + [
         (stage["name"], stage["rows_in"] - stage["rows_dropped"], stage["rows_dropped"])
-        for stage in report["stages"]
+        for stage in manifest["stages"]
         if stage["rows_dropped"]
     ]
     bottom = TOP + LINE * len(steps)
     height = bottom + 38
-    result = f"Written: {report['tokens']:,} tokens in {report['rows_out']:,} rows"
+    result = f"Written: {manifest['tokens']:,} tokens in {manifest['rows_out']:,} rows"
     shapes = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{WIDTH}" viewBox="0 0 {WIDTH} {height}"'
         f' font-family="sans-serif" font-size="15" fill="{INK}">',

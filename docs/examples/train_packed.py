@@ -58,12 +58,15 @@ def main() -> None:
     model = torch.nn.Sequential(torch.nn.Embedding(args.vocabulary, 32), torch.nn.Linear(32, args.vocabulary))
     optimizer = torch.optim.AdamW(model.to(device).parameters(), lr=0.03)
     loader = DataLoader(PackedRows(args.folder), batch_size=2, num_workers=2, collate_fn=join)
+    step = 0
     for step, (tokens, targets) in enumerate(islice(loader, args.steps), start=1):
         loss = torch.nn.functional.cross_entropy(model(tokens.to(device)), targets.to(device), ignore_index=NO_TARGET)
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
         print(f"step {step}: loss {loss.item():.1f}")
+    if step == 0:
+        parser.error(f"there are no rows in {args.folder}")
 
 
 if __name__ == "__main__":

@@ -33,8 +33,8 @@ enum Recipe {
 pub fn run(args: Args) -> Result<ExitCode> {
     let (language_model, against) = (args.language_model.as_deref(), &args.against);
     let recipe = args.recipe.map(|Recipe::Pretraining| Pretraining { language_model, against });
-    let (pipeline, warning) = pipeline_template(&args.path, args.tokenizer.as_deref(), recipe)?;
+    let (pipeline, warnings) = pipeline_template(&args.path, args.tokenizer.as_deref(), recipe)?;
     print::out(pipeline.lines())?;
-    warning.iter().for_each(|warning| print::warning(warning));
+    warnings.iter().for_each(|warning| print::warning(warning));
     Ok(ExitCode::SUCCESS)
 }

@@ -19,6 +19,7 @@ mod pretraining;
 mod role;
 mod scan;
 mod template;
+mod text_column;
 
 pub use inspection::Inspection;
 pub use pretraining::Pretraining;

@@ -7,7 +7,7 @@ use super::template::quoted;
 pub const TOKENIZER: &str = "Qwen/Qwen3-8B";
 /// fastText's own model, which its authors publish on their site. This is a copy on the Hub.
 const LANGUAGE_MODEL: &str = "hf://julien-c/fasttext-language-id/lid.176.ftz";
-const BENCHMARKS: &str = r#"# The test sets of GSM8K and MMLU. List every benchmark that you will report.
+const BENCHMARKS: &str = r#"# The test sets of GSM8K and MMLU. List every benchmark that you will report; files of yours serve too.
 against = ["hf://datasets/openai/gsm8k/main/test-*.parquet", "hf://datasets/cais/mmlu/all/test-*.parquet"]
 columns = ["question", "choices", "answer"]"#;
 
@@ -24,9 +24,11 @@ pub struct Pretraining<'a> {
 }
 
 impl Pretraining<'_> {
-    /// The stages before `tokenize`. `language` is the name of a new column.
-    pub(super) fn filters(&self, text: &str, language: &str) -> String {
-        let (text, model) = (quoted(text), quoted(self.language_model.unwrap_or(LANGUAGE_MODEL)));
+    /// The stages before `tokenize`. `quality` makes `edited` of `text`, and `language` is a new column.
+    pub(super) fn filters(&self, text: &str, edited: &str, language: &str) -> String {
+        let (text, edited) = (quoted(text), quoted(edited));
+        let output = if edited == text { String::new() } else { format!("output = {edited}\n") };
+        let model = quoted(self.language_model.unwrap_or(LANGUAGE_MODEL));
         let benchmarks = match self.against {
             [] => BENCHMARKS.to_owned(),
             paths => format!(
@@ -39,7 +41,7 @@ impl Pretraining<'_> {
 op = "fasttext"
 input = {text}
 output = "{language}"
-model = {model}
+model = {model}  # on the Hub, or a file of yours
 
 [[stage]]
 op = "filter"
@@ -50,16 +52,16 @@ where = "{language} = 'en' AND {language}_score >= 0.65"
 [[stage]]
 op = "quality"
 input = {text}
-rules = ["gopher_repetition", "gopher_quality", "c4", "fineweb"]
+{output}rules = ["gopher_repetition", "gopher_quality", "c4", "fineweb"]
 c4 = {{ filter_no_terminal_punct = false }}
 
 [[stage]]
 op = "dedup"  # exact and near copies, by MinHash
-input = {text}
+input = {edited}
 
 [[stage]]
 op = "decontaminate"
-input = {text}
+input = {edited}
 {benchmarks}
 "#
         )

@@ -10,7 +10,8 @@ use arrow_schema::Field;
 use super::chat_stages::{CHAT_PACKING, chat_stages};
 use super::dataset::Dataset;
 use super::pretraining::{self, Pretraining};
-use super::role::{LABEL_BYTES, Role, roles, text_column_by_name};
+use super::role::{Role, roles};
+use super::text_column::TextColumn;
 use crate::batch::import::type_name;
 use crate::batch::{DeclaredTensor, import};
 use crate::error::{Error, Result, printable};
@@ -28,12 +29,12 @@ struct ColumnProfile<'a> {
     range: Option<(f64, f64)>,
 }
 
-/// Also returns a warning, if `tokenizer` cannot be read.
+/// Also returns warnings about what it had to guess or leave out.
 pub fn pipeline_template(
     path: &str,
     tokenizer: Option<&str>,
     recipe: Option<Pretraining>,
-) -> Result<(String, Option<String>)> {
+) -> Result<(String, Vec<String>)> {
     let dataset = Dataset::find(path)?;
     if dataset.files[0].megatron_index.is_some() {
         return Err(Error::usage(format!("{path} is in Megatron's format, which a pipeline writes but does not read")));
@@ -43,42 +44,49 @@ pub fn pipeline_template(
     let free = |stem: &str| free_name(stem, |name| columns.iter().any(|column| column.field.name().starts_with(name)));
     let chat = first_rows.as_ref().and_then(|rows| chat_stages(rows, tokenizer, free));
     if let Some(stages) = chat.filter(|_| recipe.is_none()) {
-        return Ok(([input(path, &columns), stages, output(CHAT_PACKING)].join("\n"), None));
+        return Ok(([input(path, &columns), stages, output(CHAT_PACKING)].join("\n"), Vec::new()));
     }
-    let text = text_column(&dataset, &columns);
-    let (eos, warning) = match tokenizer.filter(|_| text.is_some()).map(own_eos) {
-        None => (Some(DEFAULT_EOS.to_owned()), None),
-        Some(Ok(eos)) => (eos, None),
-        Some(Err(error)) => (None, Some(format!("`eos` is left out: {}: {}", error.title, error.cause))),
+    // Beside vectors or token ids, short strings are their labels.
+    let has_lists = columns.iter().any(|column| column.role == Role::Tokens || column.tensor_rank().is_some());
+    let text = TextColumn::choose(&dataset.schema, first_rows.as_ref(), has_lists || recipe.is_some());
+    let mut warnings = Vec::from_iter(text.as_ref().and_then(TextColumn::warning));
+    let default = if recipe.is_some() { pretraining::TOKENIZER } else { DEFAULT_TOKENIZER };
+    let tokenizer = tokenizer.unwrap_or(default);
+    let eos = match text.is_none() || [default, DEFAULT_TOKENIZER].contains(&tokenizer) {
+        true => Some(DEFAULT_EOS.to_owned()),
+        false => own_eos(tokenizer).unwrap_or_else(|error| {
+            warnings.push(format!("`eos` is left out: {}: {}", error.title, error.cause));
+            None
+        }),
     };
     let new_ids = free("input_ids");
-    let tokenize_by =
-        |default, text| tokenize(text, &new_ids, &free("n_tokens"), tokenizer.unwrap_or(default), eos.as_deref());
-    let sections = match (recipe, text) {
-        (Some(recipe), Some(text)) => vec![
-            recipe.filters(text, &free("language")),
-            tokenize_by(pretraining::TOKENIZER, text),
-            output_table(pretraining::OUTPUT),
-        ],
+    let tokenize_column = |text: &str| tokenize(text, &new_ids, &free("n_tokens"), tokenizer, eos.as_deref());
+    let sections = match (recipe, &text) {
+        (Some(recipe), Some(text)) => {
+            // A nested field cannot be edited in its place.
+            let edited = if text.is_nested { free("clean_text") } else { text.name.clone() };
+            let filters = recipe.filters(&text.name, &edited, &free("language"));
+            vec![filters, tokenize_column(&edited), output_table(pretraining::OUTPUT)]
+        }
         (Some(_), None) => return Err(no_text(path, &columns)),
-        (None, _) => {
+        (None, text) => {
             let old_ids = columns.iter().find(|column| column.role == Role::Tokens).map(|column| column.field.name());
-            let packing = text.map(|_| &new_ids).or(old_ids).map(|ids| packing(ids)).unwrap_or_default();
+            let packing = text.as_ref().map(|_| &new_ids).or(old_ids).map(|ids| packing(ids)).unwrap_or_default();
             let stages = [
-                text.map(|text| tokenize_by(DEFAULT_TOKENIZER, text)),
+                text.as_ref().map(|text| tokenize_column(&text.name)),
                 gemm(&columns, &free("projected")),
                 sheaf(&columns, &free("residual")),
             ];
             stages.into_iter().flatten().chain([output(&packing)]).collect()
         }
     };
-    Ok((input(path, &columns) + "\n" + &sections.join("\n"), warning))
+    Ok((input(path, &columns) + "\n" + &sections.join("\n"), warnings))
 }
 
 fn no_text(path: &str, columns: &[ColumnProfile]) -> Error {
     let names: Vec<String> = columns.iter().map(|column| format!("`{}`", column.field.name())).collect();
     Error::usage(format!(
-        "the pretraining recipe needs a column of text, and {path} has only {}; leave out --recipe to get a pipeline \
+        "the pretraining recipe needs a column of documents, and {path} has only {}; leave out --recipe to get a pipeline \
          that fits these",
         names.join(", ")
     ))
@@ -108,19 +116,6 @@ fn profile_columns<'a>(dataset: &'a Dataset, first: Option<&RecordBatch>) -> Vec
         ColumnProfile { field: dataset.schema.field(index), role, range }
     };
     roles(&dataset.schema, None).into_iter().enumerate().map(profile).collect()
-}
-
-/// The column with a usual name for text, or else the one with the longest row. If the input has vectors or token
-/// ids, short strings are taken to be their labels, and not text to tokenize.
-fn text_column<'a>(dataset: &Dataset, columns: &[ColumnProfile<'a>]) -> Option<&'a str> {
-    let longest = |column: &ColumnProfile| column.range.map_or(0.0, |(_, max)| max);
-    let has_lists = columns.iter().any(|column| column.role == Role::Tokens || column.tensor_rank().is_some());
-    let texts =
-        columns.iter().filter(|column| column.role == Role::Text && (!has_lists || longest(column) > LABEL_BYTES));
-    let roles: Vec<Role> = columns.iter().map(|column| column.role).collect();
-    let named = text_column_by_name(&dataset.schema, &roles).map(|index| &columns[index]);
-    let column = named.or_else(|| texts.max_by(|a, b| longest(a).total_cmp(&longest(b))))?;
-    Some(column.field.name())
 }
 
 impl ColumnProfile<'_> {

@@ -57,3 +57,10 @@ fn existing_ids_are_offered_for_packing() {
     scratch.run(&uncommented(&init(&scratch, &[]))).succeeds();
     assert_eq!(token_rows(&scratch.read_parquet(OUTPUT), "tokens"), [Some(vec![4, 5, 4, 5])]);
 }
+
+/// Its configuration on the Hub names no end token.
+#[test]
+fn naming_the_default_tokenizer_changes_nothing() {
+    let scratch = Corpus::mixed(3).scratch;
+    assert_eq!(init(&scratch, &["--tokenizer", "openai-community/gpt2"]), init(&scratch, &[]));
+}

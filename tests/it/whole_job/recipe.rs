@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 
 use arrow_array::types::Int32Type;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::gpu::double;
 use crate::support::data::{list_rows, row_numbers, string_rows, strings, table, token_rows};
@@ -131,11 +131,23 @@ fn init_writes_the_shipped_recipe_for_the_sample_data() {
 #[test]
 fn the_recipe_needs_text_and_its_flags_need_the_recipe() {
     let scratch = Scratch::new();
-    scratch.write_parquet("in.parquet", &table(vec![("id", row_numbers(3))]));
+    scratch.write_parquet("in.parquet", &table(vec![("id", row_numbers(1)), ("source", strings([Some("a label")]))]));
     scratch
         .rocpipe(&["init", "--recipe", "pretraining", "in.parquet"])
         .fails(2)
-        .says(&["needs a column of text", "`id`"]);
+        .says(&["needs a column of documents", "`id`"]);
     scratch.rocpipe(&["init", "--recipe", "pretrain", "in.parquet"]).fails(2).says(&["pretraining"]);
     scratch.rocpipe(&["init", "--against", "evals", "in.parquet"]).fails(2).says(&["--recipe"]);
+}
+
+#[test]
+fn nested_text_is_found_and_the_guess_is_told() {
+    let scratch = Scratch::new();
+    let nested = |page: &Value| format!("{}\n", json!({ "url": page["url"], "page": { "words": page["text"] } }));
+    scratch.write("in.jsonl", String::from_iter(pages().iter().map(nested)));
+    let files = ["languages.bin", "tokenizer.json", "evals"].map(sample);
+    let flags = ["--language-model", &files[0], "--tokenizer", &files[1], "--against", &files[2]];
+    let init = scratch.rocpipe(&["init", "--recipe", "pretraining", "in.jsonl"]).args(flags).succeeds();
+    scratch.run(&init.says(&["reads `page.words`"]).stdout.replace("# eos =", "eos =")).succeeds();
+    assert_eq!(written_documents(&scratch), expected_documents());
 }
