@@ -84,6 +84,25 @@ impl<'a> JobState<'a> {
         Ok(())
     }
 
+    /// The passes for the inputs and the earlier outputs as they are now. `None` if an earlier output cannot be used.
+    pub fn present_passes(&self) -> Result<Option<(PassStatus, EarlierOutputs)>> {
+        let inputs = InputFiles::list(self.pipeline, &self.status.inputs.pins, &self.folder.cancel)?;
+        let Ok(earlier) = EarlierOutputs::read(&self.planned.checked.plan, self.folder) else { return Ok(None) };
+        Ok(Some((PassStatus::read(self.folder, &self.planned, &inputs, &earlier)?, earlier)))
+    }
+
+    /// Goes over to the verdicts that another run has made for newer inputs, if there are any. Call it once this run's
+    /// own are stored: the other run removes those before its manifest says complete, but only if they were there first.
+    pub fn adopt_newer_verdicts(&mut self) -> Result<()> {
+        let Some((present, earlier)) = self.present_passes()? else { return Ok(()) };
+        let file = |passes: &PassStatus| Some(passes.last_done()?.file()?.name().to_owned());
+        if present.are_done() && file(&present) != file(&self.status.passes) {
+            self.earlier = earlier;
+            self.refresh()?;
+        }
+        Ok(())
+    }
+
     fn set_status(&mut self, inventory: Inventory, inputs: InputFiles) -> Result<()> {
         let passes = PassStatus::read(self.folder, &self.planned, &inputs, &self.earlier)?;
         let left_out = LeftOut::read(self.folder, &self.planned, &inputs)?;

@@ -4,9 +4,7 @@ use super::Pass;
 use super::status::PassStatus;
 use super::store::TaskResult;
 use crate::error::Result;
-use crate::job::dedup::EarlierOutputs;
 use crate::job::folder::OutputFolder;
-use crate::job::inputs::InputFiles;
 use crate::job::state::JobState;
 use crate::job::{failpoint, parallel};
 
@@ -28,9 +26,7 @@ pub fn remove_unwanted(state: &JobState) -> Result<()> {
     }
     // Another process may have made some of them, for an input or an earlier output that has just changed, or under a
     // newer claim. That shows in what is read after the listing.
-    let inputs = InputFiles::list(state.pipeline, &status.inputs.pins, &folder.cancel)?;
-    let Ok(earlier) = EarlierOutputs::read(&planned.checked.plan, folder) else { return Ok(()) };
-    let passes = PassStatus::read(folder, planned, &inputs, &earlier)?;
+    let Some((passes, _)) = state.present_passes()? else { return Ok(()) };
     planned.claim.check_in_force(folder)?;
     keep_unwanted(&mut names, &passes);
     if passes.are_done() { remove_all(folder, &names) } else { Ok(()) }

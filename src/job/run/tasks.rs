@@ -36,7 +36,14 @@ impl Run<'_> {
             if !self.state.status.gone_inputs().is_empty() {
                 return Ok(());
             }
+            let had_verdicts = self.state.status.passes.are_done();
             passes::run::run_ready_passes(&mut self.state, runner)?;
+            if !had_verdicts && self.state.status.passes.are_done() && runner.wants(pass) {
+                self.state.adopt_newer_verdicts()?;
+                if !self.state.status.gone_inputs().is_empty() {
+                    return Ok(());
+                }
+            }
             if self.state.status.passes.are_done() && runner.wants(pass) {
                 self.work_list = list_work(&self.state, self.options)?;
                 engine = self.start_writing(runner)?;

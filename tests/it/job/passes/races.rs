@@ -81,6 +81,19 @@ fn a_slow_run_commits_nothing_by_verdicts_that_another_has_replaced() {
 }
 
 #[test]
+fn verdicts_that_a_slow_run_makes_for_older_inputs_are_not_used() {
+    for (job, late) in [(job(), "a.parquet"), (Job::mixed(), "a/e.parquet")] {
+        let slow = job.paused_at("sealed", "--threads 1");
+        job.add(late, 15..45);
+        job.run("").succeeds();
+        let written = job.snapshot();
+        slow.resume().exited(0);
+        assert!(job.snapshot() == written && job.is_complete(), "{late}");
+        job.assert_equals_a_run_from_nothing();
+    }
+}
+
+#[test]
 fn old_verdicts_that_are_replaced_during_a_commit_are_noticed() {
     let job = job();
     job.run("").succeeds();
