@@ -9,13 +9,13 @@ use super::fixture::{Job, wait_until};
 use super::servers::{Daemon, free_ports};
 use crate::support::{Outcome, Scratch, repository};
 
-struct Slurm {
+pub struct Slurm {
     daemons: Vec<Daemon>,
     home: Scratch,
 }
 
 impl Slurm {
-    fn start() -> Self {
+    pub fn start() -> Self {
         let home = Scratch::new();
         fs::set_permissions(home.path(""), Permissions::from_mode(0o755)).unwrap();
         let key = home.write("munge.key", [(); 64].map(|()| fastrand::u8(..)));
@@ -64,6 +64,15 @@ impl Slurm {
         self.command(program).args(args).output().expect("Slurm is installed").into()
     }
 
+    /// Runs `deploy/submit-slurm.sh`, with `program` as the binary. The passes that would get a GPU get the comment `gpu`.
+    pub fn submit(&self, job: &Job, shards: usize, program: impl AsRef<OsStr>) -> Outcome {
+        let mut submit = self.command(repository("deploy/submit-slurm.sh"));
+        submit.args([&shards.to_string(), "pipeline.toml", "--device", "cpu", "--threads", "1"]);
+        submit.env("ROCPIPE_SBATCH_GPU", "--cpus-per-task=1 --comment=gpu");
+        submit.env("ROCPIPE_SBATCH_CPU", "--cpus-per-task=1").env("ROCPIPE", program);
+        Outcome::from(submit.envs(Job::variables()).current_dir(job.path("")).output().unwrap()).exited(0)
+    }
+
     fn requeue(&self, task: &str) {
         self.call("scontrol", &["requeue", task]).exited(0);
         wait_until("the task to be pending", || {
@@ -74,7 +83,7 @@ impl Slurm {
         self.call("scontrol", &["update", &format!("JobId={task}"), "StartTime=now+2"]).exited(0);
     }
 
-    fn wait_for_jobs(&self) {
+    pub fn wait_for_jobs(&self) {
         wait_until("the queue to empty", || self.call("squeue", &["-h"]).exited(0).stdout.is_empty());
     }
 }
@@ -100,11 +109,11 @@ fn an_array_finishes_after_one_task_is_killed_and_requeued() {
          exec '{}' \"$@\"\n",
         crate::support::binary()
     );
-    fs::set_permissions(job.write("wrapper", wrapper), Permissions::from_mode(0o755)).unwrap();
+    let wrapper = job.write_script("wrapper", &wrapper);
 
     let mut sbatch = slurm.command("sbatch");
     sbatch.args(["--parsable", "--array=0-3", "--cpus-per-task=1"]).arg(repository("deploy/rocpipe.sbatch"));
-    sbatch.args(["pipeline.toml", "--device", "cpu", "--threads", "1"]).env("ROCPIPE", job.path("wrapper"));
+    sbatch.args(["pipeline.toml", "--device", "cpu", "--threads", "1"]).env("ROCPIPE", wrapper);
     let array = Outcome::from(sbatch.current_dir(job.path("")).output().unwrap()).exited(0).stdout.trim().to_owned();
     let task = format!("{array}_1");
     slurm.wait_for_jobs();
@@ -133,12 +142,8 @@ fn a_chain_of_arrays_finishes_after_one_task_is_killed_and_requeued() {
          ROCPIPE_FAULT=published:kill:2 '{0}' \"$@\" || echo \"$SLURM_ARRAY_JOB_ID\"_1 >killed\nexec sleep 100\n",
         crate::support::binary()
     );
-    fs::set_permissions(job.write("wrapper", wrapper), Permissions::from_mode(0o755)).unwrap();
-
-    let mut submit = slurm.command(repository("deploy/submit-slurm.sh"));
-    submit.args(["3", "pipeline.toml", "--device", "cpu", "--threads", "1"]).env("ROCPIPE", job.path("wrapper"));
-    submit.env("ROCPIPE_SBATCH_GPU", "--cpus-per-task=1 --comment=gpu").env("ROCPIPE_SBATCH_CPU", "--cpus-per-task=1");
-    let submitted = Outcome::from(submit.envs(Job::variables()).current_dir(job.path("")).output().unwrap()).exited(0);
+    let wrapper = job.write_script("wrapper", &wrapper);
+    let submitted = slurm.submit(&job, 3, wrapper);
     let killed = || fs::read_to_string(job.path("killed")).unwrap_or_default();
     wait_until("the kill", || killed().ends_with('\n'));
     let queued = slurm.call("squeue", &["-h", "-o", "%j %K %k %F"]).exited(0).stdout;
@@ -158,10 +163,7 @@ fn a_chain_of_arrays_finishes_after_one_task_is_killed_and_requeued() {
 #[ignore = "needs root, and Debian's slurm-wlm and munge"]
 fn a_chain_of_arrays_makes_a_mix_and_asks_for_no_gpu_to_write_it() {
     let (job, slurm) = (Job::mixed(), Slurm::start());
-    let mut submit = slurm.command(repository("deploy/submit-slurm.sh"));
-    submit.args(["2", "pipeline.toml", "--device", "cpu", "--threads", "1"]).env("ROCPIPE", crate::support::binary());
-    submit.env("ROCPIPE_SBATCH_GPU", "--cpus-per-task=1 --comment=gpu").env("ROCPIPE_SBATCH_CPU", "--cpus-per-task=1");
-    Outcome::from(submit.envs(Job::variables()).current_dir(job.path("")).output().unwrap()).exited(0);
+    slurm.submit(&job, 2, crate::support::binary());
     slurm.wait_for_jobs();
     let ended = slurm.call("squeue", &["-h", "--states=CD", "-o", "%j %k"]).exited(0).stdout;
     assert!(["count gpu", "mix (null)", "scatter gpu", "write (null)"].iter().all(|it| ended.contains(it)), "{ended}");

@@ -2,8 +2,8 @@
 //! keys, so that none looks for them elsewhere.
 
 mod passes;
-mod proxy;
-mod server;
+pub mod proxy;
+pub mod server;
 mod tables;
 mod training;
 mod variants;
@@ -26,15 +26,15 @@ use proxy::{Exchange, FAULTS, Fault, Proxy};
 use server::{KEY_ID, SECRET, Server};
 
 /// A job on S3. The local `corpus/` and `out/` of `job` are copies of those in the bucket.
-struct RemoteJob<'a> {
-    job: Job,
+pub struct RemoteJob<'a> {
+    pub job: Job,
     server: &'a Server,
-    proxy: Proxy,
+    pub proxy: Proxy,
     prefix: &'static str,
 }
 
 impl<'a> RemoteJob<'a> {
-    fn new(
+    pub fn new(
         server: &'a Server,
         prefix: &'static str,
         faults: impl FnMut(&str) -> Option<Fault> + Send + 'static,
@@ -58,12 +58,12 @@ impl<'a> RemoteJob<'a> {
         rows
     }
 
-    fn upload(&self, name: &str) {
+    pub fn upload(&self, name: &str) {
         let bytes = fs::read(self.job.path("corpus").join(name)).unwrap();
         self.server.put([(format!("{}/corpus/{name}", self.prefix), bytes)]);
     }
 
-    fn command(&self, command: &str, flags: &str) -> Rocpipe {
+    pub fn command(&self, command: &str, flags: &str) -> Rocpipe {
         let pipeline = fs::read_to_string(self.job.path("pipeline.toml")).unwrap();
         let input = if flags.contains("--input") || pipeline.contains("[[input]]") {
             String::new()
@@ -76,11 +76,11 @@ impl<'a> RemoteJob<'a> {
         command.env("AWS_ACCESS_KEY_ID", KEY_ID).env("AWS_SECRET_ACCESS_KEY", SECRET).env("NO_PROXY", "127.0.0.1")
     }
 
-    fn run(&self, flags: &str) -> Rocpipe {
+    pub fn run(&self, flags: &str) -> Rocpipe {
         self.command("run", flags)
     }
 
-    fn download(&self) -> &Job {
+    pub fn download(&self) -> &Job {
         let _ = fs::remove_dir_all(self.job.path("out"));
         for (key, bytes) in self.server.get(&format!("{}/out", self.prefix)) {
             assert!(![SECRET, KEY_ID].iter().any(|secret| String::from_utf8_lossy(&bytes).contains(secret)), "{key}");

@@ -75,10 +75,13 @@ impl Server {
         self.runtime.block_on(self.client.delete(&Path::parse(key).unwrap())).unwrap();
     }
 
-    /// Every object below `prefix`, by its whole key.
+    /// Every object below `prefix`, by its whole key. The last request of a killed run may still remove one meanwhile.
     pub fn get(&self, prefix: &str) -> Vec<(String, Vec<u8>)> {
-        let objects = self.client.list(Some(&prefix.into())).and_then(async |object| {
-            Ok((object.location.to_string(), self.client.get(&object.location).await?.bytes().await?.to_vec()))
+        let objects = self.client.list(Some(&prefix.into())).try_filter_map(async |object| {
+            match self.client.get(&object.location).await {
+                Err(object_store::Error::NotFound { .. }) => Ok(None),
+                found => Ok(Some((object.location.to_string(), found?.bytes().await?.to_vec()))),
+            }
         });
         self.runtime.block_on(objects.try_collect()).unwrap()
     }
