@@ -21,6 +21,8 @@ pub struct Server {
     _home: Scratch,
     pub port: u16,
     filer: u16,
+    /// SeaweedFS makes these in `/tmp`, whatever its flags and `TMPDIR` say.
+    sockets: Vec<String>,
     client: AmazonS3,
     runtime: Runtime,
 }
@@ -36,6 +38,8 @@ impl Server {
         let ports = free_ports::<8>();
         let mut command = Command::new(needed("ROCPIPE_TEST_WEED"));
         command.current_dir(home.path("")).args([
+            // Its logs would otherwise stay behind in the temporary folder.
+            "-logdir=.",
             "server",
             "-ip=127.0.0.1",
             "-ip.bind=127.0.0.1",
@@ -44,8 +48,10 @@ impl Server {
         command.args(["-dir=.", "-s3", "-s3.config=users.json", "-s3.port.iceberg=0", "-master.peers=none"]);
         command.args(["-filer.localSocket=filer.sock", "-s3.localSocket=s3.sock", "-volume.max=100"]);
         command.arg("-master.volumeSizeLimitMB=256");
+        let mut sockets = Vec::new();
         for (service, pair) in ["s3", "filer", "master", "volume"].iter().zip(ports.chunks(2)) {
             command.args([format!("-{service}.port={}", pair[0]), format!("-{service}.port.grpc={}", pair[1])]);
+            sockets.push(format!("/tmp/seaweedfs-{service}-grpc-{}.sock", pair[1]));
         }
         let daemon = Daemon::start(&mut command, &home.path("log"));
 
@@ -57,7 +63,7 @@ impl Server {
             .with_allow_http(true)
             .with_retry(RetryConfig { max_retries: 0, ..RetryConfig::default() });
         let (client, runtime) = (client.build().unwrap(), Runtime::new().unwrap());
-        let server = Self { _daemon: daemon, _home: home, port: ports[0], filer: ports[2], client, runtime };
+        let server = Self { _daemon: daemon, _home: home, port: ports[0], filer: ports[2], sockets, client, runtime };
         wait_until("the bucket", || server.filer(reqwest::Method::POST, "").is_ok());
         wait_until("S3", || server.runtime.block_on(server.client.put(&"probe".into(), vec![0; 9999].into())).is_ok());
         server
@@ -101,5 +107,11 @@ impl Server {
         let client = reqwest::blocking::Client::builder().no_proxy().build().unwrap();
         let request = client.request(method, format!("http://127.0.0.1:{}/buckets/bucket/{path}", self.filer));
         request.header("Accept", "application/json").send()?.error_for_status()?.text()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.sockets.iter().for_each(|socket| _ = std::fs::remove_file(socket));
     }
 }
