@@ -5,7 +5,7 @@ use parquet::file::properties::WriterProperties;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 
 use crate::support::data::{lists, strings, table};
-use crate::support::{Scratch, binary, needed, repository};
+use crate::support::{Scratch, needed, python_test};
 
 const COPY: &str = "[input]\npath = 'in'\n[output]\npath = 'out'\n";
 
@@ -13,8 +13,7 @@ const COPY: &str = "[input]\npath = 'in'\n[output]\npath = 'out'\n";
 #[ignore = "needs Python with pyarrow, the benchmark corpus and tokenizers, and an optimised build"]
 fn the_peak_stays_within_the_budget() {
     let [corpus, tokenizers] = ["ROCPIPE_TEST_CORPUS", "ROCPIPE_TEST_TOKENIZERS"].map(needed);
-    let arguments = [&binary(), corpus.to_str().unwrap(), tokenizers.to_str().unwrap()];
-    Scratch::new().python(&repository("bench/memory.py"), &arguments);
+    python_test("bench/memory.py", &[corpus.to_str().unwrap(), tokenizers.to_str().unwrap()]);
 }
 
 #[test]

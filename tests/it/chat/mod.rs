@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 
 use crate::gpu::double;
 use crate::support::data::token_rows;
-use crate::support::{Scratch, binary, repository};
+use crate::support::{Scratch, python_test, repository};
 
 const TEMPLATE: &str = "model/chat_template.jinja";
 
@@ -76,45 +76,41 @@ fn rendered(template: &str, keys: &str) -> String {
     marked_rows(&scratch, "a.parquet").remove(0).unwrap()
 }
 
-fn python(script: &str, arguments: &[&str]) {
-    Scratch::new().python(&repository(&format!("tests/it/chat/{script}")), &[&[&*binary()], arguments].concat());
-}
-
 #[test]
 #[ignore = "needs Python with transformers and TRL, and the filter data"]
 fn every_template_of_trl_gives_the_ids_and_masks_of_transformers() {
-    python("templates.py", &["ids_and_masks"]);
+    python_test("tests/it/chat/templates.py", &["ids_and_masks"]);
 }
 
 #[test]
 #[ignore = "needs Python with transformers and TRL, and the filter data"]
 fn turns_that_are_found_without_tags_are_those_of_the_tagged_twins() {
-    python("templates.py", &["turns_without_tags"]);
+    python_test("tests/it/chat/templates.py", &["turns_without_tags"]);
 }
 
 #[test]
 #[ignore = "needs Python with transformers and TRL, the published tokenizers and the filter data"]
 fn every_kind_of_tokenizer_gives_the_masks_of_transformers() {
-    python("vocabularies.py", &["published"]);
+    python_test("tests/it/chat/vocabularies.py", &["published"]);
 }
 
 #[test]
 #[ignore = "needs Python with transformers and TRL, the published tokenizers and the filter data"]
 fn a_gpu_gives_the_masks_of_transformers() {
     let environment = serde_json::to_string(&BTreeMap::from_iter(double::environment(64))).unwrap();
-    python("vocabularies.py", &["on_a_gpu", "hip", &environment]);
+    python_test("tests/it/chat/vocabularies.py", &["on_a_gpu", "hip", &environment]);
 }
 
 #[test]
 #[ignore = "needs Python with transformers and TRL, the filter data and huggingface.co"]
 fn a_model_on_the_hub_gives_the_ids_of_transformers() {
-    python("vocabularies.py", &["by_name"]);
+    python_test("tests/it/chat/vocabularies.py", &["by_name"]);
 }
 
 #[test]
 #[ignore = "needs Python with transformers and TRL, and the filter data"]
 fn conversations_give_the_same_however_a_tool_has_stored_them() {
-    python("writers.py", &["same_ids"]);
+    python_test("tests/it/chat/writers.py", &["same_ids"]);
 }
 
 #[test]

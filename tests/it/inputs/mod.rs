@@ -16,7 +16,7 @@ use arrow_array::{ArrayRef, RecordBatch};
 use arrow_schema::Field;
 
 use crate::support::data::{row_numbers, strings, table};
-use crate::support::{Scratch, needed, repository};
+use crate::support::{Scratch, needed, python_test, repository};
 
 /// Tokenizes `text` of the files in `in/`. `input` and `output` are further keys of those tables.
 fn pipeline(input: &str, output: &str) -> String {
@@ -86,9 +86,7 @@ fn assert_written(scratch: &Scratch, name: &str, data_type: &str, values: &str) 
 #[track_caller]
 fn script(name: &str, args: &[&str]) {
     let tokenizer = repository("sample-data/tokenizer.json");
-    let binary = crate::support::binary();
-    let first = [&binary, tokenizer.to_str().unwrap()];
-    Scratch::new().python(&repository("tests/it/inputs").join(name), &[&first, args].concat());
+    python_test(&format!("tests/it/inputs/{name}"), &[&[tokenizer.to_str().unwrap()], args].concat());
 }
 
 #[test]

@@ -24,3 +24,9 @@ pub fn binary() -> String {
 pub fn repository(path: &str) -> PathBuf {
     PathBuf::from(env!("CARGO_MANIFEST_DIR")).join(path)
 }
+
+/// Runs a Python script of the repository that drives the binary itself, which it gets as its first argument.
+#[track_caller]
+pub fn python_test(script: &str, args: &[&str]) {
+    Scratch::new().python(&repository(script), &[&[&*binary()], args].concat());
+}

@@ -11,7 +11,7 @@ use arrow_array::types::Int32Type;
 
 use crate::gpu::double;
 use crate::support::data::{lists, row_numbers, table};
-use crate::support::{Scratch, binary, repository};
+use crate::support::{Scratch, python_test};
 
 const GLOBAL: &str = "shuffle = { seed = 1, scope = 'global' }";
 
@@ -33,19 +33,13 @@ fn documents() -> Scratch {
     scratch
 }
 
-fn python(script: &str, function: &str, arguments: &[&str]) {
-    let binary = binary();
-    Scratch::new()
-        .python(&repository(&format!("tests/it/training/{script}")), &[&[&binary, function], arguments].concat());
-}
-
 /// Makes a test of each of these functions of a script.
 macro_rules! python_tests {
     ($($test:ident: $script:literal $function:literal $($argument:literal)*;)*) => {$(
         #[test]
         #[ignore = "needs Python with its packages, the published tokenizers and the filter data"]
         fn $test() {
-            python($script, $function, &[$($argument),*]);
+            python_test(concat!("tests/it/training/", $script), &[$function, $($argument),*]);
         }
     )*};
 }
@@ -70,5 +64,5 @@ python_tests! {
 #[ignore = "needs Python with its packages"]
 fn a_gpu_gives_the_manuals_rows_too() {
     let environment = serde_json::to_string(&BTreeMap::from_iter(double::environment(64))).unwrap();
-    python("formats.py", "on_the_double", &[&environment]);
+    python_test("tests/it/training/formats.py", &["on_the_double", &environment]);
 }

@@ -19,7 +19,7 @@ use fastrand::Rng;
 use parquet::file::properties::WriterProperties;
 use serde_json::{Value, json};
 
-use crate::support::{Scratch, binary, needed, repository};
+use crate::support::{Scratch, needed, python_test, repository};
 
 /// With these keys every row is written, with its verdict.
 const SHOW: &str = "flag = 'duplicate', cluster = 'cluster'";
@@ -113,6 +113,5 @@ fn other_scripts_get_the_keys_and_clusters_that_the_manual_defines() {
 /// Uses those of the file's texts that have `pattern`.
 fn as_in_the_manual(variable: &str, file: &str, pattern: &str) {
     let (manual, texts) = (repository("docs/dedup.md"), needed(variable).join(file));
-    let args = [&binary(), manual.to_str().unwrap(), texts.to_str().unwrap(), pattern];
-    Scratch::new().python(&repository("tests/it/filters/dedup/manual.py"), &args);
+    python_test("tests/it/filters/dedup/manual.py", &[manual.to_str().unwrap(), texts.to_str().unwrap(), pattern]);
 }

@@ -8,7 +8,7 @@ use arrow_array::RecordBatch;
 use arrow_cast::display::{ArrayFormatter, FormatOptions};
 
 use crate::support::data::column;
-use crate::support::{Rocpipe, Scratch, binary, repository};
+use crate::support::{Rocpipe, Scratch, python_test};
 
 fn filter(sql: &str) -> String {
     format!("[[stage]]\nop = 'filter'\nwhere = {}\n", serde_json::Value::from(sql))
@@ -38,5 +38,5 @@ fn shown(rows: &RecordBatch, name: &str) -> String {
 #[test]
 #[ignore = "needs ROCPIPE_TEST_PYTHON"]
 fn random_expressions_agree_with_duckdb() {
-    Scratch::new().python(&repository("tests/it/filters/sql/against_duckdb.py"), &[&binary(), "1", "1500"]);
+    python_test("tests/it/filters/sql/against_duckdb.py", &["1", "1500"]);
 }
