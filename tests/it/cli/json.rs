@@ -116,7 +116,7 @@ fn a_run_that_a_signal_stops_reports_what_it_committed() {
     signal(&child, Signal::TERM);
     signal(&child, Signal::CONT);
 
-    let report = failure(&Outcome::from(child.wait_with_output().unwrap()).exited(143), 143, "stopped");
+    let report = failure(&Outcome::of(child).exited(143), 143, "stopped");
     let written = scratch.files("out/data").len();
     assert!(written > 0);
     assert_eq!((&report["files_done"], &report["complete"]), (&written.into(), &false.into()));

@@ -198,7 +198,7 @@ impl Paused {
 
     pub fn resume(mut self) -> Outcome {
         self.signal(Signal::CONT);
-        self.0.take().unwrap().wait_with_output().unwrap().into()
+        Outcome::of(self.0.take().unwrap())
     }
 }
 

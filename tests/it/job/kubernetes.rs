@@ -1,7 +1,6 @@
 //! `deploy/submit-kubernetes.sh`, with a script in the place of `kubectl`. No cluster is involved.
 
-use std::fs::{self, File, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::fs::{self, File};
 use std::process::Command;
 
 use super::fixture::Job;
@@ -20,7 +19,7 @@ fn each_pass_gets_a_job_until_one_fails() {
     let job = Job::with_files(1);
     job.deduplicating(1, "");
     job.edit_pipeline("[output]", "[output]\nmix = { column = 'id' }\nshuffle = { seed = 1, scope = 'global' }");
-    fs::set_permissions(job.write("bin/kubectl", KUBECTL), Permissions::from_mode(0o755)).unwrap();
+    job.write_script("bin/kubectl", KUBECTL);
     let passes = job.write("passes", job.rocpipe(&["check", "pipeline.toml", "--list-passes"]).succeeds().stdout);
     let submit = |failing: &str| {
         _ = fs::remove_dir_all(job.path("jobs"));

@@ -1,7 +1,7 @@
 //! One job spread over several processes.
 
 use super::fixture::Job;
-use crate::support::Outcome;
+use crate::support::succeed_at_once;
 
 fn job_with_a_split_input() -> Job {
     let job = Job::with_files(12);
@@ -11,9 +11,8 @@ fn job_with_a_split_input() -> Job {
 
 /// Returns the number of parts that the shards did in all.
 pub fn run_at_once(job: &Job, shards: &[&str]) -> u64 {
-    let running: Vec<_> = shards.iter().map(|shard| job.run(&format!("--shard {shard}")).spawn()).collect();
-    let outcomes = running.into_iter().map(|child| Outcome::from(child.wait_with_output().unwrap()).exited(0));
-    outcomes.map(|outcome| outcome.json()["files_done"].as_u64().unwrap()).sum()
+    let outcomes = succeed_at_once(shards.iter().map(|shard| job.run(&format!("--shard {shard}"))));
+    outcomes.iter().map(|outcome| outcome.json()["files_done"].as_u64().unwrap()).sum()
 }
 
 #[test]

@@ -68,7 +68,7 @@ impl Rocpipe {
     }
 
     pub fn finish(self) -> Outcome {
-        self.spawn().wait_with_output().unwrap().into()
+        Outcome::of(self.spawn())
     }
 
     #[track_caller]
@@ -80,6 +80,12 @@ impl Rocpipe {
     pub fn fails(self, code: i32) -> Outcome {
         self.finish().exited(code)
     }
+}
+
+/// Starts all commands, and then checks that each succeeds.
+pub fn succeed_at_once(commands: impl IntoIterator<Item = Rocpipe>) -> Vec<Outcome> {
+    let running = Vec::from_iter(commands.into_iter().map(Rocpipe::spawn));
+    running.into_iter().map(|child| Outcome::of(child).exited(0)).collect()
 }
 
 /// How a process ended, and what it printed.
@@ -99,6 +105,11 @@ impl From<Output> for Outcome {
 }
 
 impl Outcome {
+    /// Waits for the process to end.
+    pub fn of(child: Child) -> Self {
+        child.wait_with_output().unwrap().into()
+    }
+
     /// Checks the exit status, and that nothing panicked.
     #[track_caller]
     pub fn exited(self, code: i32) -> Self {

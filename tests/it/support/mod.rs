@@ -7,7 +7,7 @@ mod scratch;
 
 use std::path::PathBuf;
 
-pub use command::{Outcome, Rocpipe};
+pub use command::{Outcome, Rocpipe, succeed_at_once};
 pub use scratch::Scratch;
 
 /// Returns the path in an environment variable that an ignored test needs, and fails the test if it is not set.

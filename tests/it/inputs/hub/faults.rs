@@ -100,7 +100,7 @@ fn a_signal_ends_the_wait_for_a_rate_limit() {
     let mut lines = BufReader::new(child.stderr.as_mut().unwrap()).lines();
     assert!(lines.any(|line| line.unwrap().contains("waiting 300 s")));
     kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
-    Outcome::from(child.wait_with_output().unwrap()).exited(143).says(&["stopped before the end"]);
+    Outcome::of(child).exited(143).says(&["stopped before the end"]);
 
     job.hub.set_faults(|_, _| None);
     job.run(URL).succeeds();

@@ -21,7 +21,7 @@ use serde_json::json;
 
 use super::fixture::{Job, wait_until};
 use crate::support::data::{row_numbers, table};
-use crate::support::{Outcome, Rocpipe};
+use crate::support::{Outcome, Rocpipe, succeed_at_once};
 use proxy::{Exchange, FAULTS, Fault, Proxy};
 use server::{KEY_ID, SECRET, Server};
 
@@ -258,7 +258,7 @@ fn a_stalled_upload_stays_within_memory_and_sigterm_aborts_it(server: &Server) {
     wait_until("an upload part", || UPLOAD_PARTS.load(Ordering::Relaxed) > 0);
     std::thread::sleep(Duration::from_secs(1));
     kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
-    let outcome = Outcome::from(child.wait_with_output().unwrap()).exited(143);
+    let outcome = Outcome::of(child).exited(143);
     assert_eq!(UPLOAD_PARTS.load(Ordering::Relaxed), 1);
     // Only a run that stopped by itself has a report. A forced exit prints just the error.
     assert_eq!(outcome.json()["files_done"], 0);
@@ -289,8 +289,7 @@ fn every_kind_of_request_survives_every_fault(server: &Server) {
     server.put((0..1000).map(|index| (format!("flaky/corpus/.{index}.crc"), vec![0])));
     (0..8).for_each(|file| remote.add(&format!("f{file}.parquet"), file * 10..file * 10 + 10));
 
-    let shards = ["0/2", "1/2"].map(|shard| remote.run(&format!("--shard {shard}")).spawn());
-    let outcomes = shards.map(|shard| Outcome::from(shard.wait_with_output().unwrap()).exited(0));
+    let outcomes = succeed_at_once(["0/2", "1/2"].map(|shard| remote.run(&format!("--shard {shard}"))));
     assert_eq!(outcomes.iter().map(|outcome| outcome.json()["rows_out"].as_u64().unwrap()).sum::<u64>(), 80);
     remote.download().assert_complete(0..80);
     assert_eq!(remote.command("verify", "").succeeds().json()["problems"], json!([]));

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::proxy::FAULTS;
 use super::server::Server;
 use super::{RemoteJob, count};
-use crate::support::Outcome;
+use crate::support::succeed_at_once;
 
 #[test]
 #[ignore = "needs ROCPIPE_TEST_WEED"]
@@ -34,8 +34,7 @@ fn killed_shards_resume(server: &Server) {
         let killed = |shard| run(shard).args(["--threads", "1"]).env("ROCPIPE_FAULT", &fault);
         let codes = [0, 1].map(|shard| killed(shard).finish().code);
         assert!(codes.contains(&None), "{pass} {fault}");
-        let shards = [0, 1].map(|shard| run(shard).spawn());
-        shards.into_iter().for_each(|shard| _ = Outcome::from(shard.wait_with_output().unwrap()).exited(0));
+        succeed_at_once([0, 1].map(run));
     }
     remote.download().assert_complete(0..90);
     remote.job.assert_equals_a_run_from_nothing();

@@ -3,7 +3,7 @@
 use super::server::Server;
 use super::{RemoteJob, count};
 use crate::job::fixture::Job;
-use crate::support::Outcome;
+use crate::support::succeed_at_once;
 
 #[test]
 #[ignore = "needs ROCPIPE_TEST_WEED"]
@@ -24,8 +24,7 @@ fn a_mix_on_s3_resumes_after_kills_and_equals_a_local_one() {
         let killed = |shard| run(shard).args(["--threads", "1"]).env("ROCPIPE_FAULT", format!("{step}:kill"));
         let codes = [0, 1].map(|shard| killed(shard).finish().code);
         assert!(codes.contains(&None), "{pass}");
-        let shards = [0, 1].map(|shard| run(shard).spawn());
-        shards.into_iter().for_each(|shard| _ = Outcome::from(shard.wait_with_output().unwrap()).exited(0));
+        succeed_at_once([0, 1].map(run));
     }
     assert_equals_the_local_one();
     remote.command("verify", "").succeeds();
