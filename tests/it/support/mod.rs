@@ -7,7 +7,7 @@ mod scratch;
 
 use std::path::PathBuf;
 
-pub use command::{Outcome, Rocpipe};
+pub use command::{Outcome, Rocpipe, succeed_at_once};
 pub use scratch::Scratch;
 
 /// Returns the path in an environment variable that an ignored test needs, and fails the test if it is not set.
@@ -23,4 +23,10 @@ pub fn binary() -> String {
 /// A path in the repository.
 pub fn repository(path: &str) -> PathBuf {
     PathBuf::from(env!("CARGO_MANIFEST_DIR")).join(path)
+}
+
+/// Runs a Python script of the repository that drives the binary itself, which it gets as its first argument.
+#[track_caller]
+pub fn python_test(script: &str, args: &[&str]) {
+    Scratch::new().python(&repository(script), &[&[&*binary()], args].concat());
 }

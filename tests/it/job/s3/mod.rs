@@ -2,8 +2,8 @@
 //! keys, so that none looks for them elsewhere.
 
 mod passes;
-mod proxy;
-mod server;
+pub mod proxy;
+pub mod server;
 mod tables;
 mod training;
 mod variants;
@@ -21,20 +21,20 @@ use serde_json::json;
 
 use super::fixture::{Job, wait_until};
 use crate::support::data::{row_numbers, table};
-use crate::support::{Outcome, Rocpipe};
+use crate::support::{Outcome, Rocpipe, succeed_at_once};
 use proxy::{Exchange, FAULTS, Fault, Proxy};
 use server::{KEY_ID, SECRET, Server};
 
 /// A job on S3. The local `corpus/` and `out/` of `job` are copies of those in the bucket.
-struct RemoteJob<'a> {
-    job: Job,
+pub struct RemoteJob<'a> {
+    pub job: Job,
     server: &'a Server,
-    proxy: Proxy,
+    pub proxy: Proxy,
     prefix: &'static str,
 }
 
 impl<'a> RemoteJob<'a> {
-    fn new(
+    pub fn new(
         server: &'a Server,
         prefix: &'static str,
         faults: impl FnMut(&str) -> Option<Fault> + Send + 'static,
@@ -58,12 +58,12 @@ impl<'a> RemoteJob<'a> {
         rows
     }
 
-    fn upload(&self, name: &str) {
+    pub fn upload(&self, name: &str) {
         let bytes = fs::read(self.job.path("corpus").join(name)).unwrap();
         self.server.put([(format!("{}/corpus/{name}", self.prefix), bytes)]);
     }
 
-    fn command(&self, command: &str, flags: &str) -> Rocpipe {
+    pub fn command(&self, command: &str, flags: &str) -> Rocpipe {
         let pipeline = fs::read_to_string(self.job.path("pipeline.toml")).unwrap();
         let input = if flags.contains("--input") || pipeline.contains("[[input]]") {
             String::new()
@@ -76,11 +76,11 @@ impl<'a> RemoteJob<'a> {
         command.env("AWS_ACCESS_KEY_ID", KEY_ID).env("AWS_SECRET_ACCESS_KEY", SECRET).env("NO_PROXY", "127.0.0.1")
     }
 
-    fn run(&self, flags: &str) -> Rocpipe {
+    pub fn run(&self, flags: &str) -> Rocpipe {
         self.command("run", flags)
     }
 
-    fn download(&self) -> &Job {
+    pub fn download(&self) -> &Job {
         let _ = fs::remove_dir_all(self.job.path("out"));
         for (key, bytes) in self.server.get(&format!("{}/out", self.prefix)) {
             assert!(![SECRET, KEY_ID].iter().any(|secret| String::from_utf8_lossy(&bytes).contains(secret)), "{key}");
@@ -258,7 +258,7 @@ fn a_stalled_upload_stays_within_memory_and_sigterm_aborts_it(server: &Server) {
     wait_until("an upload part", || UPLOAD_PARTS.load(Ordering::Relaxed) > 0);
     std::thread::sleep(Duration::from_secs(1));
     kill_process(Pid::from_child(&child), Signal::TERM).unwrap();
-    let outcome = Outcome::from(child.wait_with_output().unwrap()).exited(143);
+    let outcome = Outcome::of(child).exited(143);
     assert_eq!(UPLOAD_PARTS.load(Ordering::Relaxed), 1);
     // Only a run that stopped by itself has a report. A forced exit prints just the error.
     assert_eq!(outcome.json()["files_done"], 0);
@@ -289,8 +289,7 @@ fn every_kind_of_request_survives_every_fault(server: &Server) {
     server.put((0..1000).map(|index| (format!("flaky/corpus/.{index}.crc"), vec![0])));
     (0..8).for_each(|file| remote.add(&format!("f{file}.parquet"), file * 10..file * 10 + 10));
 
-    let shards = ["0/2", "1/2"].map(|shard| remote.run(&format!("--shard {shard}")).spawn());
-    let outcomes = shards.map(|shard| Outcome::from(shard.wait_with_output().unwrap()).exited(0));
+    let outcomes = succeed_at_once(["0/2", "1/2"].map(|shard| remote.run(&format!("--shard {shard}"))));
     assert_eq!(outcomes.iter().map(|outcome| outcome.json()["rows_out"].as_u64().unwrap()).sum::<u64>(), 80);
     remote.download().assert_complete(0..80);
     assert_eq!(remote.command("verify", "").succeeds().json()["problems"], json!([]));
