@@ -4,7 +4,8 @@
     whole_job_datatrove.py ROCPIPE FILTER_DATA TOKENIZER.json [--json FILE]
 
 Both get every core. datatrove has a task for each file, and its time leaves out starting Python and indexing the
-benchmark. It does not pack or hold out a split. It also needs `fasteners`, and `xxhash` before version 4.
+benchmark. It does not pack or hold out a split. It also needs `fasteners`, `fasttext-numpy2-wheel`, and
+`xxhash` before version 4.
 """
 
 import json
@@ -89,7 +90,9 @@ class Datatrove:
     def run(self) -> None:
         folder, minhash, decontaminate = self.folder, dedup.MinhashConfig(), self.decontaminate()
         source = ParquetReader(str(self.job.files[0].parent))
-        self.step("filters", [source, *self.filters(), ParquetWriter(folder("filtered"))])
+        # The default adapter leaves out an id of 0.
+        filtered = ParquetWriter(folder("filtered"), adapter=lambda _, row: {"id": row.id, "text": row.text})
+        self.step("filters", [source, *self.filters(), filtered])
         self.step("sign", [ParquetReader(folder("filtered")), dedup.MinhashDedupSignature(folder("keys"), minhash)])
         self.step(
             "match", [dedup.MinhashDedupBuckets(folder("keys"), folder("pairs"), config=minhash)], minhash.num_buckets
