@@ -5,6 +5,7 @@
 
 use std::error::Error as StdError;
 use std::fmt::{self, Display};
+use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -126,6 +127,11 @@ impl Error {
             other => debug_assert!(false, "{other:?} holds no message"),
         }
         self
+    }
+
+    /// Whether this is an [`Error::Io`] whose cause is of that kind.
+    pub fn is_io(&self, kind: ErrorKind) -> bool {
+        matches!(self, Self::Io { cause, .. } if cause.downcast_ref::<io::Error>().is_some_and(|io| io.kind() == kind))
     }
 
     /// 2 for what the user wrote, 1 for what happened while running.

@@ -5,8 +5,8 @@
 use std::io::ErrorKind;
 
 use super::markers::{Kind, Marker};
+use super::output;
 use super::table_format::TABLE_FORMATS;
-use super::{is_io_error, output};
 use crate::cancel::Cancel;
 use crate::error::{Error, Result};
 use crate::store::Location;
@@ -35,7 +35,7 @@ pub fn markers(entrance: &Location, prefix: &str, cancel: &Cancel) -> Result<Vec
 /// Access is often granted to one folder alone, so a folder above it that may not be read counts as having no marker.
 fn unless_forbidden(has_marker: Result<bool>, folder: &Location) -> Result<bool> {
     let Err(error) = has_marker else { return has_marker };
-    let is_forbidden = |error: &Error| is_io_error(error, ErrorKind::PermissionDenied);
+    let is_forbidden = |error: &Error| error.is_io(ErrorKind::PermissionDenied);
     // The S3 client tells a refusal from other failures only when it reads an object, and not when it lists.
     if is_forbidden(&error) || output::manifest_location(folder).contents().is_err_and(|error| is_forbidden(&error)) {
         tracing::info!(folder = ?folder.to_string(), "may not look above the path for a table of contents");

@@ -16,14 +16,13 @@ mod splits;
 mod table_format;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{self, ErrorKind};
 use std::path::Path;
 
 use self::contents::Contents;
 use self::markers::{Kind, Marker};
 pub use self::output::{MANIFEST_VERSION, Unfinished, manifest_location};
 use self::path_glob::PathGlob;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::source;
 use crate::store::{Entry, FindOptions, FoundFiles, Location};
 
@@ -110,8 +109,4 @@ pub fn select(
     selection.files.extend(rest);
     splits::keep_train(&may_have_splits, &glob, &mut selection, options.cancel)?;
     Ok(selection)
-}
-
-fn is_io_error(error: &Error, kind: ErrorKind) -> bool {
-    matches!(error, Error::Io { cause, .. } if cause.downcast_ref::<io::Error>().is_some_and(|io| io.kind() == kind))
 }

@@ -7,7 +7,6 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 
 use super::contents::{Contents, ListedFile, Unlisted};
-use super::is_io_error;
 use crate::cancel::Cancel;
 use crate::error::{Error, Result};
 use crate::store::Location;
@@ -92,11 +91,7 @@ pub fn contents(folder: &Location, unfinished: Unfinished, cancel: &Cancel) -> R
 /// The names of the splits of `folder`. There are none if it is no output, or if only its data may be read.
 pub fn splits(folder: &Location, cancel: &Cancel) -> Result<BTreeSet<String>> {
     let text = match manifest_location(&folder.with_cancel(cancel)).contents() {
-        Err(error)
-            if [ErrorKind::PermissionDenied, ErrorKind::NotADirectory]
-                .iter()
-                .any(|&kind| is_io_error(&error, kind)) =>
-        {
+        Err(error) if [ErrorKind::PermissionDenied, ErrorKind::NotADirectory].iter().any(|&kind| error.is_io(kind)) => {
             return Ok(BTreeSet::new());
         }
         text => text?,

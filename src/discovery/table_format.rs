@@ -2,7 +2,6 @@
 
 use std::io::ErrorKind;
 
-use super::is_io_error;
 use crate::cancel::Cancel;
 use crate::error::{Error, Result};
 use crate::store::Location;
@@ -92,7 +91,7 @@ impl TableFormat {
     pub fn has_log_in(&self, table: &Location, cancel: &Cancel) -> Result<bool> {
         let Some(log) = &self.log else { return Ok(false) };
         match table.join(log.folder).list_names(cancel) {
-            Err(error) if is_io_error(&error, ErrorKind::NotADirectory) => Ok(false),
+            Err(error) if error.is_io(ErrorKind::NotADirectory) => Ok(false),
             names => Ok(names?.iter().any(|name| (log.has_file)(name))),
         }
     }

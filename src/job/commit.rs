@@ -79,8 +79,10 @@ impl<'a> Committer<'a> {
             failpoint::reached("published")?;
             record.scattered = Some(Box::new(scattered));
         }
-        let (record, existing) =
-            self.publish_record(record, || verdicts.map_or(Ok(()), PartVerdicts::check_in_force))?;
+        let (record, existing) = self.publish_record(record, || {
+            item.entry.check_unchanged()?;
+            verdicts.map_or(Ok(()), PartVerdicts::check_in_force)
+        })?;
 
         // The first of an input's parts to get here holds this lock until none of the outdated files is left, by removal
         // or by replacement. Its other parts wait, and then find the list empty.
@@ -138,15 +140,15 @@ impl<'a> Committer<'a> {
     fn publish_record(
         &self,
         record: Record,
-        check_in_force: impl FnOnce() -> Result<()>,
+        check_current: impl FnOnce() -> Result<()>,
     ) -> Result<(Arc<Record>, Vec<Option<DataFile>>)> {
         let record = self.folder.records.publish(record)?;
         failpoint::reached("recorded")?;
         // A process that takes over the folder stores its claim and then lists the records. So either we see its claim
         // here, or it sees our record and revokes our temporary files.
         self.claim.check_in_force(self.folder)?;
-        // Likewise, a run that has found newer verdicts removes ours before it writes the manifest.
-        check_in_force()?;
+        // Likewise, either we see that what the part was made from is outdated, or a newer run revokes our files.
+        check_current()?;
         failpoint::reached("checked")?;
         let existing = record.files.iter().map(|file| self.existing_output(&file.name)).collect::<Result<_>>()?;
         Ok((record, existing))

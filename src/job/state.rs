@@ -2,7 +2,6 @@
 
 use super::claim::Claim;
 use super::dedup::EarlierOutputs;
-use super::failpoint;
 use super::folder::OutputFolder;
 use super::input_pool::InputPool;
 use super::inputs::InputFiles;
@@ -12,6 +11,7 @@ use super::passes::status::PassStatus;
 use super::planning::{PlannedJob, Takeover};
 use super::shuffle::LeftOut;
 use super::status::DatasetStatus;
+use super::{failpoint, gc};
 use crate::engine::Observer;
 use crate::error::Result;
 use crate::pipeline::PipelineFile;
@@ -101,6 +101,27 @@ impl<'a> JobState<'a> {
             self.refresh()?;
         }
         Ok(())
+    }
+
+    /// Keeps slower runs from publishing outdated files into a complete dataset. Call it after removing the scratch files.
+    ///
+    /// A run publishes its record, and then checks its input and the scratch files that it read. So it either fails that
+    /// check, or its record is found here.
+    pub fn revoke_outdated_files(&mut self) -> Result<()> {
+        if !self.status.is_complete() || self.folder.temp.names()?.is_empty() {
+            return Ok(());
+        }
+        // This lists the records before the inputs, so one that is not wanted is older than the dataset, and never newer.
+        self.refresh()?;
+        let status = &self.status;
+        let records = status.inventory.records.intact.iter();
+        let outdated = Vec::from_iter(records.filter(|it| status.is_this_pipeline(it) && !status.is_wanted(it)));
+        if outdated.is_empty() || !status.is_complete() {
+            return Ok(());
+        }
+        gc::revoke_unpublished(self.folder, outdated.iter().flat_map(|record| &record.files))?;
+        // One may have been published just before.
+        self.refresh()
     }
 
     fn set_status(&mut self, inventory: Inventory, inputs: InputFiles) -> Result<()> {

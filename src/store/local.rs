@@ -123,7 +123,8 @@ impl LocalTempFile {
             IfPresent::Replace => fs::rename(&self.path, target).map(|()| true),
             IfPresent::Keep => rename_no_replace(&self.path, target),
         };
-        let published = unless_missing(published)?.ok_or_else(|| io::Error::other("its temporary file was removed"))?;
+        let cause = "its temporary file was removed, as when another run finds it outdated; run again";
+        let published = unless_missing(published)?.ok_or_else(|| io::Error::new(ErrorKind::NotFound, cause))?;
         sync_folder(parent(target))?;
         Ok(published.then_some(identity))
     }

@@ -11,6 +11,7 @@
 //!
 //! The index ends the file. The format's version is that of the record which names the file.
 
+use std::io::{self, ErrorKind};
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -138,7 +139,7 @@ impl ScratchFile {
 
     fn gone(&self) -> Error {
         let cause = "it is gone, as when it was found damaged, or another run has made the passes anew; run again";
-        Error::io("read", &self.entry.location, cause)
+        Error::io("read", &self.entry.location, io::Error::new(ErrorKind::NotFound, cause))
     }
 
     /// The store takes every file that is read for an input, which `on_error = "skip"` would go on without.

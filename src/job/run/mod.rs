@@ -182,14 +182,16 @@ impl Run<'_> {
         };
         // The manifest is written after a failure too, to say what was done. If that also fails, the first error wins.
         let concluded = (|| {
-            if removed_any || has_worked || progress.has_changed_passes {
+            // A failed attempt to read the folder leaves an empty status, which would pass for a complete dataset.
+            if removed_any || has_worked || progress.has_changed_passes || outcome.is_err() {
                 self.state.refresh()?;
             }
-            // Old verdicts go first, so that a slow run cannot commit by them once the manifest says complete.
+            // These come first, so that a slow run cannot commit anything outdated once the manifest says complete.
             passes::gc::remove_unwanted(&self.state)?;
-            if shuffle::gc::conclude(&self.state)? {
+            if shuffle::gc::remove_all_scattered(&self.state)? {
                 self.state.refresh()?;
             }
+            self.state.revoke_outdated_files()?;
             self.state.publish_manifest(observer, &mut update_report)?;
             gc::compact_metadata(self.state.folder, &self.state.status)
         })();

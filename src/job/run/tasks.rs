@@ -1,9 +1,11 @@
 //! Takes a run through the passes that are ready, and does its shard's tasks in each.
 
+use std::io::ErrorKind;
+
 use super::Run;
 use super::plan::list_work;
-use crate::engine::Engine;
-use crate::error::{Error, Result};
+use crate::engine::{Engine, Observer};
+use crate::error::Result;
 use crate::job::passes::{self, Pass, plans};
 use crate::job::record::Record;
 use crate::job::runner::Runner;
@@ -24,35 +26,55 @@ impl Run<'_> {
     }
 
     /// Does every pass that is ready. `engine` is there if the parts to do are known.
-    pub(super) fn do_passes(&mut self, mut engine: Option<Engine>, runner: &Runner) -> Result<()> {
-        let pass = Pass::of_parts(&self.state.planned.checked);
+    pub(super) fn do_passes(&mut self, engine: Option<Engine>, runner: &Runner) -> Result<()> {
+        match self.do_ready_passes(engine, runner) {
+            // Another run has finished the job, and removed what this one was reading or was about to publish.
+            Err(error)
+                if error.is_io(ErrorKind::NotFound)
+                    && self.state.refresh().is_ok()
+                    && self.state.status.is_complete() =>
+            {
+                runner.observer.warn(&format!("the dataset is complete, although this run stopped early: {error}"));
+                Ok(())
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn do_ready_passes(&mut self, mut engine: Option<Engine>, runner: &Runner) -> Result<()> {
+        let (pass, lists_work_later) = (Pass::of_parts(&self.state.planned.checked), self.lists_work_later());
         runner.progress.lock().unreadable.clear();
-        if self.lists_work_later() {
-            runner.progress.lock().skip_tasks(pass, self.work_list.up_to_date);
-            self.work_list = WorkList::default();
-            if !self.state.status.gone_inputs().is_empty() && !self.to_prune.is_empty() {
-                self.state.refresh()?;
-            }
-            if !self.state.status.gone_inputs().is_empty() {
-                return Ok(());
-            }
-            let had_verdicts = self.state.status.passes.are_done();
-            passes::run::run_ready_passes(&mut self.state, runner)?;
-            if !had_verdicts && self.state.status.passes.are_done() && runner.wants(pass) {
-                self.state.adopt_newer_verdicts()?;
-                if !self.state.status.gone_inputs().is_empty() {
-                    return Ok(());
-                }
-            }
-            if self.state.status.passes.are_done() && runner.wants(pass) {
+        if lists_work_later {
+            self.do_passes_before(pass, runner)?;
+        }
+        if !self.state.status.gone_inputs().is_empty() {
+            return Ok(());
+        }
+        if self.state.status.passes.are_done() && runner.wants(pass) {
+            if lists_work_later {
                 self.work_list = list_work(&self.state, self.options)?;
                 engine = self.start_writing(runner)?;
             }
-        }
-        if self.state.status.passes.are_done() && runner.wants(pass) {
             self.commit_parts(pass, engine, runner)?;
         }
         if pass == Pass::Scatter && runner.wants(Pass::Write) { self.gather(runner) } else { Ok(()) }
+    }
+
+    /// Makes the verdicts that `pass` commits the parts by. It does nothing while an input is gone and not pruned.
+    fn do_passes_before(&mut self, pass: Pass, runner: &Runner) -> Result<()> {
+        runner.progress.lock().skip_tasks(pass, std::mem::take(&mut self.work_list).up_to_date);
+        if !self.state.status.gone_inputs().is_empty() && !self.to_prune.is_empty() {
+            self.state.refresh()?;
+        }
+        if !self.state.status.gone_inputs().is_empty() {
+            return Ok(());
+        }
+        let had_verdicts = self.state.status.passes.are_done();
+        passes::run::run_ready_passes(&mut self.state, runner)?;
+        if !had_verdicts && self.state.status.passes.are_done() && runner.wants(pass) {
+            self.state.adopt_newer_verdicts()?;
+        }
+        Ok(())
     }
 
     fn commit_parts(&mut self, pass: Pass, engine: Option<Engine>, runner: &Runner) -> Result<()> {
@@ -72,10 +94,6 @@ impl Run<'_> {
         if std::mem::take(&mut runner.progress.lock().has_changed_passes) {
             self.state.refresh()?;
         }
-        let outcome = shuffle::gather::run(&self.state, runner);
-        // Another run may have finished the same files first, and removed what this one was reading.
-        let is_overtaken =
-            matches!(outcome, Err(Error::Io { .. })) && self.state.refresh().is_ok() && self.state.status.is_complete();
-        if is_overtaken { Ok(()) } else { outcome }
+        shuffle::gather::run(&self.state, runner)
     }
 }

@@ -78,16 +78,10 @@ pub fn prune(state: &JobState) -> Result<()> {
     })
 }
 
-/// Once the dataset is complete, removes all scattered files, and makes sure that no slower run can still publish a file of
-/// other rows. Call it before the manifest says complete. Returns whether the status has to be read again.
-pub fn conclude(state: &JobState) -> Result<bool> {
+/// Removes all scattered files once the dataset is complete. Returns whether there were any.
+pub fn remove_all_scattered(state: &JobState) -> Result<bool> {
     let JobState { folder, planned, status, .. } = state;
-    let Some(shuffle) = status.shuffle.as_ref().filter(|_| status.is_complete()) else { return Ok(false) };
-    let is_outdated =
-        |record: &Record| status.is_this_pipeline(record) && record.gathered.is_some() && !shuffle.accepts(record);
-    if status.inventory.scattered.is_empty()
-        && !status.inventory.records.intact.iter().any(|record| is_outdated(record))
-    {
+    if status.shuffle.is_none() || status.inventory.scattered.is_empty() || !status.is_complete() {
         return Ok(false);
     }
     planned.claim.check_in_force(folder)?;
@@ -95,13 +89,6 @@ pub fn conclude(state: &JobState) -> Result<bool> {
     gc::remove_obsolete_records(folder, status)?;
     // These were listed before the inputs, so none is for an input that is newer than the dataset.
     remove_files(state, status.inventory.scattered.keys())?;
-
-    // A slower run publishes its record, and then looks for the scattered files. So it either fails, or is found here.
-    let records = folder.records.list_all()?.intact;
-    gc::revoke_unpublished(
-        folder,
-        records.iter().filter(|record| is_outdated(record)).flat_map(|record| &record.files),
-    )?;
     Ok(true)
 }
 

@@ -20,6 +20,9 @@ use crate::support::{Outcome, Rocpipe, Scratch, repository};
 /// An input of more rows than this has several row groups, each of which becomes a part.
 pub const PART_ROWS: usize = 50;
 
+/// What a slow run says when another has finished the job.
+pub const OVERTAKEN: &str = "warning: the dataset is complete, although this run stopped early";
+
 /// The bytes of each file in a folder, by name.
 pub type Snapshot = BTreeMap<String, Vec<u8>>;
 

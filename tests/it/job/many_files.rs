@@ -44,14 +44,18 @@ fn redoing_or_pruning_more_files_takes_no_more_listings() {
 
 #[test]
 fn redoing_damaged_files_takes_no_listing_for_each() {
-    let job = Job::with_files(20);
-    job.run("").succeeds();
-    for name in job.outputs() {
-        job.overwrite_keeping_mtime(&format!("out/data/{name}"), 30, b"rot");
-    }
-    job.command("verify", "--sample 0").fails(1);
-    assert!(count_listings(job.run(""), 0) < 20);
-    job.assert_complete(0..200);
+    let [many, few] = [20, 2].map(|files| {
+        let job = Job::with_files(files);
+        job.run("").succeeds();
+        for name in job.outputs() {
+            job.overwrite_keeping_mtime(&format!("out/data/{name}"), 30, b"rot");
+        }
+        job.command("verify", "--sample 0").fails(1);
+        let listings = count_listings(job.run(""), 0);
+        job.assert_complete(0..files * 10);
+        listings
+    });
+    assert_eq!(many, few);
 }
 
 #[test]

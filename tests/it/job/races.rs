@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 
-use super::fixture::Job;
+use super::fixture::{Job, OVERTAKEN};
 
 /// For a job of one part, the shard of two that an overwriting run leaves idle.
 fn shard_with_no_work(job: &Job) -> usize {
@@ -24,15 +24,18 @@ fn a_slow_duplicate_is_harmless() {
 }
 
 #[test]
-fn a_slow_commit_of_an_old_input_is_noticed() {
-    for rows in [20, 120] {
+fn a_slow_run_publishes_nothing_of_an_input_that_has_been_replaced() {
+    for (step, rows) in ["sealed", "recorded", "checked", "cleared"].into_iter().flat_map(|it| [(it, 20), (it, 120)]) {
         let job = Job::with_files(1);
-        let slow = job.paused_at("cleared", "");
+        let slow = job.paused_at(step, "");
         job.add("f0.parquet", 0..rows);
         job.run("").succeeds();
-        slow.resume().exited(0).says(&["warning", "dataset is incomplete", "f0.parquet"]);
-        assert_eq!(job.manifest()["complete"], false);
-        job.run("").succeeds();
+        let written = job.snapshot();
+        match step {
+            "sealed" | "recorded" => slow.resume().exited(1).says(&["f0.parquet", "changed while it was read"]),
+            _ => slow.resume().exited(0).says(&[OVERTAKEN, "f0.parquet"]),
+        };
+        assert!(job.snapshot() == written, "{step}");
         job.assert_complete(0..rows);
     }
 }

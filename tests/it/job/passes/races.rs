@@ -1,7 +1,7 @@
 //! Two runs in one folder, with one of them paused in the commit of a task.
 
 use super::done;
-use crate::job::fixture::Job;
+use crate::job::fixture::{Job, OVERTAKEN};
 
 const TASK_STEPS: [&str; 3] = ["sealed", "checked", "published"];
 
@@ -48,7 +48,7 @@ fn a_run_whose_verdicts_another_has_replaced_stops_and_says_so() {
     let slow = job.paused_at("claimed", "");
     job.add("a.parquet", 15..25);
     job.run("").succeeds();
-    slow.resume().exited(1).says(&["passes/cluster/", "another run", "run again"]);
+    slow.resume().exited(0).says(&[OVERTAKEN, "passes/cluster/", "another run"]);
     job.assert_complete(0..25);
 }
 
@@ -68,16 +68,35 @@ fn an_input_that_gains_rows_after_it_was_signed_is_not_taken_for_a_damaged_scrat
 
 #[test]
 fn a_slow_run_commits_nothing_by_verdicts_that_another_has_replaced() {
-    let job = job();
-    job.run("").succeeds();
-    job.remove("out/data/f1.parquet");
-    let slow = job.paused_at("sealed", "");
-    job.add("a.parquet", 15..25);
-    job.run("").succeeds();
-    let written = job.snapshot();
-    slow.resume().exited(1).says(&["another run", "run again"]);
-    assert!(job.snapshot() == written);
-    job.assert_complete(0..25);
+    for step in ["sealed", "recorded", "checked", "cleared"] {
+        let job = job();
+        job.run("").succeeds();
+        job.remove("out/data/f1.parquet");
+        let slow = job.paused_at(step, "");
+        job.add("a.parquet", 15..25);
+        job.run("").succeeds();
+        let written = job.snapshot();
+        slow.resume().exited(0).says(&[OVERTAKEN, "another run"]);
+        assert!(job.snapshot() == written, "{step}");
+        job.assert_complete(0..25);
+    }
+}
+
+#[test]
+fn verdicts_that_are_replaced_during_a_commit_are_noticed_while_the_dataset_is_incomplete() {
+    let outcomes = [("sealed", 1, "another run has made the passes anew"), ("checked", 0, "duplicates changed during")];
+    for (step, code, message) in outcomes {
+        let job = job();
+        job.run("").succeeds();
+        job.remove("out/data/f1.parquet");
+        let slow = job.paused_at(step, "");
+        job.add("a.parquet", 15..25);
+        ["sign", "match", "cluster"].iter().for_each(|pass| _ = job.run(&format!("--pass {pass}")).succeeds());
+        slow.resume().exited(code).says(&[message, "run again"]);
+        assert!(!job.is_complete(), "{step}");
+        assert_eq!(done(&job.run("").succeeds().json()), [0, 0, 0, 2]);
+        job.assert_complete(0..25);
+    }
 }
 
 #[test]
@@ -91,20 +110,6 @@ fn verdicts_that_a_slow_run_makes_for_older_inputs_are_not_used() {
         assert!(job.snapshot() == written && job.is_complete(), "{late}");
         job.assert_equals_a_run_from_nothing();
     }
-}
-
-#[test]
-fn old_verdicts_that_are_replaced_during_a_commit_are_noticed() {
-    let job = job();
-    job.run("").succeeds();
-    job.remove("out/data/f1.parquet");
-    let slow = job.paused_at("checked", "");
-    job.add("a.parquet", 15..25);
-    job.run("").succeeds();
-    slow.resume().exited(0).says(&["duplicates changed during the run", "f1.parquet"]);
-    assert_eq!(job.manifest()["complete"], false);
-    assert_eq!(done(&job.run("").succeeds().json()), [0, 0, 0, 1]);
-    job.assert_complete(0..25);
 }
 
 #[test]
