@@ -21,10 +21,12 @@ pub fn parse_size(text: &str) -> Result<u64, String> {
     }
 }
 
-/// The size or count in an environment variable. `None` if that is not set, or is empty.
+/// The size or count in an environment variable. `None` if that is not set, or is empty. 0 is the least
+/// there is, which is 1.
 pub fn size_from_variable(name: &str) -> Result<Option<u64>> {
     match std::env::var_os(name).unwrap_or_default().to_string_lossy().as_ref() {
         "" => Ok(None),
+        "0" => Ok(Some(1)),
         text => parse_size(text).map(Some).map_err(|cause| Error::usage(format!("{name} is {text:?}: {cause}"))),
     }
 }

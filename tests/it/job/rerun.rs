@@ -61,6 +61,16 @@ fn an_input_that_is_split_differently_leaves_no_old_part() {
 }
 
 #[test]
+fn a_part_size_of_zero_makes_a_part_of_each_row_group() {
+    let job = Job::new();
+    job.add("a.parquet", 0..120);
+    job.deduplicating(1, "");
+    job.run("").env("ROCPIPE_PART_BYTES", "0").env("ROCPIPE_MATCH_KEYS", "0").succeeds();
+    assert_eq!(job.outputs().len(), 3);
+    job.assert_complete(0..120);
+}
+
+#[test]
 fn a_part_size_that_is_no_number_is_refused_even_if_bad_files_are_skipped() {
     let job = Job::with_files(1);
     job.pipeline("on_error = 'skip'", "", "");
