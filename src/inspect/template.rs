@@ -52,13 +52,12 @@ pub fn pipeline_template(
     let mut warnings = Vec::from_iter(text.as_ref().and_then(TextColumn::warning));
     let default = if recipe.is_some() { pretraining::TOKENIZER } else { DEFAULT_TOKENIZER };
     let tokenizer = tokenizer.unwrap_or(default);
-    let eos = match text.is_none() || [default, DEFAULT_TOKENIZER].contains(&tokenizer) {
-        true => Some(DEFAULT_EOS.to_owned()),
-        false => own_eos(tokenizer).unwrap_or_else(|error| {
-            warnings.push(format!("`eos` is left out: {}: {}", error.title, error.cause));
-            None
-        }),
-    };
+    let needs_reading = text.is_some() && ![default, DEFAULT_TOKENIZER].contains(&tokenizer);
+    let eos = if needs_reading { own_eos(tokenizer) } else { Ok(Some(DEFAULT_EOS.to_owned())) };
+    let eos = eos.unwrap_or_else(|error| {
+        warnings.push(format!("`eos` is left out: {}: {}", error.title, error.cause));
+        None
+    });
     let new_ids = free("input_ids");
     let tokenize_column = |text: &str| tokenize(text, &new_ids, &free("n_tokens"), tokenizer, eos.as_deref());
     let sections = match (recipe, &text) {

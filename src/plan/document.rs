@@ -202,8 +202,12 @@ pub fn suggestion<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> O
     close.then(|| format!("did you mean `{nearest}`?"))
 }
 
+/// The [`suggestion`] as a clause to end a hint with, or nothing.
+pub fn suggestion_clause<'a>(name: &str, known: impl IntoIterator<Item = &'a str>) -> String {
+    suggestion(name, known).map_or(String::new(), |hint| format!("; {hint}"))
+}
+
 /// Lists `known` for a hint, followed by the [`suggestion`] for `name` if there is one.
 pub fn list_choices(name: &str, known: &[&str]) -> String {
-    let nearest = suggestion(name, known.iter().copied()).map_or(String::new(), |hint| format!("; {hint}"));
-    known.join(", ") + &nearest
+    known.join(", ") + &suggestion_clause(name, known.iter().copied())
 }

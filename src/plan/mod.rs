@@ -28,6 +28,7 @@ pub use argument::{Argument, Arguments};
 pub use column::{ColumnInfo, ColumnKind, InputColumn};
 pub use document::{
     EquivalentSettings, Located, Settings, TomlDocument, content_hash, expand_home, list_choices, suggestion,
+    suggestion_clause,
 };
 pub use input_rules::{InputRules, Renames};
 pub use input_tables::{InputTable, InputTables};

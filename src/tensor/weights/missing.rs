@@ -5,7 +5,7 @@
 
 use super::tensor::list;
 use super::{FileContent, TensorFile};
-use crate::plan::suggestion;
+use crate::plan::suggestion_clause;
 
 impl TensorFile {
     /// The values of `prefix` under which the file has a tensor called `name`.
@@ -26,7 +26,9 @@ impl TensorFile {
                 format!("{lacks}, but it has `{name}`; remove `prefix`")
             }
             Some(prefix) if !layers.is_empty() => {
-                let nearest = prefix.strip_suffix('.').map(|written| did_you_mean(written, &layers));
+                let nearest = prefix
+                    .strip_suffix('.')
+                    .map(|written| suggestion_clause(written, layers.iter().map(String::as_str)));
                 format!(
                     "{lacks}; the layers that `prefix` can pick are {}{}",
                     list(&layers),
@@ -44,7 +46,7 @@ impl TensorFile {
         }
         let mut matrices = self.names();
         matrices.retain(|name| self.shape(name).len() == 2);
-        let nearest = did_you_mean(written, &matrices);
+        let nearest = suggestion_clause(written, matrices.iter().map(String::as_str));
         format!(
             "it has no tensor `{written}`; the matrices that `column` can pick are {}{nearest}",
             self.shapes(&matrices)
@@ -60,9 +62,4 @@ impl TensorFile {
     fn shapes(&self, names: &[String]) -> String {
         list(&names.iter().map(|name| format!("{name} {:?}", self.shape(name))).collect::<Vec<_>>())
     }
-}
-
-/// A clause that suggests the nearest of `known`, or nothing.
-fn did_you_mean(written: &str, known: &[String]) -> String {
-    suggestion(written, known.iter().map(String::as_str)).map_or(String::new(), |hint| format!("; {hint}"))
 }

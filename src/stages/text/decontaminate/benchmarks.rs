@@ -10,7 +10,7 @@ use super::items::{ItemCounts, Items, min_words};
 use super::reader::{self, FileItems};
 use crate::error::{Result, printable};
 use crate::memory::return_freed_memory;
-use crate::plan::{Table, suggestion};
+use crate::plan::{Table, suggestion_clause};
 use crate::source;
 
 pub struct Benchmarks {
@@ -112,8 +112,7 @@ fn check_columns(table: &Table, columns: Option<&[String]>, names: &[String], fi
         available.sort_unstable();
         available.dedup();
         let others = available.iter().copied().filter(|other| other != column);
-        let nearest = suggestion(column, others).map_or(String::new(), |hint| format!("; {hint}"));
-        let hint = format!("their columns are {}{nearest}", available.join(", "));
+        let hint = format!("their columns are {}{}", available.join(", "), suggestion_clause(column, others));
         table.mistake("columns", format!("no benchmark has a value in column `{column}`"), hint);
     }
     let Some((name, file)) = names.iter().zip(files).find(lacks_all).filter(|_| absent.is_empty()) else {

@@ -65,11 +65,10 @@ fn holds_structs(field: &Field) -> bool {
 
 /// Whether a column has strings in it, and no bytes such as an image's.
 fn holds_text(field: &Field) -> bool {
-    fn has(field: &Field, wanted: fn(&DataType) -> bool) -> bool {
-        let data_type = import::without_dictionary(field.data_type());
-        wanted(data_type) || import::children(data_type).into_iter().any(|child| has(child, wanted))
-    }
-    has(field, DataType::is_string) && !has(field, DataType::is_binary)
+    let has = |wanted: fn(&DataType) -> bool| {
+        import::any_field(field, &|field| wanted(import::without_dictionary(field.data_type())))
+    };
+    has(DataType::is_string) && !has(DataType::is_binary)
 }
 
 fn names_in(field: &Field) -> Vec<String> {
