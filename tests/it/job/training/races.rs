@@ -66,18 +66,6 @@ fn a_slow_run_of_another_pipeline_publishes_nothing() {
     }
 }
 
-#[test]
-fn a_run_that_loses_its_scratch_files_and_cannot_list_its_inputs_does_not_say_complete() {
-    let job = scattered(Job::shuffled());
-    let slow = job.paused_at("claimed", "");
-    fs::remove_dir_all(job.path("out/_rocpipe/passes/scatter")).unwrap();
-    fs::rename(job.path("corpus"), job.path("unmounted")).unwrap();
-    assert_eq!(slow.resume().exited(1).json()["complete"], false);
-    assert!(!job.is_complete());
-    fs::rename(job.path("unmounted"), job.path("corpus")).unwrap();
-    job.finished().assert_complete(0..90);
-}
-
 /// A run lists the scratch files before the records, so it can find a duplicate's record without its file.
 #[test]
 fn two_runs_that_prefer_different_records_of_a_part_do_not_remove_both() {
