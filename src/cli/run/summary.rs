@@ -10,12 +10,21 @@ use crate::render::{Funnel, Section, plural, stage_label, training_set_sections}
 
 pub fn render(report: &Report) -> Vec<String> {
     let mut lines = vec![headline(report)];
+    if is_share_of_the_job(report) && (report.files_done > 0 || report.rows_in > 0) {
+        lines.push("These counts are of this run alone. `rocpipe inspect` gives those of the whole output.".to_owned());
+    }
     let mut fact = |name: &str, value: String| lines.push(format!("  {name:<9} {value}"));
     if scatter(report).is_some_and(|pass| pass.progress.tasks_done == 0) && report.files_done > 0 {
         fact("rows", format!("{} out", HumanCount(report.rows_out)));
         fact("bytes", format!("{} written", DecimalBytes(report.bytes_written)));
     } else if report.files_done > 0 || report.rows_in > 0 {
-        fact("rows", format!("{} in, {} out", HumanCount(report.rows_in), HumanCount(report.rows_out)));
+        let (rows_in, rows_out) = (HumanCount(report.rows_in), HumanCount(report.rows_out));
+        let rows = match rows_kept_for_shuffle(report).map(HumanCount) {
+            None => format!("{rows_in} in, {rows_out} out"),
+            Some(kept) if report.files_done == 0 => format!("{rows_in} in, {kept} kept"),
+            Some(kept) => format!("{rows_in} in, {kept} kept; {rows_out} written from the rows of all runs"),
+        };
+        fact("rows", rows);
         if report.tokens > 0 {
             let rate = report.tokens as f64 / report.seconds / 1e6;
             fact("tokens", format!("{} ({rate:.1} M/s)", HumanCount(report.tokens)));
@@ -73,16 +82,23 @@ fn scatter(report: &Report) -> Option<&PassReport> {
     report.passes.iter().find(|pass| pass.name == "scatter")
 }
 
+/// Whether earlier runs or other shards do some of the work.
+fn is_share_of_the_job(report: &Report) -> bool {
+    let scattered_before = scatter(report).map_or(0, |pass| pass.progress.tasks_skipped);
+    scattered_before + report.files_skipped > 0 || report.shard.is_some()
+}
+
+/// A run that does part of a global shuffle writes other rows than it reads. These are the ones that it read and kept.
+fn rows_kept_for_shuffle(report: &Report) -> Option<u64> {
+    let is_partial = scatter(report).is_some() && (is_share_of_the_job(report) || report.files_done == 0);
+    is_partial.then(|| report.rows_in.saturating_sub(report.rows_dropped.values().sum()))
+}
+
 fn funnel(report: &Report) -> Funnel {
     let Report { rows_in, rows_out, rows_dropped, rows_flagged, timings, .. } = report;
-    // A run that does part of a global shuffle writes other rows than it reads.
-    let is_partial = |scatter: &PassReport| {
-        scatter.progress.tasks_skipped + report.files_skipped > 0 || report.shard.is_some() || report.files_done == 0
-    };
-    let kept = rows_in.saturating_sub(rows_dropped.values().sum());
     let counts = Counts {
         rows_in: *rows_in,
-        rows_out: if scatter(report).is_some_and(is_partial) { kept } else { *rows_out },
+        rows_out: rows_kept_for_shuffle(report).unwrap_or(*rows_out),
         rows_dropped: rows_dropped.clone(),
         rows_flagged: rows_flagged.clone(),
         stages: timings.stages.iter().map(|stage| stage.counts.clone()).collect(),

@@ -19,6 +19,18 @@ fn shards_that_run_one_after_another_finish_in_a_round_for_each_sharded_pass() {
 }
 
 #[test]
+fn the_summary_of_a_resumed_shuffle_keeps_the_rows_read_apart_from_those_written() {
+    const SHARE: &str = "These counts are of this run alone";
+    let job = Job::shuffled();
+    let first = job.run("--pass scatter --shard 0/2").succeeds();
+    let rows = first.json()["rows_in"].as_u64().unwrap();
+    assert!((1..90).contains(&rows));
+    first.says(&[SHARE, &format!("{rows} in, {rows} kept\n")]);
+    job.run("").succeeds().says(&[SHARE, &format!("{0} in, {0} kept; 90 written", 90 - rows)]);
+    assert!(!job.run("--output whole").succeeds().says(&["90 in, 90 out"]).stderr.contains(SHARE));
+}
+
+#[test]
 fn a_chain_of_passes_finishes_in_one_round_with_more_shards_than_files() {
     let job = Job::mixed();
     let passes = job.passes();
