@@ -66,6 +66,9 @@ impl Dataset {
                 schema,
             }),
             (None, Some(first)) => Err(schema_of(first).err().unwrap_or_else(|| nothing_found(path))),
+            (None, None) if found.is_output && unreadable.is_empty() => Err(Error::usage(format!(
+                "{path} is the output of a rocpipe pipeline, and has no data files yet. Run its pipeline to the end"
+            ))),
             (None, None) => Err(unreadable.into_iter().next().unwrap_or_else(|| nothing_found(path))),
         }
     }

@@ -74,6 +74,14 @@ fn an_unfinished_output_is_refused_but_can_be_inspected() {
 }
 
 #[test]
+fn inspect_says_that_an_output_has_no_data_files_yet() {
+    for job in [Job::shuffled(), Job::mixed()] {
+        job.run(&format!("--pass {}", job.passes()[0].0)).succeeds();
+        job.rocpipe(&["inspect", "out"]).fails(2).says(&["no data files yet", "Run its pipeline to the end"]);
+    }
+}
+
+#[test]
 fn an_output_that_becomes_unfinished_during_a_run_leaves_its_reader_incomplete() {
     let job = with_upstream(&["a.parquet"]);
     let paused = job.paused_at("claimed", "--input up");
