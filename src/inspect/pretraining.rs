@@ -15,6 +15,7 @@ pub const OUTPUT: &str = r#"split = { validation = 0.001 }
 shuffle = { seed = 1, scope = "global" }
 pack = { length = 4096, mode = "best_fit" }
 rejected = true  # writes each dropped row to _rejected/, with its reason
+# provenance = true  # says which input file and row each document is from
 "#;
 
 /// What the user gives in place of the published files.
